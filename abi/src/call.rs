@@ -1,0 +1,407 @@
+//! The kernel's calls.
+//!
+//! A `syscall` instruction in the [common range](crate::layout::COMMON) is a kernel call. Its
+//! number goes in `rax` and its arguments in `rdi`, `rsi`, `rdx`, `r10`, `r8` and `r9`. `rax`
+//! returns a value or a negated [`Error`]. Long calls keep their progress in the argument registers,
+//! so those, `rcx` and `r11` do not survive. Deadlines are absolute monotonic nanoseconds.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+numbered! {
+    /// Each call's arguments are listed in order. `?` marks a handle that may be [`Handle::NONE`];
+    /// for a Space or a Domain that means the caller's own.
+    pub enum Call {
+        /// `handle`
+        HandleClose,
+        /// `handle, rights` → a handle with no more than those rights
+        HandleDuplicate,
+        /// `count`: makes room in the caller's table, which IPC never does by itself
+        HandleReserve,
+        /// `gate or signal`: every handle to it stops working
+        HandleRevoke,
+
+        /// `parent, &BudgetSpec` → Budget
+        BudgetCreate,
+        /// `budget, signal?`: ends everything beneath it, and raises `signal` when all of it is free
+        BudgetKill,
+        /// `budget, &mut BudgetUsage`
+        BudgetUsage,
+
+        /// `budget, signal?` → Domain, which raises `signal` when it ends
+        DomainCreate,
+        /// `domain` → its common Space
+        DomainSpace,
+        /// `domain, handle, rights, at?` → the handle there. `at` names a handle to replace.
+        DomainGrant,
+        /// `domain, &mut DomainStatus`
+        DomainStatus,
+        /// `detail`: ends the caller's Domain
+        DomainExit,
+        /// `domain`: returns once all its threads are parked
+        DomainFreeze,
+        /// `domain`
+        DomainThaw,
+        /// `frozen domain, budget, signal?, 0, 0` → a frozen copy
+        DomainClone,
+
+        /// `budget` → an empty Space in the caller's Domain
+        SpaceCreate,
+        /// `space?, budget, 0` → a copy-on-write copy
+        SpaceClone,
+        /// `space`: moves the calling thread there
+        SpaceEnter,
+        /// `space?, &MapRequest` → address
+        SpaceMap,
+        /// `space?, address, size`
+        SpaceUnmap,
+        /// `space?, address, size, Protection`
+        SpaceProtect,
+        /// `space?, address, size`: forgets the pages and keeps the mappings
+        SpaceDiscard,
+        /// `space?, address, size`: takes the faults now, so that running out is an error
+        SpacePopulate,
+        /// `space?, address, size, destination`: moves the pages to an equal mapping there
+        SpaceMove,
+        /// `space?, address, &mut MappingInfo`: the first mapping that ends above `address`
+        SpaceQuery,
+        /// `space?` → the bytes of memory that it has present
+        SpaceResident,
+        /// `space?, address, buffer, size`
+        SpaceRead,
+        /// `space?, address, buffer, size`
+        SpaceWrite,
+
+        /// `budget, size, MemoryKind` → Memory
+        MemoryCreate,
+        /// `sealed or device memory, budget, offset, size` → Memory for that part alone
+        MemorySlice,
+        /// `memory, size`: what is cut off is unmapped everywhere
+        MemoryResize,
+        /// `memory, offset, size`: those bytes read as zero, and their whole pages are freed
+        MemoryDiscard,
+        /// `memory, offset, buffer, size` → bytes copied, which may be fewer
+        MemoryRead,
+        /// `memory, offset, buffer, size` → bytes copied, which may be fewer
+        MemoryWrite,
+        /// `memory, &mut MemoryInfo`
+        MemoryInfo,
+
+        /// `domain?, space?, &ThreadSpec` → a running Thread. No Space means the common one.
+        ThreadCreate,
+        /// `address`: ends the caller. Zero is stored in the `u32` there, unless it is null.
+        ThreadExit,
+        /// `thread`: interrupts its wait, or else sends it to its `event` entry from program code
+        ThreadKick,
+        /// No arguments
+        ThreadYield,
+        /// `thread?` → nanoseconds of CPU time
+        ThreadTime,
+        /// No arguments → the number of the CPU that runs the caller
+        ThreadCpu,
+        /// `address, expected, deadline, WaitFlags, mask`: sleeps if the `u32` there is `expected`
+        AddressWait,
+        /// `address, count, WaitFlags, mask` → how many woke, of those whose masks overlap this one
+        AddressWake,
+        /// `address, count, WaitFlags, destination` → how many now wait there instead
+        AddressRequeue,
+
+        /// `budget` → Port
+        PortCreate,
+        /// `port, deadline` → the key of the Signal that was raised first
+        PortWait,
+        /// `port, budget, key` → Signal
+        SignalCreate,
+        /// `signal`: queues it on its Port, unless it is queued already
+        SignalRaise,
+
+        /// `budget, signal?` → Endpoint, which raises `signal` when a call arrives
+        EndpointCreate,
+        /// `endpoint, &mut Message, deadline` → a reply handle
+        EndpointReceive,
+        /// `endpoint, budget, badge` → Gate
+        GateCreate,
+        /// `gate, &mut Message`: sends it, and waits for the reply in its place
+        GateCall,
+        /// `reply, &Message`: consumes the handle
+        ReplySend,
+
+        /// `node, budget, address, size, PhysicalKind` → Memory for a range that is not RAM
+        NodeMemory,
+        /// `node, shared memory, offset` → that page's physical address, for a device
+        NodeAddress,
+        /// `node, budget, signal, &mut Msi` → Interrupt
+        NodeInterrupt,
+        /// `node, buffer, size`
+        NodeLog,
+        /// `node`: resets the machine
+        NodeHalt,
+    }
+}
+
+numbered! {
+    pub enum Error {
+        NoSuchCall,
+        BadHandle,
+        WrongKind,
+        /// The handle or the mapping lacks a right that the call needs.
+        Denied,
+        BadArgument,
+        /// A pointer into the caller's memory is not mapped as the call needs.
+        BadAddress,
+        /// A Budget's memory limit.
+        NoMemory,
+        /// Any other limit: threads, handles, mappings, nesting or interrupt vectors.
+        LimitReached,
+        /// No free range is large enough.
+        NoRoom,
+        Occupied,
+        Unmapped,
+        /// Past the end of a Memory.
+        OutOfRange,
+        /// The word does not hold the expected value.
+        Changed,
+        TimedOut,
+        Kicked,
+        /// The object was killed or revoked, or the other side has gone.
+        Dead,
+        /// The Domain is not frozen.
+        Running,
+    }
+}
+
+/// An index and a generation in the holder's table.
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Handle(pub u64);
+
+impl Handle {
+    pub const NONE: Handle = Handle(0);
+}
+
+/// The deadline that never comes.
+pub const NEVER: u64 = u64::MAX;
+
+flags! {
+    pub struct Rights {
+        /// Read a Memory or a Space; see a Budget's or a Domain's state.
+        const READ = 1 << 0;
+        /// Write a Memory or a Space; allocate from a Budget; call, raise, kick or log.
+        const WRITE = 1 << 1;
+        /// Map a Memory as code.
+        const EXECUTE = 1 << 2;
+        /// Change the object itself: kill, revoke, resize, map into, grant to, receive from.
+        const MANAGE = 1 << 3;
+        /// Give the handle to another Domain.
+        const DELEGATE = 1 << 4;
+        /// A clone of the holder shares the object, and its mappings.
+        const INHERIT = 1 << 5;
+    }
+}
+
+flags! {
+    pub struct Protection {
+        const READ = 1 << 0;
+        const WRITE = 1 << 1;
+        const EXECUTE = 1 << 2;
+    }
+}
+
+flags! {
+    /// With neither `EXACT` nor `REPLACE`, a mapping takes the highest free range that ends at or
+    /// below its address.
+    pub struct MapFlags {
+        /// Writes reach the Memory. Otherwise they go to private copies.
+        const SHARED = 1 << 0;
+        /// At the address, unless something is there.
+        const EXACT = 1 << 1;
+        /// At the address, in place of whatever is there.
+        const REPLACE = 1 << 2;
+    }
+}
+
+flags! {
+    pub struct WaitFlags {
+        /// In a shared mapping, the word is known by its Memory and offset.
+        const SHARED = 1 << 0;
+        /// A kick ends the wait.
+        const KICKABLE = 1 << 1;
+        /// The waker expects to sleep soon, so whoever wakes should take over its CPU.
+        const HAND_OVER = 1 << 2;
+    }
+}
+
+numbered! {
+    pub enum MemoryKind {
+        /// Resizable, and part of its Domain: copied with it, and never delegated.
+        Local,
+        /// Of a fixed size, and keeps each page that it gets. For rings and device buffers.
+        Shared,
+    }
+}
+
+numbered! {
+    pub enum PhysicalKind {
+        /// Cached and never written.
+        Sealed,
+        /// Uncached registers.
+        Device,
+    }
+}
+
+numbered! {
+    pub enum Ending {
+        Exited,
+        Killed,
+        /// Native code faulted, and had no `recover` entry.
+        Faulted,
+        /// The Domain could not be given a page that it needed to go on.
+        OutOfMemory,
+    }
+}
+
+numbered! {
+    /// Why a thread was sent to its `event` or `recover` entry.
+    pub enum Cause {
+        Kick,
+        /// An exception other than a page fault.
+        Exception,
+        Unmapped,
+        Denied,
+        /// Mapped, but past the end of the Memory.
+        OutOfRange,
+        NoMemory,
+    }
+}
+
+plain! {
+    /// Sizes are in bytes.
+    pub struct BudgetSpec {
+        /// Taken from the parent at once, so allocations within it never fail.
+        pub reservation: u64,
+        pub limit: u64,
+        pub threads: u64,
+        /// One bit for each CPU that may be used, within the parent's.
+        pub cpus: u64,
+    }
+
+    /// Figures include the Budgets beneath.
+    pub struct BudgetUsage {
+        pub memory: u64,
+        pub peak_memory: u64,
+        pub limit: u64,
+        pub threads: u64,
+        pub cpu_time: u64,
+    }
+
+    pub struct DomainStatus {
+        /// An [`Ending`], or zero while the Domain lives.
+        pub ending: u64,
+        pub detail: u64,
+    }
+
+    pub struct MapRequest {
+        pub address: u64,
+        pub size: u64,
+        /// [`Handle::NONE`] maps zeroes.
+        pub memory: Handle,
+        pub offset: u64,
+        pub protection: Protection,
+        pub flags: MapFlags,
+        /// The caller's own note, which `SpaceQuery` returns.
+        pub tag: u64,
+    }
+
+    pub struct MappingInfo {
+        pub start: u64,
+        pub end: u64,
+        pub offset: u64,
+        pub protection: Protection,
+        pub flags: MapFlags,
+        pub tag: u64,
+    }
+
+    pub struct MemoryInfo {
+        pub size: u64,
+        /// The bytes that have pages behind them.
+        pub committed: u64,
+    }
+
+    pub struct ThreadSpec {
+        pub entry: u64,
+        pub stack: u64,
+        /// Arrives in `rdi`.
+        pub argument: u64,
+        pub upcalls: Upcalls,
+    }
+
+    /// Where a thread goes when it needs its Domain's attention. Zero means that it has no such
+    /// entry, and that the Domain ends instead.
+    pub struct Upcalls {
+        /// The address of an [`UpcallFrame`], within one page. Both entries below start with their
+        /// stack pointer there.
+        pub frame: u64,
+        /// For `syscall` in the private range. The kernel has stored `rip`, `rflags` and `rsp`;
+        /// the other registers, apart from `rcx` and `r11`, are still the program's.
+        pub syscall: u64,
+        /// For a fault or a kick in the private range. The kernel has stored the whole frame.
+        pub event: u64,
+        /// For a fault in the common range. `r11` holds the instruction's address and `rcx` the
+        /// [`Cause`]; nothing else has changed.
+        pub recover: u64,
+    }
+
+    /// The general registers, ending as `iretq` wants them.
+    pub struct Registers {
+        pub rax: u64,
+        pub rbx: u64,
+        pub rcx: u64,
+        pub rdx: u64,
+        pub rsi: u64,
+        pub rdi: u64,
+        pub rbp: u64,
+        pub r8: u64,
+        pub r9: u64,
+        pub r10: u64,
+        pub r11: u64,
+        pub r12: u64,
+        pub r13: u64,
+        pub r14: u64,
+        pub r15: u64,
+        pub vector: u64,
+        pub error_code: u64,
+        pub rip: u64,
+        pub cs: u64,
+        pub rflags: u64,
+        pub rsp: u64,
+        pub ss: u64,
+    }
+
+    pub struct UpcallFrame {
+        pub registers: Registers,
+        /// A [`Cause`].
+        pub cause: u64,
+        /// The address that a page fault was about.
+        pub address: u64,
+    }
+
+    pub struct Message {
+        /// Set by the kernel to the badge of the Gate that a call came through.
+        pub badge: u64,
+        pub words: [u64; 6],
+        /// The receiver gets copies. Each needs [`Rights::DELEGATE`].
+        pub handles: [Handle; MESSAGE_HANDLES],
+    }
+
+    /// What a device must write, and where, to raise an Interrupt.
+    pub struct Msi {
+        pub address: u64,
+        pub data: u64,
+    }
+}
+
+pub const MESSAGE_HANDLES: usize = 4;
+
+/// The selectors of ring 3. They are Linux's, which some programs look at.
+pub const USER_CODE: u64 = 0x33;
+pub const USER_DATA: u64 = 0x2b;
