@@ -81,7 +81,7 @@ numbered! {
         MemoryDiscard,
         /// `memory, offset, buffer, size` → bytes copied, which may be fewer
         MemoryRead,
-        /// `memory, offset, buffer, size` → bytes copied, which may be fewer
+        /// `memory, offset, buffer, size` → bytes copied, which may be fewer. A local Memory grows.
         MemoryWrite,
         /// `memory, &mut MemoryInfo`
         MemoryInfo,
@@ -171,8 +171,9 @@ numbered! {
 
 /// An index and a generation in the holder's table.
 #[repr(transparent)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout,
+)]
 pub struct Handle(pub u64);
 
 impl Handle {
@@ -399,6 +400,8 @@ plain! {
         pub data: u64,
     }
 }
+
+pub const MAX_MEMORY_SIZE: u64 = 1 << 48;
 
 pub const MESSAGE_HANDLES: usize = 4;
 

@@ -1,0 +1,105 @@
+//! What the personality's lower layers ask of the kernel.
+
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use bulkhead_abi::boot::TscScale;
+use bulkhead_abi::call::{Error, MemoryKind, WaitFlags};
+use bulkhead_task::{Budget, Memory, thread};
+
+use crate::{Errno, Once, Result, UserSlice};
+
+pub struct Platform {
+    pub budget: Budget,
+    pub scale: TscScale,
+    pub realtime_offset: &'static AtomicU64,
+}
+
+pub static PLATFORM: Once<Platform> = Once::unset();
+
+#[inline]
+pub fn monotonic() -> u64 {
+    bulkhead_task::nanoseconds(&PLATFORM.scale)
+}
+
+#[inline]
+pub fn realtime_offset() -> u64 {
+    PLATFORM.realtime_offset.load(Relaxed)
+}
+
+#[inline]
+pub(crate) fn wait(
+    word: &AtomicU32,
+    expected: u32,
+    deadline: u64,
+    flags: WaitFlags,
+) -> bulkhead_task::Result<()> {
+    thread::wait(word.as_ptr() as u64, expected, deadline, flags, !0)
+}
+
+#[inline]
+pub(crate) fn wake_one(word: &AtomicU32, flags: WaitFlags) {
+    // Only a word in a program can be at a bad address.
+    let _ = thread::wake(word.as_ptr() as u64, 1, flags, !0);
+}
+
+/// A sparse run of bytes that programs can map: the contents of a file that has been written.
+pub struct Pages(Memory);
+
+/// To a program, the compartment's memory is also its disk.
+fn storage_errno(error: Error) -> Errno {
+    match error {
+        Error::NoMemory | Error::LimitReached => Errno::ENOSPC,
+        Error::OutOfRange => Errno::EFBIG,
+        other => other.into(),
+    }
+}
+
+impl Pages {
+    pub const MAX_SIZE: u64 = bulkhead_abi::call::MAX_MEMORY_SIZE;
+
+    pub fn new() -> Result<Self> {
+        Memory::new(&PLATFORM.budget, 0, MemoryKind::Local).map(Self).map_err(storage_errno)
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.0
+    }
+
+    /// Programs that touch a mapping past the new size get `SIGBUS`.
+    pub fn resize(&self, size: u64) -> Result<()> {
+        self.0.resize(size).map_err(storage_errno)
+    }
+
+    /// Makes a hole.
+    pub fn discard(&self, offset: u64, size: u64) -> Result<()> {
+        self.0.discard(offset, size).map_err(storage_errno)
+    }
+
+    /// The bytes that are not holes.
+    pub fn committed(&self) -> u64 {
+        self.0.info().map_or(0, |info| info.committed)
+    }
+
+    /// The whole range must lie within the size.
+    pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        Ok(self.0.read(offset, buffer)?)
+    }
+
+    /// Grows to hold the bytes.
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.0.write(offset, bytes).map_err(storage_errno)
+    }
+
+    /// Returns how much it copied. That may be less than asked for, but is zero only at the end.
+    #[inline]
+    pub fn read_to_user(&self, offset: u64, buffer: UserSlice) -> Result<usize> {
+        // SAFETY: no reference points into the program.
+        Ok(unsafe { self.0.read_some(offset, buffer.address().0, buffer.len()) }?)
+    }
+
+    /// Grows to hold what it copied, and returns how much that is: maybe less than asked for.
+    #[inline]
+    pub fn write_from_user(&self, offset: u64, bytes: UserSlice) -> Result<usize> {
+        self.0.write_some(offset, bytes.address().0, bytes.len()).map_err(storage_errno)
+    }
+}

@@ -1,0 +1,38 @@
+//! The compartment's random numbers: ChaCha20, seeded by the host.
+
+use rand_chacha::ChaCha20Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+
+use crate::{Mutex, Result, UserSlice};
+
+static GENERATOR: Mutex<Option<ChaCha20Rng>> = Mutex::new(None);
+
+pub fn seed(seed: [u8; 32]) {
+    *GENERATOR.lock() = Some(ChaCha20Rng::from_seed(seed));
+}
+
+pub fn fill(buffer: &mut [u8]) {
+    GENERATOR.lock().as_mut().expect("seeded at start-up").fill_bytes(buffer);
+}
+
+pub fn number() -> u64 {
+    let mut bytes = [0; 8];
+    fill(&mut bytes);
+    u64::from_ne_bytes(bytes)
+}
+
+/// Returns how much it filled before a fault, if that is anything.
+pub fn fill_user(buffer: UserSlice) -> Result<usize> {
+    let mut done = 0;
+    while done < buffer.len() {
+        let mut chunk = [0; 256];
+        let chunk = &mut chunk[..(buffer.len() - done).min(256)];
+        fill(chunk);
+        match buffer.skip(done).write(chunk) {
+            Ok(count) => done += count,
+            Err(errno) if done == 0 => return Err(errno),
+            Err(_) => break,
+        }
+    }
+    Ok(done)
+}

@@ -1,0 +1,42 @@
+use bulkhead_abi::call::{Call, DomainStatus, Handle, Rights};
+
+use crate::handle::{capability, create, optional};
+use crate::raw::{harmless, query};
+use crate::{Budget, Capability, Result, Signal, Space};
+
+capability! {
+    /// A handle table, and the threads and Spaces that use it.
+    Domain
+}
+
+impl Domain {
+    pub fn new(budget: &Budget, when_ended: Option<&Signal>) -> Result<Self> {
+        create(Call::DomainCreate, [budget.0, optional(when_ended)])
+    }
+
+    pub fn common_space(&self) -> Result<Space> {
+        create(Call::DomainSpace, [self.0])
+    }
+
+    /// Returns the handle by which the Domain knows the copy.
+    pub fn grant(&self, capability: &impl Capability, rights: Rights) -> Result<Handle> {
+        harmless(Call::DomainGrant, [self.0, capability.handle().0, rights.bits().into()])
+            .map(Handle)
+    }
+
+    pub fn status(&self) -> Result<DomainStatus> {
+        Ok(query(Call::DomainStatus, |status| [self.0, status])?.1)
+    }
+
+    /// Makes room in the caller's own table for handles that arrive in messages.
+    pub fn reserve_handles(count: usize) -> Result<()> {
+        harmless(Call::HandleReserve, [count as u64]).map(drop)
+    }
+
+    /// Ends the caller's own Domain.
+    pub fn exit(detail: u64) -> ! {
+        loop {
+            let _ = harmless(Call::DomainExit, [detail]);
+        }
+    }
+}
