@@ -8,7 +8,10 @@
 //! `  at PROGRAM 0xADDRESS`, where `PROGRAM` is `kernel` or a name from the bundle. A node that
 //! cannot go on says why in the log and resets the machine.
 
-use crate::call::Handle;
+use core::ops::Range;
+
+use crate::call::{Handle, Protection};
+use crate::layout::PROGRAM_BASE;
 
 pub const LOG_PORT: u16 = 0xe9;
 
@@ -24,7 +27,7 @@ plain! {
         pub programs: [Program; 8],
     }
 
-    /// A native program, linked at [`PROGRAM_BASE`](crate::layout::PROGRAM_BASE). Its four parts
+    /// A native program, linked at [`PROGRAM_BASE`]. Its four parts
     /// follow each other in memory, and the first three in the bundle too. The offset and the sizes
     /// are multiples of the page size.
     pub struct Program {
@@ -75,5 +78,20 @@ plain! {
         pub name: [u8; 16],
         /// A handle, or the address at which a Memory has been mapped, or a plain number.
         pub value: u64,
+    }
+}
+
+impl Program {
+    /// Where each part is mapped, how, and whether it comes from the bundle. Some may be empty.
+    pub fn parts(&self) -> [(Range<u64>, Protection, bool); 4] {
+        let rodata = PROGRAM_BASE + self.text_size;
+        let data = rodata + self.rodata_size;
+        let bss = data + self.data_size;
+        [
+            (PROGRAM_BASE..rodata, Protection::READ | Protection::EXECUTE, true),
+            (rodata..data, Protection::READ, true),
+            (data..bss, Protection::READ | Protection::WRITE, true),
+            (bss..bss + self.bss_size, Protection::READ | Protection::WRITE, false),
+        ]
     }
 }

@@ -41,12 +41,12 @@ numbered! {
         DomainFreeze,
         /// `domain`
         DomainThaw,
-        /// `frozen domain, budget, signal?, 0, 0` → a frozen copy
+        /// `frozen domain, budget, signal?` → a frozen copy
         DomainClone,
 
         /// `budget` → an empty Space in the caller's Domain
         SpaceCreate,
-        /// `space?, budget, 0` → a copy-on-write copy
+        /// `space?, budget` → a copy-on-write copy
         SpaceClone,
         /// `space`: moves the calling thread there
         SpaceEnter,
@@ -86,7 +86,8 @@ numbered! {
         /// `memory, &mut MemoryInfo`
         MemoryInfo,
 
-        /// `domain?, space?, &ThreadSpec` → a running Thread. No Space means the common one.
+        /// `domain?, space?, &ThreadSpec` → a running Thread. No Space means the common one. In
+        /// the caller's own Domain it starts with the caller's vector state and segment bases.
         ThreadCreate,
         /// `address`: ends the caller. Zero is stored in the `u32` there, unless it is null.
         ThreadExit,
@@ -195,7 +196,7 @@ flags! {
         const MANAGE = 1 << 3;
         /// Give the handle to another Domain.
         const DELEGATE = 1 << 4;
-        /// A clone of the holder shares the object, and its mappings.
+        /// A clone of the holder shares this Memory, and its mappings, if it cannot write it.
         const INHERIT = 1 << 5;
     }
 }

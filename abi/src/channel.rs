@@ -104,11 +104,18 @@ plain! {
     }
 }
 
+/// The key on the driver's Port for its device and its control gate. Others are session numbers.
+pub const DEVICE_KEY: u64 = 1 << 32;
+
+/// The pages of the driver's device memory. The first lists the physical address of each.
+pub const DEVICE_PAGES: usize = 52;
+
 numbered! {
     /// The first word of a message to the channel driver's control gate.
     pub enum ChannelRequest {
         /// Serves session `words[1]`. Carries the session's Memory, the client's doorbell and the
-        /// Budget that pays. The reply carries the driver's doorbell.
+        /// Budget that pays. The reply carries the driver's doorbell, or else an
+        /// [`Error`](crate::call::Error) in `words[0]`.
         Open,
         /// Sends what session `words[1]` has left, and then forgets it.
         Finish,

@@ -2,7 +2,7 @@ use bulkhead_abi::call::{Call, DomainStatus, Handle, Rights};
 
 use crate::handle::{capability, create, optional};
 use crate::raw::{harmless, query};
-use crate::{Budget, Capability, Result, Signal, Space};
+use crate::{Budget, Result, Signal, Space};
 
 capability! {
     /// A handle table, and the threads and Spaces that use it.
@@ -19,9 +19,8 @@ impl Domain {
     }
 
     /// Returns the handle by which the Domain knows the copy.
-    pub fn grant(&self, capability: &impl Capability, rights: Rights) -> Result<Handle> {
-        harmless(Call::DomainGrant, [self.0, capability.handle().0, rights.bits().into()])
-            .map(Handle)
+    pub fn grant(&self, handle: Handle, rights: Rights) -> Result<Handle> {
+        harmless(Call::DomainGrant, [self.0, handle.0, rights.bits().into()]).map(Handle)
     }
 
     pub fn status(&self) -> Result<DomainStatus> {

@@ -1,0 +1,23 @@
+//! x86-64, as a virtual machine presents it. "SDM" is the Intel Software Developer's Manual.
+
+mod acpi;
+mod apic;
+mod clock;
+mod context;
+mod descriptors;
+mod instructions;
+mod local;
+mod memory;
+mod panic;
+mod pvh;
+mod start;
+
+pub use apic::{acknowledge, interrupt, msi, set_timer};
+pub use clock::now;
+pub use context::{Context, poll_interrupt, wait_for_interrupt};
+pub use core::hint::spin_loop as relax;
+pub use local::{cpu, set_bounce};
+pub use memory::{address_of, copy_page, kernel_entries, load_tables, pointer_to, zero_page};
+pub(super) use memory::{copy_user, forget_all_pages, forget_page};
+pub use panic::{log, reset};
+pub use pvh::is_free_for_devices;

@@ -1,0 +1,79 @@
+//! Calls on threads.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_abi::call::{Error, Handle, Rights, ThreadSpec, UpcallFrame, Upcalls};
+use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+
+use crate::arch::{self, Context};
+use crate::objects::{Body, Domain, Space, Thread};
+use crate::{Result, Stop, require};
+
+/// The entry stub uses these without looking at them again.
+fn check(upcalls: &Upcalls) -> Result<()> {
+    let Upcalls { frame, syscall, event, recover } = *upcalls;
+    let fits = frame.is_multiple_of(16)
+        && frame % PAGE_SIZE + size_of::<UpcallFrame>() as u64 <= PAGE_SIZE;
+    let hosts_programs =
+        fits && [frame, syscall, event].iter().all(|address| COMMON.contains(address));
+    require(
+        (hosts_programs || frame | syscall | event == 0)
+            && (recover == 0 || COMMON.contains(&recover)),
+        Error::BadArgument,
+    )
+}
+
+pub fn create(body: &mut Body, domain: u64, space: u64, spec: u64) -> Result<u64> {
+    let spec: ThreadSpec = body.read(spec)?;
+    let domain = body
+        .get_optional::<Domain>(domain, Rights::MANAGE)?
+        .unwrap_or_else(|| body.domain().clone());
+    let space =
+        body.get_optional::<Space>(space, Rights::MANAGE)?.unwrap_or_else(|| domain.common.clone());
+    require(space.is_related_to(&domain.common), Error::Denied)?;
+    require(COMMON.contains(&spec.entry), Error::BadArgument)?;
+    check(&spec.upcalls)?;
+
+    let thread = Thread::new(&domain)?;
+    let mut new = Body::new(
+        &thread,
+        space,
+        Context::new(spec.entry, spec.stack, spec.argument),
+        spec.upcalls,
+    )?;
+    if domain == *body.domain() {
+        // It starts with its creator's vector state and segment bases, which are still in the CPU.
+        new.context.save();
+    }
+    let handle = body.install(thread)?;
+    domain.admit(new).inspect_err(|_| _ = body.domain().handles.lock().remove(Handle(handle)))?;
+    Ok(handle)
+}
+
+pub fn exit(body: &mut Body, running: u64) -> Result<u64> {
+    if running != 0 {
+        body.write(running, &0u32)?;
+    }
+    Err(Stop::Exit)
+}
+
+pub fn kick(body: &Body, thread: u64) -> Result<u64> {
+    body.get::<Thread>(thread, Rights::WRITE)?.kick();
+    Ok(0)
+}
+
+pub fn make_way(body: &mut Body) -> Result<u64> {
+    (body.context.registers.rax, body.pending) = (0, None);
+    Err(Stop::Busy)
+}
+
+pub fn time(body: &Body, thread: u64) -> Result<u64> {
+    let thread =
+        body.get_optional::<Thread>(thread, Rights::READ)?.unwrap_or_else(|| body.thread.clone());
+    let uncharged = if thread == body.thread {
+        arch::now().saturating_sub(body.standing.charged_until)
+    } else {
+        0
+    };
+    Ok(thread.cpu_time.load(Relaxed) + uncharged)
+}

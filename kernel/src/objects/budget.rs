@@ -1,0 +1,219 @@
+//! A Budget: the unit of accounting, and of kill.
+//!
+//! A parent is charged the greater of each child's use and its reservation. So a child within its
+//! reservation touches no counter but its own, and cannot be refused for what others have taken.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
+
+use bulkhead_abi::call::{BudgetSpec, BudgetUsage, Ending, Error};
+use bulkhead_abi::layout::PAGE_SIZE;
+
+use super::{Domain, Signal};
+use crate::arch::Lock;
+use crate::pages::{Heap, Object, Ref};
+use crate::tree::{Node, Tree};
+use crate::{Result, in_batches, require};
+
+const MAX_DEPTH: usize = 16;
+
+pub struct Budget {
+    parent: Option<Ref<Budget>>,
+    /// In pages. Signed, since a refund can reach a parent before the charge that it undoes.
+    used: AtomicI64,
+    peak: AtomicI64,
+    reservation: i64,
+    limit: i64,
+    threads: AtomicU64,
+    thread_limit: u64,
+    cpu_time: AtomicU64,
+    dead: AtomicBool,
+    members: Lock<Members>,
+    pub cpus: u64,
+    /// How many of its own threads are running or ready.
+    pub runnable: AtomicU64,
+    /// How many of its own objects wait for the reaper to free them.
+    pub garbage: AtomicUsize,
+    pub heap: Lock<Heap>,
+}
+
+#[derive(Clone)]
+enum Member {
+    Budget(Ref<Budget>),
+    Domain(Ref<Domain>),
+}
+
+/// What a kill must reach. Each stays here until it has ended.
+struct Members {
+    by_id: Tree<(u64, Member)>,
+    next_to_kill: u64,
+    when_free: Option<Ref<Signal>>,
+}
+
+impl Budget {
+    fn with(parent: Option<Ref<Budget>>, spec: &BudgetSpec) -> Budget {
+        Budget {
+            parent,
+            used: AtomicI64::new(0),
+            peak: AtomicI64::new(0),
+            reservation: spec.reservation.div_ceil(PAGE_SIZE) as i64,
+            limit: (spec.limit / PAGE_SIZE) as i64,
+            threads: AtomicU64::new(0),
+            thread_limit: spec.threads,
+            cpu_time: AtomicU64::new(0),
+            dead: AtomicBool::new(false),
+            members: Lock::new(Members { by_id: Tree::new(), next_to_kill: 0, when_free: None }),
+            cpus: spec.cpus,
+            runnable: AtomicU64::new(0),
+            garbage: AtomicUsize::new(0),
+            heap: Lock::new(Heap::EMPTY),
+        }
+    }
+
+    pub fn root(pages: u64, cpus: u64) -> Ref<Budget> {
+        let spec = BudgetSpec { reservation: 0, limit: pages * PAGE_SIZE, threads: u64::MAX, cpus };
+        Ref::immortal(Budget::with(None, &spec))
+    }
+
+    pub fn new(parent: &Ref<Budget>, spec: &BudgetSpec) -> Result<Ref<Budget>> {
+        let spec = BudgetSpec { cpus: spec.cpus & parent.cpus, ..*spec };
+        require(spec.cpus != 0 && spec.reservation <= spec.limit, Error::BadArgument)?;
+        require(parent.lineage().count() < MAX_DEPTH, Error::LimitReached)?;
+        let reservation = spec.reservation.div_ceil(PAGE_SIZE) as i64;
+        require(reservation <= parent.limit, Error::NoMemory)?;
+        Budget::charge(parent, reservation)?;
+        // From here on, dropping the value returns the reservation.
+        let budget = Ref::new(parent, Budget::with(Some(parent.clone()), &spec))?;
+        Budget::admit(parent, budget.id(), Member::Budget(budget.clone()))?;
+        Ok(budget)
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Budget> {
+        core::iter::successors(Some(self), |budget| budget.parent.as_deref())
+    }
+
+    /// Adds to the use of this Budget and those above it. False if that passes a limit.
+    #[inline]
+    fn adjust(mut budget: &Ref<Budget>, mut pages: i64) -> bool {
+        let mut within = true;
+        loop {
+            let old = budget.used.fetch_add(pages, SeqCst);
+            let new = old + pages;
+            if pages > 0 {
+                within &= new <= budget.limit;
+                if new > budget.peak.load(Relaxed) && within {
+                    budget.peak.store(new, Relaxed);
+                }
+            } else if new == 0 && budget.dead.load(SeqCst) {
+                budget.defer();
+            }
+            pages = new.max(budget.reservation) - old.max(budget.reservation);
+            match &budget.parent {
+                Some(parent) if pages != 0 => budget = parent,
+                _ => return within,
+            }
+        }
+    }
+
+    #[inline]
+    pub fn charge(this: &Ref<Budget>, pages: i64) -> Result<()> {
+        #[cfg(test)]
+        crate::tests::count_allocation()?;
+        if Budget::adjust(this, pages) {
+            return Ok(());
+        }
+        Budget::refund(this, pages);
+        Err(Error::NoMemory.into())
+    }
+
+    pub fn refund(this: &Ref<Budget>, pages: i64) {
+        Budget::adjust(this, -pages);
+    }
+
+    pub fn charge_thread(&self) -> Result<()> {
+        let over = |budget: &&Budget| budget.threads.fetch_add(1, Relaxed) >= budget.thread_limit;
+        let within = self.lineage().filter(over).count() == 0;
+        require(within, Error::LimitReached).inspect_err(|_| self.refund_thread())
+    }
+
+    pub fn refund_thread(&self) {
+        for budget in self.lineage() {
+            budget.threads.fetch_sub(1, Relaxed);
+        }
+    }
+
+    pub fn charge_time(&self, nanoseconds: u64) {
+        // The root's counter would be contended by every CPU, and nothing limits it.
+        for budget in self.lineage().filter(|budget| budget.parent.is_some()) {
+            budget.cpu_time.fetch_add(nanoseconds, Relaxed);
+        }
+    }
+
+    pub fn usage(&self) -> BudgetUsage {
+        let bytes = |pages: i64| pages.max(0) as u64 * PAGE_SIZE;
+        BudgetUsage {
+            memory: bytes(self.used.load(SeqCst)),
+            peak_memory: bytes(self.peak.load(Relaxed)),
+            limit: bytes(self.limit),
+            threads: self.threads.load(Relaxed),
+            cpu_time: self.cpu_time.load(Relaxed),
+        }
+    }
+
+    fn admit(this: &Ref<Budget>, id: u64, member: Member) -> Result<()> {
+        let node = Node::new(this, (id, member))?;
+        let mut members = this.members.lock();
+        require(!this.dead.load(SeqCst), Error::Dead)?;
+        members.by_id.insert(node);
+        Ok(())
+    }
+
+    pub fn admit_domain(this: &Ref<Budget>, domain: &Ref<Domain>) -> Result<()> {
+        Budget::admit(this, domain.id(), Member::Domain(domain.clone()))
+    }
+
+    pub fn dismiss(&self, id: u64) {
+        self.members.lock().by_id.remove(id);
+    }
+
+    /// Takes constant time. The reaper does the rest.
+    pub fn kill(this: &Ref<Budget>, when_free: Option<Ref<Signal>>) -> Result<()> {
+        require(this.parent.is_some(), Error::Denied)?;
+        let mut members = this.members.lock();
+        members.when_free = when_free.or(members.when_free.take());
+        this.dead.store(true, SeqCst);
+        this.defer();
+        Ok(())
+    }
+}
+
+impl Object for Budget {
+    fn attend(this: &Ref<Budget>) -> Result<()> {
+        in_batches(|| {
+            let mut members = this.members.lock();
+            let Some((id, member)) = members.by_id.first_from(members.next_to_kill).cloned() else {
+                return Ok(false);
+            };
+            members.next_to_kill = id + 1;
+            drop(members);
+            match member {
+                Member::Budget(budget) => Budget::kill(&budget, None)?,
+                Member::Domain(domain) => Domain::end(&domain, Ending::Killed, 0),
+            }
+            Ok(true)
+        })?;
+        // Otherwise the last refund brings us back here.
+        if this.used.load(SeqCst) == 0 {
+            this.parent.as_ref().inspect(|parent| parent.dismiss(this.id()));
+            let when_free = this.members.lock().when_free.take();
+            when_free.inspect(|signal| _ = signal.raise());
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Budget {
+    fn drop(&mut self) {
+        self.parent.as_ref().inspect(|parent| Budget::refund(parent, self.reservation));
+    }
+}

@@ -1,0 +1,96 @@
+//! The part of a thread that others can reach. The rest is its [`Body`].
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+
+use super::endpoint::Envelope;
+use super::waiters::Ticket;
+use super::{Body, Domain};
+use crate::arch::{self, Lock, Vector};
+use crate::pages::{Object, Ref};
+use crate::tree::Node;
+use crate::{Result, scheduler};
+
+const NOT_RUNNING: usize = usize::MAX;
+
+pub struct Thread {
+    pub domain: Ref<Domain>,
+    pub cpu_time: AtomicU64,
+    pub(super) envelope: Lock<Envelope>,
+    pub(super) state: Lock<State>,
+    kicked: AtomicBool,
+    cpu: AtomicUsize,
+}
+
+pub(super) struct State {
+    asleep: Option<Node<Body>>,
+    pub frozen: Option<Node<Body>>,
+    /// It was woken before it could fall asleep.
+    woken: bool,
+    /// Indexed by [`Slot`](super::Slot).
+    pub tickets: [Ticket; 2],
+}
+
+impl Object for Thread {}
+
+impl Thread {
+    pub fn new(domain: &Ref<Domain>) -> Result<Ref<Thread>> {
+        let tickets = [Ticket::new(&domain.budget)?, Ticket::new(&domain.budget)?];
+        let thread = Thread {
+            domain: domain.clone(),
+            cpu_time: AtomicU64::new(0),
+            envelope: Lock::new(Envelope::Empty),
+            state: Lock::new(State { asleep: None, frozen: None, woken: false, tickets }),
+            kicked: AtomicBool::new(false),
+            cpu: AtomicUsize::new(NOT_RUNNING),
+        };
+        Ref::new(&domain.budget, thread)
+    }
+
+    /// Always harmless: a thread that wakes for nothing makes its call again.
+    pub fn wake(&self, hand_over: bool) {
+        let mut state = self.state.lock();
+        match state.asleep.take() {
+            Some(body) => scheduler::wake(body, hand_over),
+            None => state.woken = true,
+        }
+    }
+
+    /// Gives the body back if the thread has been woken already.
+    pub fn fall_asleep(&self, body: Node<Body>) -> Option<Node<Body>> {
+        let mut state = self.state.lock();
+        if core::mem::take(&mut state.woken) {
+            return Some(body);
+        }
+        state.asleep = Some(body);
+        None
+    }
+
+    pub fn set_running(&self, running: bool) {
+        // Either a kicker sees this CPU, or this CPU sees the kick before it enters ring 3.
+        self.cpu.store(if running { arch::cpu() } else { NOT_RUNNING }, SeqCst);
+    }
+
+    pub fn kick(&self) {
+        self.kicked.store(true, SeqCst);
+        self.wake(false);
+        let cpu = self.cpu.load(SeqCst);
+        if cpu != NOT_RUNNING && cpu != arch::cpu() {
+            arch::interrupt(cpu, Vector::SCHEDULE);
+        }
+    }
+
+    #[inline]
+    pub fn is_kicked(&self) -> bool {
+        self.kicked.load(SeqCst)
+    }
+
+    pub fn take_kick(&self) -> bool {
+        self.is_kicked() && self.kicked.swap(false, SeqCst)
+    }
+
+    pub fn charge_time(&self, nanoseconds: u64) {
+        self.cpu_time.fetch_add(nanoseconds, Relaxed);
+        self.domain.budget.charge_time(nanoseconds);
+    }
+}

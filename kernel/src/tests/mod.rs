@@ -1,0 +1,3 @@
+pub fn count_allocation() -> crate::Result<()> {
+    Ok(())
+}

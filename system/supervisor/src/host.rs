@@ -1,0 +1,97 @@
+//! The supervisor's own session: requests from the daemon, and events for it.
+
+use alloc::vec::Vec;
+
+use bulkhead_abi::call::BudgetSpec;
+use bulkhead_abi::channel::{Lane, RING_SIZE, SUPERVISOR_SESSION};
+use bulkhead_abi::control::{Event, MessageHeader, Request};
+use bulkhead_ring::End;
+use bulkhead_task::{Budget, Error, Result, Signal};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::channel::{Channel, Session};
+use crate::system::System;
+
+/// Enough for both rings when they are full.
+const RESERVATION: u64 = 3 * RING_SIZE as u64;
+
+pub struct Host {
+    session: Session,
+    requests: End,
+    events: End,
+    /// The part of the next request that has arrived.
+    incoming: Vec<u8>,
+    outgoing: Vec<u8>,
+    is_waiting_for_room: bool,
+}
+
+impl Host {
+    pub fn connect(system: &System, channel: &Channel, doorbell: &Signal) -> Result<Self> {
+        let spec =
+            BudgetSpec { reservation: RESERVATION, limit: RESERVATION, threads: 0, cpus: u64::MAX };
+        let session =
+            channel.open(SUPERVISOR_SESSION, &Budget::new(&system.root, &spec)?, doorbell)?;
+        let (requests, events) = (End::consumer(Lane::ControlIn), End::producer(Lane::ControlOut));
+        requests.set_waiting(&session.rings, true)?;
+        Ok(Host {
+            session,
+            requests,
+            events,
+            incoming: Vec::new(),
+            outgoing: Vec::new(),
+            is_waiting_for_room: false,
+        })
+    }
+
+    /// Reads until `incoming` is that long. False if the rest has yet to come.
+    fn fill(&mut self, length: usize) -> Result<bool> {
+        let had = self.incoming.len();
+        if had < length {
+            self.incoming.resize(length.min(had + RING_SIZE as usize), 0);
+            let (count, ring) =
+                self.requests.receive(&self.session.rings, &mut self.incoming[had..])?;
+            self.incoming.truncate(had + count);
+            if ring {
+                self.session.doorbell.raise();
+            }
+        }
+        Ok(self.incoming.len() >= length)
+    }
+
+    pub fn next_request(&mut self) -> Result<Option<(Request, Vec<u8>)>> {
+        const HEADER: usize = size_of::<MessageHeader>();
+        if !self.fill(HEADER)? {
+            return Ok(None);
+        }
+        let (header, _) =
+            MessageHeader::read_from_prefix(&self.incoming).map_err(|_| Error::BadArgument)?;
+        let request = Request::from_number(header.kind.into()).ok_or(Error::BadArgument)?;
+        if !self.fill(HEADER + header.length as usize)? {
+            return Ok(None);
+        }
+        Ok(Some((request, core::mem::take(&mut self.incoming).split_off(HEADER))))
+    }
+
+    pub fn send<T: IntoBytes + Immutable>(&mut self, event: Event, body: &T) {
+        let header = MessageHeader { kind: event as u32, length: size_of::<T>() as u32 };
+        self.outgoing.extend_from_slice(header.as_bytes());
+        self.outgoing.extend_from_slice(body.as_bytes());
+    }
+
+    /// Sends what fits. The doorbell rings when there is room for the rest.
+    pub fn flush(&mut self) -> Result<()> {
+        while !self.outgoing.is_empty() {
+            let (count, ring) = self.events.send(&self.session.rings, &self.outgoing)?;
+            self.outgoing.drain(..count);
+            if ring {
+                self.session.doorbell.raise();
+            }
+            let must_wait = !self.outgoing.is_empty();
+            if must_wait == core::mem::replace(&mut self.is_waiting_for_room, must_wait) {
+                break;
+            }
+            self.events.set_waiting(&self.session.rings, must_wait)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! Finding a virtio device on the root bus, and setting up all that its driver must not touch:
+//! where its registers lie, and where its interrupt goes.
+
+use bulkhead_abi::call::{MapFlags, MapRequest, Msi, PhysicalKind, Protection};
+use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+use bulkhead_task::{Capability, Error, Memory, Result};
+
+use crate::system::System;
+
+/// The bottom of the chipset's window for 32-bit devices.
+const DEVICE_WINDOW: u64 = 0xc000_0000;
+const BUS_SIZE: u64 = 1 << 20;
+const SLOT_SIZE: u64 = 1 << 15;
+
+// PCI Local Bus 3.0, sections 6.1, 6.7 and 6.8.2.
+const COMMAND: u64 = 0x04;
+const BARS: u64 = 0x10;
+const CAPABILITIES: u64 = 0x34;
+const MEMORY_AND_MASTER: u32 = 0b110;
+const VENDOR_SPECIFIC: u8 = 0x09;
+const MSI_X: u8 = 0x11;
+const MSI_X_ENABLE: u32 = 1 << 31;
+// Virtio 1.2, section 4.1.4.
+const COMMON_CONFIGURATION: u8 = 1;
+const NOTIFICATIONS: u8 = 2;
+
+/// Registers that are mapped for good.
+#[derive(Clone, Copy)]
+struct Registers(u64);
+
+impl Registers {
+    fn map(system: &System, address: u64, size: u64) -> Result<Self> {
+        let memory = system.node.memory(&system.root, address, size, PhysicalKind::Device)?;
+        let (protection, flags) = (Protection::READ | Protection::WRITE, MapFlags::SHARED);
+        let request = MapRequest {
+            address: COMMON.end,
+            size,
+            memory: memory.handle(),
+            protection,
+            flags,
+            ..MapRequest::default()
+        };
+        // SAFETY: the mapping replaces nothing.
+        unsafe { system.space.map(&request) }.map(Registers)
+    }
+
+    fn read(self, offset: u64) -> u32 {
+        // SAFETY: this module keeps within what it mapped.
+        unsafe { ((self.0 + offset) as *const u32).read_volatile() }
+    }
+
+    fn write(self, offset: u64, value: u32) {
+        // SAFETY: as in `read`.
+        unsafe { ((self.0 + offset) as *mut u32).write_volatile(value) }
+    }
+}
+
+pub struct Function(Registers);
+
+/// A BAR, and the offsets of the structures in it.
+pub struct Virtio {
+    pub registers: Memory,
+    pub common: u64,
+    pub notify: u64,
+    pub notify_stride: u64,
+}
+
+impl Function {
+    /// `identity` is the device id and the vendor id together.
+    pub fn find(system: &System, identity: u32) -> Result<Self> {
+        let bus = Registers::map(system, system.info.pci_config, BUS_SIZE)?;
+        let mut slots =
+            (0..BUS_SIZE).step_by(SLOT_SIZE as usize).map(|slot| Registers(bus.0 + slot));
+        slots.find(|slot| slot.read(0) == identity).map(Function).ok_or(Error::OutOfRange)
+    }
+
+    /// The offset of the first capability whose first four bytes satisfy `wanted`.
+    fn capability(&self, wanted: impl Fn([u8; 4]) -> bool) -> Result<u64> {
+        let pointer = |byte: u32| Some(u64::from(byte & 0xfc)).filter(|&offset| offset != 0);
+        let list = core::iter::successors(pointer(self.0.read(CAPABILITIES)), |&at| {
+            pointer(self.0.read(at) >> 8)
+        });
+        list.take(64).find(|&at| wanted(self.0.read(at).to_le_bytes())).ok_or(Error::OutOfRange)
+    }
+
+    /// Moves a memory BAR to the first fitting address from `next`, and returns that and its size.
+    fn place(&self, bar: u32, next: u64) -> (u64, u64) {
+        let register = BARS + 4 * u64::from(bar & 7);
+        self.0.write(register, u32::MAX);
+        let probed = self.0.read(register);
+        let size = u64::from((probed & !0xf).wrapping_neg()).max(PAGE_SIZE);
+        let address = next.next_multiple_of(size);
+        self.0.write(register, address as u32);
+        let is_wide = probed & 0b100 != 0;
+        if is_wide {
+            self.0.write(register + 4, 0);
+        }
+        (address, size)
+    }
+
+    pub fn enable_virtio(self, system: &System, msi: Msi) -> Result<Virtio> {
+        let structure =
+            |kind| self.capability(|header| header[0] == VENDOR_SPECIFIC && header[3] == kind);
+        let (common, notify) = (structure(COMMON_CONFIGURATION)?, structure(NOTIFICATIONS)?);
+        let msi_x = self.capability(|header| header[0] == MSI_X)?;
+        let (bar, table) = (self.0.read(common + 4) & 7, self.0.read(msi_x + 4));
+        // A driver that could reach the table could send any interrupt.
+        if self.0.read(notify + 4) & 7 != bar || table & 7 == bar {
+            return Err(Error::Denied);
+        }
+
+        self.0.write(COMMAND, 0);
+        let (address, size) = self.place(bar, DEVICE_WINDOW);
+        let (table_address, table_size) = self.place(table, address + size);
+        self.0.write(COMMAND, MEMORY_AND_MASTER);
+
+        let entry = Registers::map(system, table_address, table_size)?;
+        let words = [msi.address as u32, (msi.address >> 32) as u32, msi.data as u32, 0];
+        for (offset, word) in (u64::from(table & !7)..).step_by(4).zip(words) {
+            entry.write(offset, word);
+        }
+        self.0.write(msi_x, self.0.read(msi_x) | MSI_X_ENABLE);
+
+        Ok(Virtio {
+            registers: system.node.memory(&system.root, address, size, PhysicalKind::Device)?,
+            common: self.0.read(common + 8).into(),
+            notify: self.0.read(notify + 8).into(),
+            notify_stride: self.0.read(notify + 16).into(),
+        })
+    }
+}

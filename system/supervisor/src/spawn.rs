@@ -1,0 +1,74 @@
+//! Starting a native program in a Domain of its own.
+
+use bulkhead_abi::boot::Grant;
+use bulkhead_abi::call::{Handle, MapFlags, MapRequest, Protection, Rights, ThreadSpec};
+use bulkhead_abi::layout::{FIRST_STACK, PROGRAM_BASE};
+use bulkhead_task::{Budget, Capability, Domain, Result, Signal, Thread, padded_name};
+use zerocopy::IntoBytes;
+
+use crate::manifest::Task;
+use crate::system::Loadable;
+
+const MAX_GRANTS: usize = 16;
+
+/// `handles` are the supervisor's own, in the manifest's order. `facts` are numbers, and carry no
+/// authority.
+pub fn spawn<const N: usize>(
+    task: &Task<N>,
+    code: &Loadable,
+    budget: &Budget,
+    when_ended: &Signal,
+    handles: [Handle; N],
+    facts: &[(&str, u64)],
+) -> Result<Domain> {
+    let domain = Domain::new(budget, Some(when_ended))?;
+    let space = domain.common_space()?;
+    let stack = (FIRST_STACK, Protection::READ | Protection::WRITE, false);
+    let parts = code.program.parts().into_iter().chain([stack]);
+    for (range, protection, in_bundle) in parts.filter(|part| !part.0.is_empty()) {
+        let (memory, offset) = match in_bundle {
+            true => (code.memory.handle(), range.start - PROGRAM_BASE),
+            false => (Handle::NONE, 0),
+        };
+        let (address, size) = (range.start, range.end - range.start);
+        // SAFETY: the Space is another Domain's.
+        unsafe {
+            space.map(&MapRequest {
+                address,
+                size,
+                memory,
+                offset,
+                protection,
+                flags: MapFlags::EXACT,
+                tag: 0,
+            })
+        }?;
+    }
+
+    let mut table = [Grant::default(); MAX_GRANTS];
+    let own_space = [(("space", Rights::MANAGE), space.handle())];
+    let grants = task.grants.into_iter().zip(handles).chain(own_space);
+    let entries =
+        grants.map(|((name, rights), handle)| Ok((name, domain.grant(handle, rights)?.0)));
+    // The last entry stays empty.
+    for (grant, entry) in
+        table[..MAX_GRANTS - 1].iter_mut().zip(entries.chain(facts.iter().copied().map(Ok)))
+    {
+        let (name, value) = entry?;
+        *grant = Grant { name: padded_name(name), value };
+    }
+
+    let top = FIRST_STACK.end - size_of_val(&table) as u64;
+    let spec = ThreadSpec {
+        entry: code.program.entry,
+        stack: top,
+        argument: top,
+        ..ThreadSpec::default()
+    };
+    // SAFETY: the Space and the thread are another Domain's.
+    unsafe {
+        space.write(top, table.as_bytes())?;
+        Thread::start(Some(&domain), None, &spec)?;
+    }
+    Ok(domain)
+}
