@@ -1,0 +1,32 @@
+# Every target sets up what it needs; see scripts/setup.
+
+export BULKHEAD_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bulkhead
+export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:/usr/sbin:/sbin
+
+.PHONY: build run test lint bench
+
+build:
+	@scripts/setup build
+	cargo build --release --locked
+
+run:
+	@scripts/setup run
+	cargo build --release --locked
+	@scripts/demo
+
+# ARGS goes to pytest: make test ARGS='-k signals'
+test: lint
+	@scripts/setup test
+	cargo test --workspace --locked
+	cargo build --release --locked
+	"$(BULKHEAD_CACHE)/venv/bin/pytest" $(ARGS)
+
+lint:
+	@scripts/setup lint
+	@scripts/lint
+
+# ARGS goes to the benchmark: make bench ARGS='--measure instructions stat'
+bench:
+	@scripts/setup bench
+	cargo build --release --locked
+	python3 -m bench $(ARGS)
