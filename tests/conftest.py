@@ -1,0 +1,120 @@
+"""Images and nodes for the tests.
+
+`bulkhead` has an empty home and `busybox` a home with one small image; neither has a node yet.
+`debian` is one running node that many tests share.
+"""
+
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from support import CHECKOUT, archives, commands, host_linux, linux_programs
+from support.archives import folder, program, symlink
+from support.node import Bulkhead, temporary_bulkhead
+
+NODE_MEMORY = "1G"
+
+
+@pytest.fixture(scope="session")
+def plain_debian_tar():
+    built = commands.run([CHECKOUT / "scripts/debian-image"], timeout=1800)
+    return Path(built.checked().strip())
+
+
+@pytest.fixture(scope="session")
+def debian_tar(plain_debian_tar, tmp_path_factory):
+    """Debian, with the programs of tests/linux in /tests and their files in /fixtures."""
+    scratch = tmp_path_factory.mktemp("debian")
+    path = shutil.copyfile(plain_debian_tar, scratch / "debian.tar")
+    with tarfile.open(path, "a") as archive:
+        archives.add_files(archive, linux_programs.build(scratch))
+        archives.add_files(archive, linux_programs.fixtures())
+    return path
+
+
+@pytest.fixture(scope="session")
+def busybox_files(plain_debian_tar):
+    with tarfile.open(plain_debian_tar) as archive:
+        binary = next(member for member in archive if member.name.endswith("/bin/busybox"))
+        data = archive.extractfile(binary).read()
+    applets = "cat date echo env false head id ls pwd sh sleep stat true wc yes"
+    return {
+        "bin": folder(),
+        "bin/busybox": program(data),
+        **{f"bin/{name}": symlink("busybox") for name in applets.split()},
+        "etc/passwd": b"root:x:0:0::/root:/bin/sh\nada:x:1000:100::/home/ada:/bin/sh\n",
+        "etc/group": b"root:x:0:\nusers:x:100:\n",
+        "tmp": folder(0o1777),
+    }
+
+
+@pytest.fixture(scope="session")
+def busybox_tar(busybox_files, tmp_path_factory):
+    path = tmp_path_factory.mktemp("busybox") / "busybox.tar"
+    path.write_bytes(archives.tar(busybox_files))
+    return path
+
+
+@pytest.fixture(scope="session")
+def linux(debian_tar):
+    with host_linux.unpacked(debian_tar, debian_tar.with_name("root")) as linux:
+        yield linux
+
+
+@pytest.fixture
+def bulkhead():
+    with temporary_bulkhead() as bulkhead:
+        yield bulkhead
+
+
+@pytest.fixture
+def busybox(bulkhead, busybox_tar):
+    bulkhead("import", busybox_tar, "busybox").checked()
+    return bulkhead
+
+
+@pytest.fixture(scope="session")
+def shared_home(debian_tar, busybox_tar):
+    with temporary_bulkhead() as bulkhead:
+        bulkhead("import", debian_tar, "debian").checked()
+        bulkhead("import", busybox_tar, "busybox").checked()
+        yield bulkhead
+
+
+@pytest.fixture(scope="session")
+def cpus(request):
+    """The shared node's CPUs. Parametrize it indirectly for other numbers."""
+    return getattr(request, "param", 2)
+
+
+@pytest.fixture
+def debian(shared_home, cpus, request):
+    status = shared_home.status()
+    if status.get("cpus") != cpus:
+        shared_home("node", "stop").checked()
+        shared_home("node", "start", "--cpus", str(cpus), "--memory", NODE_MEMORY).checked()
+        status = shared_home.status()
+    yield shared_home
+    if request.node.stash.get(FAILED, False):
+        # What the failure left behind must not fail the next test too.
+        shared_home("node", "stop").checked()
+    else:
+        assert shared_home.status()["qemu_pid"] == status["qemu_pid"], "the node did not survive"
+
+
+FAILED = pytest.StashKey[bool]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows the end of the node's log with each failure."""
+    report = yield
+    if report.failed:
+        item.stash[FAILED] = True
+        homes = {each.home: each for each in item.funcargs.values() if isinstance(each, Bulkhead)}
+        for home, bulkhead in homes.items():
+            if home.exists():
+                report.sections.append(("node log", bulkhead.logs()[-4000:]))
+    return report

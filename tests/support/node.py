@@ -1,0 +1,77 @@
+"""The `bulkhead` command, bound to a temporary home."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from support import CHECKOUT, TIMEOUT, commands
+from support.commands import Argument, Result
+
+TARGET = CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target")
+BINARY = CHECKOUT / os.environ.get("BULKHEAD_BINARY", TARGET / "release/bulkhead")
+
+
+@dataclass
+class Bulkhead:
+    home: Path
+    binary: Path = BINARY
+    environment: dict[str, str] = field(default_factory=dict)
+    user: int | None = None
+
+    def __call__(self, *arguments: Argument, stdin: bytes = b"") -> Result:
+        return commands.run([self.binary, *arguments], stdin, **self._options())
+
+    def background(self, *arguments: Argument) -> AbstractContextManager[subprocess.Popen[bytes]]:
+        return commands.background([self.binary, *arguments], **self._options())
+
+    def run(self, *arguments: Argument, stdin: bytes = b"") -> Result:
+        return self("run", "--rm", *arguments, stdin=stdin)
+
+    def status(self) -> Any:
+        return json.loads(self("node", "status", "--format", "json").checked())
+
+    def idle_free_memory(self) -> int:
+        commands.wait_until(lambda: self.status()["compartments"] == 0, "the node is idle")
+        return int(self.status()["memory_free"])
+
+    def logs(self) -> str:
+        return self("node", "logs").out
+
+    def qmp(self, command: str) -> None:
+        """Acts on the virtual machine from outside, as a suspend or a hardware fault would."""
+        with socket.socket(socket.AF_UNIX) as monitor:
+            monitor.settimeout(TIMEOUT)
+            monitor.connect(str(self.home / "node/qmp.sock"))
+            with monitor.makefile() as lines:
+                replies = (reply for reply in map(json.loads, lines) if "event" not in reply)
+                next(replies)
+                for name in ("qmp_capabilities", command):
+                    monitor.sendall(json.dumps({"execute": name}).encode())
+                    # A command that ends the node may end it before the reply.
+                    if "error" in (reply := next(replies, {})):
+                        raise RuntimeError(f"QEMU refused {name}: {reply}")
+
+    def _options(self) -> dict[str, Any]:
+        environment = os.environ | {"BULKHEAD_HOME": str(self.home)} | self.environment
+        options: dict[str, Any] = {"env": environment, "cwd": self.home}
+        if self.user is not None:
+            options |= {"user": self.user, "group": self.user, "extra_groups": []}
+        return options
+
+
+@contextmanager
+def temporary_bulkhead() -> Iterator[Bulkhead]:
+    # pytest's own temporary paths are too long for a socket's address.
+    with tempfile.TemporaryDirectory(prefix="bulkhead-") as home:
+        bulkhead = Bulkhead(Path(home))
+        try:
+            yield bulkhead
+        finally:
+            bulkhead("node", "stop").checked()
