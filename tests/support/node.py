@@ -55,7 +55,8 @@ class Bulkhead:
                 for name in ("qmp_capabilities", command):
                     monitor.sendall(json.dumps({"execute": name}).encode())
                     # A command that ends the node may end it before the reply.
-                    if "error" in (reply := next(replies, {})):
+                    reply: dict[str, object] = next(replies, {})
+                    if "error" in reply:
                         raise RuntimeError(f"QEMU refused {name}: {reply}")
 
     def _options(self) -> dict[str, Any]:
