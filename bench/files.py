@@ -1,0 +1,30 @@
+"""The files that both sides run: Debian, the workloads and crun."""
+
+import shutil
+import subprocess
+import tarfile
+from functools import cache
+from pathlib import Path
+
+from bench import CHECKOUT, SOURCES, TIMEOUT
+
+
+def _path_from(script: Path) -> Path:
+    return Path(subprocess.check_output([script], text=True, timeout=TIMEOUT).strip())
+
+
+@cache
+def linux_parts() -> Path:
+    return _path_from(SOURCES / "fetch-linux")
+
+
+def root_tar(scratch: Path) -> Path:
+    path = shutil.copyfile(_path_from(CHECKOUT / "scripts/debian-image"), scratch / "root.tar")
+    with tarfile.open(path, "a") as archive:
+        for name in ("osbench", "empty"):
+            build = f"cc -O2 -static -pthread {name}.c -o".split()
+            subprocess.run([*build, scratch / name], cwd=SOURCES, check=True, timeout=TIMEOUT)
+            archive.add(scratch / name, f"./usr/bin/{name}")
+        archive.add(linux_parts() / "crun", "./usr/bin/crun")
+        archive.add(linux_parts() / "libyajl.so.2", "./usr/lib/x86_64-linux-gnu/libyajl.so.2")
+    return path

@@ -1,0 +1,19 @@
+# shellcheck shell=dash
+# Opens the Linux guest's script for every row but the boot, which needs none of this.
+export PATH=/usr/sbin:/usr/bin
+mount --bind / /mnt
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+mount -t cgroup2 cgroup /sys/fs/cgroup
+mount -t tmpfs tmp /tmp
+mount -t tmpfs run /run
+busybox ip link set lo up
+
+# bundle ARGUMENTS: makes /run/bundle, with crun's default settings and these arguments in JSON.
+bundle() {
+    rm -rf /run/bundle
+    mkdir /run/bundle
+    (cd /run/bundle && crun spec)
+    sed -i -e 's|"terminal": true|"terminal": false|' -e 's|"rootfs"|"/mnt"|' -e "s|\"sh\"|$1|" \
+        /run/bundle/config.json
+}

@@ -1,0 +1,115 @@
+"""Debian's Linux as a guest, with every setting in its favour."""
+
+import json
+import shlex
+import shutil
+import statistics
+import struct
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from bench import SOURCES, TIMEOUT, files
+from bench.machine import MEMORY, QEMU, Machine
+from bench.rows import EMPTY, FAILED, Boot, Figure, Life, Operation, Row, parse_figure
+
+KERNEL_ARGUMENTS = "console=ttyS0 loglevel=0 panic=-1 tsc=reliable no_timer_check mitigations=off"
+FINISHED = "finished"
+
+
+class LinuxSide:
+    def __init__(self, root_tar: Path, scratch: Path) -> None:
+        self._folder = scratch
+        self._initrd = shutil.copytree(files.linux_parts() / "modules", scratch / "initrd")
+        (scratch / "root").mkdir()
+        self._run("tar", "-xf", root_tar, "--no-same-owner", "--exclude=./dev/*", "-C", "root")
+        self._run("mke2fs", "-q", "-t", "ext4", "-d", "root", "root.img", "1G")
+        (scratch / "vmlinux").write_bytes(_uncompressed(files.linux_parts() / "vmlinuz"))
+        shutil.copy(next((scratch / "root").glob("**/bin/busybox")), self._initrd)
+        shutil.copy(SOURCES / "linux-init", self._initrd / "init")
+        for mount_point in ("dev", "root"):
+            (self._initrd / mount_point).mkdir()
+
+    def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Figure]:
+        figures = {row.name: self._boot(machine, row) for row in rows if isinstance(row, Boot)}
+        inside = {row.name: _command(row) for row in rows if not isinstance(row, Boot)}
+        if inside:
+            steps = "".join(f'echo "{name}: $({command})"\n' for name, command in inside.items())
+            self._set_script((SOURCES / "linux-prelude.sh").read_text() + steps + "true")
+            figures |= dict.fromkeys(inside, FAILED)
+            for line in self._console(machine):
+                name, _, text = line.partition(": ")
+                if name in inside:
+                    figures[name] = parse_figure(text)
+                elif line != FINISHED:
+                    print(f"Linux: {line}", file=sys.stderr)
+        return figures
+
+    def _boot(self, machine: Machine, row: Boot) -> Figure:
+        self._set_script(shlex.join(EMPTY))
+        samples = []
+        for _ in range(row.runs):
+            start = time.monotonic_ns()
+            samples += [
+                time.monotonic_ns() - start for line in self._console(machine) if line == FINISHED
+            ]
+        return statistics.median_low(samples) if len(samples) == row.runs else FAILED
+
+    def _set_script(self, script: str) -> None:
+        (self._initrd / "script").write_text(f"{script} && echo {FINISHED}\nbusybox reboot -f\n")
+        self._run("sh", "-c", "cd initrd && find . | cpio --quiet -o -H newc > ../initrd.cpio")
+
+    def _console(self, machine: Machine) -> Iterator[str]:
+        """Boots the guest, and gives its lines as they come."""
+        hardware = f"""
+            -nodefaults -no-user-config -no-reboot -display none -serial stdio -bios qboot.rom
+            -machine q35,sata=off,smbus=off,vmport=off,smm=off,usb=off
+            -accel {machine.accel} -smp {machine.cpus} -m {MEMORY}
+            -kernel vmlinux -initrd initrd.cpio
+            -drive file=root.img,format=raw,if=virtio,snapshot=on
+        """
+        command = [QEMU, *hardware.split(), *machine.qemu_arguments(), "-append", KERNEL_ARGUMENTS]
+        with subprocess.Popen(
+            command, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+        ) as qemu:
+            watchdog = threading.Timer(TIMEOUT, qemu.kill)
+            watchdog.start()
+            try:
+                assert qemu.stdout
+                for line in map(str.strip, qemu.stdout):
+                    yield line
+                    if line == FINISHED:
+                        return
+            finally:
+                watchdog.cancel()
+                qemu.kill()
+
+    def _run(self, *command: str | Path) -> None:
+        subprocess.run(
+            command, cwd=self._folder, check=True, timeout=TIMEOUT, stdout=subprocess.DEVNULL
+        )
+
+
+def _command(row: Operation | Life) -> str:
+    if isinstance(row, Operation):
+        return f"osbench {row.name}"
+    if not row.with_crun:
+        return f"osbench time {row.runs} {shlex.join(row.command)}"
+    arguments = shlex.quote(json.dumps(row.command).strip("[]"))
+    return f"bundle {arguments} && osbench time {row.runs} /usr/bin/crun run -b /run/bundle bench"
+
+
+def _uncompressed(vmlinuz: Path) -> bytes:
+    """The ELF file inside a bzImage, which QEMU starts directly, as it does Bulkhead's kernel.
+
+    The offsets are from the Linux/x86 boot protocol. The payload ends with its 4-byte size.
+    """
+    image = vmlinuz.read_bytes()
+    offset, length = struct.unpack_from("<II", image, 0x248)
+    start = (image[0x1F1] + 1) * 512 + offset
+    payload = image[start : start + length - 4]
+    tool = "xz" if payload.startswith(b"\xfd7zXZ") else "lz4"
+    return subprocess.check_output([tool, "-dc"], input=payload, timeout=TIMEOUT)

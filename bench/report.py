@@ -1,0 +1,54 @@
+"""Shows and saves the figures."""
+
+import json
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from datetime import datetime, timezone
+from pathlib import Path
+
+from bench import OUTPUT, TIMEOUT
+from bench.machine import CPU, MEMORY, QEMU, Machine
+from bench.rows import Figure, Row
+
+# By side, then by row.
+Figures = Mapping[str, Mapping[str, Figure]]
+
+TIME_UNITS = [(10**9, "s"), (10**6, "ms"), (10**3, "µs")]
+
+
+def _show(figure: Figure | None, machine: Machine) -> str:
+    if not isinstance(figure, int):
+        return figure or "-"
+    if machine.counts_instructions:
+        return f"{figure:,}"
+    for size, unit in TIME_UNITS:
+        if figure >= size:
+            return f"{figure / size:.2f} {unit}"
+    return f"{figure} ns"
+
+
+def table(machine: Machine, rows: Sequence[Row], figures: Figures) -> str:
+    title = "Instructions" if machine.counts_instructions else "Wall time"
+    lines = [(f"{title} ({machine.accel}, CPUs: {machine.cpus})", "Bulkhead", "Linux", "ratio")]
+    for row in rows:
+        ours, theirs = (figures.get(side, {}).get(row.name) for side in ("bulkhead", "linux"))
+        ratio = f"{ours / theirs:.3f}" if isinstance(ours, int) and isinstance(theirs, int) else "-"
+        lines.append((row.name, _show(ours, machine), _show(theirs, machine), ratio))
+    return "".join("{:<28}{:>17}{:>17}{:>9}\n".format(*line) for line in lines)
+
+
+def save(machines: Mapping[str, Machine], results: Mapping[str, Figures]) -> Path:
+    version = subprocess.check_output([QEMU, "--version"], text=True, timeout=TIMEOUT)
+    host_cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    document = {
+        "host": {"cpu": host_cpu[0], "cores": os.cpu_count(), "qemu": version.splitlines()[0]},
+        "guest": {"cpu": CPU, "memory": MEMORY},
+        **{name: {"machine": asdict(machines[name]), **results[name]} for name in results},
+    }
+    path = OUTPUT / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}.json"
+    OUTPUT.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(document, indent=2) + "\n")
+    return path
