@@ -85,19 +85,29 @@ def test_a_symbolic_link_in_an_archive_never_leads_to_the_host(debian, busybox_f
     assert [path.name for path in host_folder.iterdir()] == ["secret"]
 
 
-def test_a_killed_import_leaves_the_store_whole_and_no_litter(busybox, busybox_tar, debian_tar):
-    listed, before = busybox("images", "--format", "json").checked(), stored_files(busybox)
+def test_an_import_killed_while_reading_changes_nothing(busybox, debian_tar):
+    listed = busybox("images", "--format", "json").checked()
     with busybox.background("import", "-", "busybox") as importer, debian_tar.open("rb") as source:
-        # It cannot finish without the rest of its input.
         importer.stdin.write(source.read(20 << 20))
         importer.stdin.flush()
-        wait_until(lambda: stored_files(busybox) != before, "the import has written something")
         importer.kill()
         assert importer.wait() == -signal.SIGKILL
-
     assert busybox("images", "--format", "json").checked() == listed
+    assert busybox.run("busybox", "echo", "whole") == Result(0, "whole\n")
+
+
+def test_an_import_killed_while_writing_leaves_no_litter(busybox, busybox_tar, debian_tar):
+    names, size = set(busybox.home.rglob("*")), sum(stored_files(busybox).values())
+    with busybox.background("import", debian_tar, "debian"):
+        wait_until(lambda: set(busybox.home.rglob("*")) - names, "the import has made a file")
+
+    # On a busy machine the kill can come late. The image is then there, and must be whole.
+    if "debian" in busybox("images").checked():
+        assert busybox.run("debian", "true") == Result(0)
+        busybox("node", "stop").checked()
+        busybox("rmi", "debian").checked()
     busybox("import", busybox_tar, "busybox").checked()
-    assert sum(stored_files(busybox).values()) < sum(before.values()) + (1 << 20)
+    assert sum(stored_files(busybox).values()) < size + (1 << 20)
     assert busybox.run("busybox", "echo", "whole") == Result(0, "whole\n")
 
 

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.parametrize("cpus", [1, 2, 4], indirect=True)
 # Each runs under bash, dash and busybox.
 SHELL_SCRIPTS = {
     "pipelines": r"""
-        seq 1 20000 | grep 7 | sort -rn | sed -n '1~500p' | tr '\n' ' ' | cut -c 1-70
+        seq 1 20000 | grep 7 | sort -rn | awk 'NR % 500 == 1' | tr '\n' ' ' | cut -c 1-70
         cut -d: -f7 /etc/passwd | sort | uniq -c | sort -k1,1n -k2 | awk '{ print $2, $1 }'
         yes | head -n 2
         head -c 1000000 /dev/zero | gzip | gunzip | sha256sum

@@ -5,7 +5,8 @@
 
 TEST(the_memory_devices_have_their_usual_numbers) {
     struct { char *path; int minor; } devices[] = {
-        {"/dev/null", 3}, {"/dev/zero", 5}, {"/dev/full", 7}, {"/dev/random", 8}, {"/dev/urandom", 9},
+        {"/dev/null", 3}, {"/dev/zero", 5}, {"/dev/full", 7}, {"/dev/random", 8},
+        {"/dev/urandom", 9},
     };
     for (int i = 0; i < COUNT(devices); i++) {
         EQUAL(stat_of(devices[i].path).st_mode, S_IFCHR | 0666);

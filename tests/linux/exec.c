@@ -72,8 +72,8 @@ HELPER(check_pid) {
     return 42;
 }
 
-static void *spin(void *) { for (;;); }
-static void *sleep_for_ever(void *) { for (;;) pause(); }
+static _Noreturn void *spin(void *) { for (;;); }
+static _Noreturn void *sleep_for_ever(void *) { for (;;) pause(); }
 
 static void *exec_check_pid(void *) {
     EXEC_HELPER(check_pid, format("%d %d", getpid(), getpid()));
@@ -190,7 +190,8 @@ TEST(a_malformed_elf_header_gives_enoexec) {
 TEST(a_bad_elf_interpreter_is_refused) {
     FAILS(EXEC_TINY_WITH(elf.interpreter.p_type = PT_INTERP), ENOENT);
     FAILS(EXEC_TINY_WITH(elf.interpreter.p_type = PT_INTERP; elf.path[15] = 'x'), ENOEXEC);
-    FAILS(EXEC_TINY_WITH(elf.interpreter.p_type = PT_INTERP; elf.interpreter.p_filesz = -1), ENOEXEC);
+    FAILS(EXEC_TINY_WITH(elf.interpreter.p_type = PT_INTERP; elf.interpreter.p_filesz = -1),
+          ENOEXEC);
 }
 
 /* Linux finds these after the old program is gone, and so kills. An error would do as well. */

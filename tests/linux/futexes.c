@@ -83,9 +83,11 @@ TEST(requeue_wakes_some_and_moves_others) {
 TEST(wake_op_changes_the_second_word_and_wakes_by_its_old_value) {
     start_waiter(wait_on, &first);
     start_waiter(wait_on, &second);
-    EQUAL(futex(&first, FUTEX_WAKE_OP, 1, 1, &second, FUTEX_OP(FUTEX_OP_ADD, 5, FUTEX_OP_CMP_GT, 0)), 1);
+    int add_5_wake_if_positive = FUTEX_OP(FUTEX_OP_ADD, 5, FUTEX_OP_CMP_GT, 0);
+    int flip_wake_if_5 = FUTEX_OP(FUTEX_OP_XOR, 1, FUTEX_OP_CMP_EQ, 5);
+    EQUAL(futex(&first, FUTEX_WAKE_OP, 1, 1, &second, add_5_wake_if_positive), 1);
     EQUAL(second, 5);
-    EQUAL(futex(&first, FUTEX_WAKE_OP, 1, 1, &second, FUTEX_OP(FUTEX_OP_XOR, 1, FUTEX_OP_CMP_EQ, 5)), 1);
+    EQUAL(futex(&first, FUTEX_WAKE_OP, 1, 1, &second, flip_wake_if_5), 1);
     EQUAL(second, 4);
 }
 

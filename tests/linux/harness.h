@@ -79,7 +79,8 @@ _Noreturn void fail(const char *file, int line, const char *format, ...)
 #define EQUAL(actual, expected) ({ \
     long actual_ = (long)(actual), expected_ = (long)(expected); \
     if (actual_ != expected_) \
-        FAIL("%s is %ld, not %ld (errno %s)", #actual, actual_, expected_, strerrorname_np(errno)); \
+        FAIL("%s is %ld, not %ld (errno %s)", #actual, actual_, expected_, \
+              strerrorname_np(errno)); \
 })
 
 #define SAME_TEXT(actual, expected) ({ \

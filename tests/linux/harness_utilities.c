@@ -121,7 +121,8 @@ char *read_file(const char *path) {
 
 char *link_target(const char *path) {
     char *target = calloc(1, PATH_MAX + 1);
-    if (readlink(path, target, PATH_MAX) < 0) FAIL("readlink %s gave %s", path, strerrorname_np(errno));
+    if (readlink(path, target, PATH_MAX) < 0)
+        FAIL("readlink %s gave %s", path, strerrorname_np(errno));
     return target;
 }
 

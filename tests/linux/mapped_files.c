@@ -63,7 +63,8 @@ FILE_TEST(a_mapping_gets_no_more_access_than_its_descriptor) {
     int read_only = OK(open("file", O_RDONLY));
     FAILS(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED, read_only, 0), EACCES);
     FAILS(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, OK(open("file", O_WRONLY)), 0), EACCES);
-    FAILS(mprotect(OK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, read_only, 0)), PAGE, READ_WRITE), EACCES);
+    FAILS(mprotect(OK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, read_only, 0)), PAGE, READ_WRITE),
+          EACCES);
     FAILS(syscall(SYS_mmap, NULL, PAGE, PROT_READ, MAP_SHARED, read_only, 1), EINVAL);
     FAILS(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, new_pipe(0).reader, 0), ENODEV);
 }

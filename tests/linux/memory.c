@@ -165,19 +165,26 @@ static void *count_up(void *counter) {
 TEST(threads_lose_no_write_while_another_forks) {
     volatile long *counters = private_pages(1);
     pthread_t threads[3];
-    for (int i = 0; i < COUNT(threads); i++) threads[i] = start_thread(count_up, (void *)&counters[i]);
+    for (int i = 0; i < COUNT(threads); i++)
+        threads[i] = start_thread(count_up, (void *)&counters[i]);
     for (int i = 0; i < 30; i++)
         SUCCEEDS(CHILD(long at_fork = counters[0]; usleep(1000); EQUAL(counters[0], at_fork)));
     done = true;
     for (int i = 0; i < COUNT(threads); i++) join_thread(threads[i]);
 }
 
-static void *write_for_ever(void *page) { for (;;) PEEK(page) = 1; }
+static _Noreturn void *write_for_ever(void *page) { for (;;) PEEK(page) = 1; }
+
+static char *page_that_a_thread_writes(void) {
+    char *page = private_pages(1);
+    start_thread(write_for_ever, page);
+    WAIT_UNTIL(PEEK(page));
+    return page;
+}
 
 TEST(mprotect_and_munmap_reach_a_thread_on_another_cpu) {
-    char *page = private_pages(1);
-    SEGFAULTS(start_thread(write_for_ever, page); WAIT_UNTIL(PEEK(page)); mprotect(page, PAGE, PROT_READ); pause());
-    SEGFAULTS(start_thread(write_for_ever, page); WAIT_UNTIL(PEEK(page)); munmap(page, PAGE); pause());
+    SEGFAULTS(mprotect(page_that_a_thread_writes(), PAGE, PROT_READ); pause());
+    SEGFAULTS(munmap(page_that_a_thread_writes(), PAGE); pause());
 }
 
 static void *map_and_unmap(void *mark) {
@@ -192,6 +199,7 @@ static void *map_and_unmap(void *mark) {
 
 TEST(threads_that_map_at_once_never_share_a_page) {
     pthread_t threads[4];
-    for (long i = 0; i < COUNT(threads); i++) threads[i] = start_thread(map_and_unmap, (void *)(i + 1));
+    for (long i = 0; i < COUNT(threads); i++)
+        threads[i] = start_thread(map_and_unmap, (void *)(i + 1));
     for (int i = 0; i < COUNT(threads); i++) join_thread(threads[i]);
 }

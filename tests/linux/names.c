@@ -166,7 +166,8 @@ FILE_TEST(removing_entries_while_listing_skips_none) {
 }
 
 static void *rename_to_and_fro(void *direction) {
-    char *from = direction ? "left/file" : "right/file", *to = direction ? "right/file" : "left/file";
+    char *from = direction ? "left/file" : "right/file";
+    char *to = direction ? "right/file" : "left/file";
     for (int i = 0; i < 500; i++) CHECK(rename(from, to) == 0 || errno == ENOENT);
     return NULL;
 }

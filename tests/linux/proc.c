@@ -81,7 +81,7 @@ TEST(stat_has_52_fields_and_starts_with_the_identity) {
     CHECK(fields >= 52);
 }
 
-static void *sleep_for_ever(void *) { for (;;) pause(); }
+static _Noreturn void *sleep_for_ever(void *) { for (;;) pause(); }
 
 TEST(status_gives_identity_and_thread_count) {
     start_thread(sleep_for_ever, NULL);

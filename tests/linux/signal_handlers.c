@@ -12,7 +12,8 @@ static void note_mask(int, siginfo_t *, void *) {
 }
 
 TEST(a_handler_runs_with_its_signal_and_sa_mask_blocked) {
-    struct sigaction action = {.sa_sigaction = note_mask, .sa_mask = only(SIGUSR2), .sa_flags = SA_SIGINFO};
+    struct sigaction action = {.sa_sigaction = note_mask, .sa_mask = only(SIGUSR2),
+                               .sa_flags = SA_SIGINFO};
     OK(sigaction(SIGUSR1, &action, NULL));
     raise(SIGUSR1);
     CHECK(own_blocked && other_blocked);
@@ -69,7 +70,9 @@ TEST(a_fault_kills_even_when_blocked_or_ignored) {
     DIES_OF(CHILD(signal(SIGILL, SIG_IGN); asm volatile("ud2")), SIGILL);
 }
 
-static void make_writable(int, siginfo_t *info, void *) { OK(mprotect(info->si_addr, PAGE, READ_WRITE)); }
+static void make_writable(int, siginfo_t *info, void *) {
+    OK(mprotect(info->si_addr, PAGE, READ_WRITE));
+}
 
 TEST(returning_from_a_fault_tries_the_instruction_again) {
     char *page = private_pages(1);

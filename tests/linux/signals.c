@@ -164,7 +164,7 @@ TEST(sa_restart_resumes_read_but_not_poll_or_sleep) {
     FAILS(nanosleep(&(struct timespec){1000, 0}, NULL), EINTR);
 }
 
-static void *count_for_ever(void *counter) { for (;;) ++*(atomic_long *)counter; }
+static _Noreturn void *count_for_ever(void *counter) { for (;;) ++*(atomic_long *)counter; }
 
 TEST(sigstop_halts_every_thread_until_sigcont) {
     int status;

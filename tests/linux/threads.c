@@ -18,7 +18,7 @@ TEST(a_thread_shares_the_pid_but_has_its_own_id_and_storage) {
 }
 
 static void *exit_process(void *) { _exit(6); }
-static void *spin(void *) { for (;;); }
+static _Noreturn void *spin(void *) { for (;;); }
 static void *read_for_ever(void *) { return read_to_end(new_pipe(0).reader); }
 
 TEST(exit_ends_threads_that_spin_or_sleep) {
@@ -133,7 +133,8 @@ static void *keep_rounding_mode(void *mode) {
 TEST(each_thread_keeps_its_floating_point_state) {
     long modes[] = {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO, FE_TONEAREST, FE_UPWARD, FE_DOWNWARD};
     pthread_t threads[COUNT(modes)];
-    for (int i = 0; i < COUNT(modes); i++) threads[i] = start_thread(keep_rounding_mode, (void *)modes[i]);
+    for (int i = 0; i < COUNT(modes); i++)
+        threads[i] = start_thread(keep_rounding_mode, (void *)modes[i]);
     for (int i = 0; i < COUNT(modes); i++) join_thread(threads[i]);
     fesetround(FE_UPWARD);
     SUCCEEDS(CHILD(EQUAL(fegetround(), FE_UPWARD)));

@@ -18,7 +18,8 @@ static void find_wild_addresses(void) {
     for (int i = 0; i < COUNT(wild); i++) { \
         long bad = wild[i], result = syscall(SYS_##call, __VA_ARGS__); \
         if (result != -1 || errno != EFAULT) \
-            FAIL("%s with %#lx returned %ld (errno %s)", #call, bad, result, strerrorname_np(errno)); \
+            FAIL("%s with %#lx returned %ld (errno %s)", #call, bad, result, \
+                  strerrorname_np(errno)); \
     } \
 })
 
