@@ -1,0 +1,51 @@
+//! Images on the host: the [`Store`] that keeps them, and the [`Window`] that shows them to a node.
+//!
+//! Archives are untrusted. They are flattened in memory and in nameless files, so no path from an
+//! archive ever reaches the host's file system. Every call blocks, and any number of processes and
+//! threads may use one home folder at once.
+//!
+//! ```no_run
+//! use std::path::Path;
+//! use bulkhead_images::{Reuse, Source, Store, Window};
+//!
+//! let home = Path::new("home");
+//! let (store, window) = (Store::open(home)?, Window::open(home)?);
+//!
+//! // A command imports an image, and places it so that its first start need not.
+//! let image = store.import(Source::Path(Path::new("rootfs")), &"debian:12".parse()?, &mut ())?;
+//! window.place(&image, &mut ())?;
+//!
+//! // The daemon attaches for as long as QEMU runs, and leases for as long as a compartment does.
+//! let node = window.attach(Reuse::AfterNodeStops)?;
+//! let image = store.resolve("debian:12")?;
+//! let user = image.user(&image.config().user)?;
+//! let lease = node.lease(&image, &mut ())?;
+//! println!("{:?} runs as {}", lease.placement(), user.uid);
+//!
+//! store.remove("debian:12", false)?;
+//! window.reclaim()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![deny(unsafe_code)]
+
+mod config;
+mod digest;
+mod disk;
+mod error;
+pub mod limits;
+mod progress;
+mod reference;
+mod store;
+mod user;
+mod window;
+
+pub use config::Config;
+pub use digest::Digest;
+pub use disk::DiskError;
+pub use error::{ArchiveError, EntryError, Error, Quoted};
+pub use progress::{Progress, Stage};
+pub use reference::{Reference, ReferenceError};
+pub use store::{Removal, Source, Store, StoredImage, Summary};
+pub use user::{User, UserError};
+pub use window::{Attachment, Lease, Placement, Reuse, Window, WindowError};
