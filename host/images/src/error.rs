@@ -1,6 +1,7 @@
 //! What can go wrong with the store and with archives. Each message is complete without its causes.
 
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use bulkhead_image::build::BuildError;
@@ -133,6 +134,10 @@ impl Quoted {
             escaped.push_str("...");
         }
         Self(escaped)
+    }
+
+    pub(crate) fn path(path: &Path) -> Self {
+        Self::new(path.as_os_str().as_bytes())
     }
 }
 

@@ -29,11 +29,16 @@
 
 #![deny(unsafe_code)]
 
+mod archive;
 mod config;
 mod digest;
 mod disk;
 mod error;
+mod flatten;
+mod import;
 pub mod limits;
+mod load;
+mod path;
 mod progress;
 mod reference;
 mod store;

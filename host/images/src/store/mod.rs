@@ -15,10 +15,11 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use catalog::Catalog;
+pub(crate) use staging::{Flattened, NewImage};
 pub use stored::StoredImage;
 
 use crate::disk::{self, Lock};
-use crate::{Digest, Error, Reference};
+use crate::{Digest, Error, Quoted, Reference};
 
 /// Where an import or a load reads from.
 pub enum Source<'a> {
@@ -26,6 +27,15 @@ pub enum Source<'a> {
     Path(&'a Path),
     /// Such a tar, for example on standard input.
     Stream(&'a mut dyn Read),
+}
+
+impl Source<'_> {
+    pub(crate) fn label(&self) -> Quoted {
+        match self {
+            Self::Path(path) => Quoted::path(path),
+            Self::Stream(_) => Quoted::new("-"),
+        }
+    }
 }
 
 /// One image in a listing.
@@ -104,6 +114,10 @@ impl Store {
 
     pub(crate) fn at(home: &Path) -> Self {
         Self { folder: home.join("images") }
+    }
+
+    pub(crate) fn home(&self) -> &Path {
+        self.folder.parent().unwrap_or(&self.folder)
     }
 
     pub(crate) fn contents_path(&self, contents: Digest) -> PathBuf {

@@ -94,7 +94,8 @@ impl<'a> Session<'a> {
     pub fn drop_dead_slots(&mut self) -> Result<bool, WindowError> {
         let mut dead = Vec::new();
         for (&contents, slot) in &self.table.slots {
-            if !(slot.ready && self.window.is_stored(contents)) && !self.is_busy(contents)? {
+            let wanted = slot.ready && self.window.is_stored(contents);
+            if !wanted && !self.is_busy(contents)? {
                 dead.push(contents);
             }
         }

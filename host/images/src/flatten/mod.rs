@@ -1,0 +1,123 @@
+//! Turning layers, or a folder, into one image.
+//!
+//! The tree is built in memory, while file contents go to a nameless *spool* as they arrive. Only
+//! at the end is it known which files survive and where they belong, and those are then copied.
+
+mod folder;
+mod layer;
+mod walk;
+mod writer;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use bulkhead_image::build::{Attributes, Body, Tree};
+use writer::{CopyError, SparseWriter};
+
+use crate::disk::Doing;
+use crate::limits::{MAX_CONTENTS, MAX_ENTRIES, MAX_METADATA};
+use crate::store::Flattened;
+use crate::{Error, Progress, Stage, Store};
+
+pub(crate) struct Flattener<'a> {
+    store: &'a Store,
+    tree: Tree,
+    usage: Usage,
+    spool: SparseWriter<File>,
+    spool_folder: PathBuf,
+}
+
+impl<'a> Flattener<'a> {
+    pub fn new(store: &'a Store) -> Result<Self, Error> {
+        let (file, spool_folder) = store.scratch()?;
+        let (tree, usage) = Default::default();
+        Ok(Self { store, tree, usage, spool: SparseWriter::new(file), spool_folder })
+    }
+
+    pub fn finish(self, progress: &mut dyn Progress) -> Result<Flattened, Error> {
+        let (spool, _) = self.spool.finish().doing("write to", &self.spool_folder)?;
+        let too_large = |_| Error::TooLarge { what: "bytes of metadata", limit: u32::MAX.into() };
+        let layout = self.tree.layout().map_err(too_large)?;
+        let draft = self.store.draft()?;
+
+        progress.begin(Stage::Writing, Some(layout.extents.iter().map(|file| file.size).sum()));
+        let mut write = || {
+            let mut image = SparseWriter::hashing(draft.file());
+            image.append_bytes(&layout.metadata)?;
+            for extent in &layout.extents {
+                image.pad_to(extent.offset)?;
+                image.append(extent.size, |done, buffer| {
+                    progress.advance(buffer.len() as u64);
+                    spool.read_exact_at(buffer, extent.source + done)
+                })?;
+            }
+            image.pad_to(layout.size)?;
+            let (file, digest) = image.finish()?;
+            file.sync_all().map(|()| digest)
+        };
+        let digest = write().doing("write", draft.path())?;
+        Ok(Flattened { draft, digest, size: layout.size })
+    }
+
+    /// The inner error is the source's, for the caller to describe.
+    fn spool_file(&mut self, mut source: impl Read, size: u64) -> Result<io::Result<Body>, Error> {
+        let start = self.spool.position();
+        if size > MAX_CONTENTS - start {
+            return Err(Error::TooLarge { what: "bytes of file contents", limit: MAX_CONTENTS });
+        }
+        match self.spool.append(size, |_, buffer| source.read_exact(buffer)) {
+            Ok(()) => Ok(Ok(Body::File { source: start, size })),
+            Err(CopyError::Read(error)) => Ok(Err(error)),
+            Err(CopyError::Write(error)) => Ok(Err(error).doing("write to", &self.spool_folder)?),
+        }
+    }
+}
+
+/// Bounds the memory that the tree takes. Entries that are later replaced still count.
+#[derive(Default)]
+pub(crate) struct Usage {
+    entries: usize,
+    bytes: usize,
+}
+
+impl Usage {
+    /// Roughly what a map spends on an attribute besides its name and value.
+    const XATTR_OVERHEAD: usize = 64;
+
+    pub fn add_entry(&mut self, bytes: usize) {
+        self.entries += 1;
+        self.bytes += bytes;
+    }
+
+    fn add_xattrs(&mut self, attributes: &Attributes) {
+        let sizes = attributes.xattrs.iter().map(|(name, value)| name.len() + value.len());
+        self.bytes += sizes.map(|size| size + Self::XATTR_OVERHEAD).sum::<usize>();
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        if self.entries > MAX_ENTRIES {
+            return Err(Error::TooLarge { what: "entries", limit: MAX_ENTRIES as u64 });
+        }
+        if self.bytes > MAX_METADATA {
+            let what = "bytes of names and attributes";
+            return Err(Error::TooLarge { what, limit: MAX_METADATA as u64 });
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usage_is_refused_just_past_each_limit() {
+        let mut usage = Usage { entries: MAX_ENTRIES - 1, bytes: MAX_METADATA - 1 };
+        usage.add_entry(1);
+        assert!(usage.check().is_ok());
+        assert!(Usage { entries: usage.entries + 1, ..usage }.check().is_err());
+        assert!(Usage { bytes: usage.bytes + 1, ..usage }.check().is_err());
+    }
+}
