@@ -1,0 +1,103 @@
+//! `node start`, `stop` and `status`.
+
+use anyhow::{Result, ensure};
+use bulkhead_node::handshake::Status;
+use bulkhead_node::home::Home;
+use bulkhead_node::protocol::{Reply, Request};
+use bulkhead_node::settings::{Accel, Wishes};
+use bulkhead_node::{BUILD, client};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use indicatif::HumanBytes;
+
+use crate::output::{self, Format};
+use crate::{logs, size};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start the node, and wait until it is ready
+    Start {
+        /// The number of CPUs [default: the host's]
+        #[arg(long, value_name = "N")]
+        cpus: Option<u32>,
+        /// The most memory that it may take, such as 512m or 4g [default: half of the host's]
+        #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+        memory: Option<u64>,
+        /// Hardware virtualisation or emulation [default: kvm where it works]
+        #[arg(long, value_parser = accel_parser())]
+        accel: Option<Accel>,
+    },
+    /// Stop the node, ending its compartments
+    Stop,
+    /// Show whether a node is running, and its size and load
+    Status {
+        /// How to print the status
+        #[arg(long, value_enum, default_value_t)]
+        format: Format,
+    },
+    /// Print the node's log
+    Logs {
+        /// Go on printing until the node stops
+        #[arg(short, long)]
+        follow: bool,
+    },
+}
+
+fn accel_parser() -> impl TypedValueParser<Value = Accel> {
+    PossibleValuesParser::new([Accel::Kvm.name(), Accel::Tcg.name()])
+        .map(|name| if name == Accel::Kvm.name() { Accel::Kvm } else { Accel::Tcg })
+}
+
+pub fn execute(home: &Home, command: Command) -> Result<()> {
+    match command {
+        Command::Start { cpus, memory, accel } => start(home, &Wishes { cpus, memory, accel }),
+        Command::Stop => Ok(client::stop(home).map(drop)?),
+        Command::Status { format: Format::Table } => show(&client::status(home)?),
+        Command::Status { format: Format::Json } => {
+            output::line(serde_json::to_string(&client::status(home)?)?)
+        }
+        Command::Logs { follow } => logs::print(home, follow),
+    }
+}
+
+/// A node that runs already will do, unless it differs from what was asked for.
+fn start(home: &Home, wishes: &Wishes) -> Result<()> {
+    let (_, reply) = client::request(home, wishes, &Request::AwaitReady)?;
+    ensure!(
+        matches!(reply, Reply::Ready(node) if wishes.are_met_by(&node)),
+        "a node with other settings is running already. See `bulkhead node status`, and run \
+         `bulkhead node stop` first to change them."
+    );
+    Ok(())
+}
+
+fn show(status: &Status) -> Result<()> {
+    let state = match status {
+        Status { running: false, .. } => "not running",
+        Status { responding: false, .. } => "running, but not responding",
+        _ => "running",
+    };
+    let accel = status.accel.as_deref().map(|accel| match accel {
+        "tcg" => "tcg (emulated; `bulkhead doctor` says whether KVM would work)".to_owned(),
+        other => other.to_owned(),
+    });
+    let memory = status.memory_free.zip(status.memory_total);
+    let memory =
+        memory.map(|(free, all)| format!("{} free of {}", HumanBytes(free), HumanBytes(all)));
+    let build = status.build.as_deref().map(|build| match build {
+        BUILD => build.to_owned(),
+        _ => format!("{build} (another build: `bulkhead node stop` makes way for this one)"),
+    });
+    let number = |number: Option<u32>| number.map(|number| number.to_string());
+    let rows = [
+        ("Node:", Some(state.to_owned())),
+        ("Acceleration:", accel),
+        ("CPUs:", number(status.cpus)),
+        ("Memory:", memory),
+        ("Compartments:", number(status.compartments)),
+        ("Daemon's pid:", number(status.pid)),
+        ("QEMU's pid:", number(status.qemu_pid)),
+        ("Build:", build),
+    ];
+    let known = rows.into_iter().filter_map(|(label, value)| Some([label.to_owned(), value?]));
+    output::table(&known.collect::<Vec<_>>())
+}

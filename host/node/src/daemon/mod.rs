@@ -1,0 +1,174 @@
+//! The daemon: it boots a node, serves commands until the node ends, and exits.
+//!
+//! It runs on one thread, apart from copying images, so its state needs no locks, and QEMU can be
+//! tied to that thread's life.
+
+mod clock;
+mod connection;
+mod lane;
+mod listener;
+mod log;
+mod machine;
+mod outbox;
+mod router;
+mod service;
+mod session;
+mod supervisor;
+#[cfg(test)]
+mod tests;
+mod window;
+mod wire;
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
+use tokio::runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::task::LocalSet;
+
+use self::listener::Listener;
+use self::log::Log;
+use self::machine::Machine;
+use self::service::{Halt, Server};
+use self::window::Window;
+use crate::handshake::Status;
+use crate::home::Home;
+use crate::settings::Settings;
+
+/// The hidden subcommand that must lead to [`main`], with its one argument.
+pub const SUBCOMMAND: &str = "daemon";
+
+const STOPPED: &str = "the node was stopped";
+
+/// `settings` is a [`Settings`] in JSON. Standard input is the socket to listen on.
+pub fn main(home: &Home, settings: &str) -> Result<()> {
+    let settings: Settings = serde_json::from_str(settings).context("bad settings")?;
+    let listener = UnixListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    listener.local_addr().context("the daemon is started by other commands, not by hand")?;
+
+    // QEMU inherits this, and creates its QMP socket with it.
+    umask(Mode::RWXG | Mode::RWXO);
+    // Every attached command costs a descriptor.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    let panic_home = home.clone();
+    std::panic::set_hook(Box::new(move |panic| {
+        Log::new(&panic_home).note(&format!("the daemon {panic}"));
+        std::process::abort();
+    }));
+
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = LocalSet::new().block_on(&runtime, async {
+        let terminate = signal(SignalKind::terminate())?;
+        let mut daemon = Daemon { home, settings, listener: Listener::new(listener)?, terminate };
+        while daemon.run_node().await == Next::Restart {}
+        anyhow::Ok(())
+    });
+    runtime.shutdown_background();
+    result.inspect_err(|error| Log::new(home).note(&format!("the daemon failed: {error:#}")))
+}
+
+#[derive(PartialEq, Eq)]
+enum Next {
+    Restart,
+    Exit,
+}
+
+struct Daemon<'a> {
+    home: &'a Home,
+    settings: Settings,
+    listener: Listener,
+    terminate: Signal,
+}
+
+impl Daemon<'_> {
+    async fn run_node(&mut self) -> Next {
+        let log = Rc::new(Log::new(self.home));
+        let Settings { cpus, memory, accel, .. } = self.settings;
+        let (build, mebibytes, name) = (crate::BUILD, memory >> 20, accel.name());
+        log.note(&format!("starting build {build}: {cpus} CPUs, {mebibytes} MiB, {name}"));
+
+        let booted = window::open(self.home, accel).await.and_then(|(window, file, size)| {
+            Ok((window, Machine::boot(&self.settings, file.as_fd(), size, log.clone())?))
+        });
+        let (window, (mut machine, mut channel)) = match booted {
+            Ok(booted) => booted,
+            Err(error) => {
+                let reason = format!("the node did not start: {error:#}");
+                log.note(&reason);
+                self.home.remove_sockets();
+                let server = Server::new(Window::absent(), self.facts(None));
+                server.finish(&self.listener, &reason, true).await;
+                return Next::Exit;
+            }
+        };
+
+        let mut server = Server::new(window, self.facts(machine.pid()));
+        let service = server.service();
+        let halt = tokio::select! {
+            biased;
+            _ = self.terminate.recv() => Halt::Stop,
+            halt = server.serve(&self.listener, &mut channel) => halt,
+            () = machine.exited() => Halt::QemuGone,
+        };
+        let failure = match &halt {
+            Halt::Stop | Halt::Restart => None,
+            Halt::QemuGone => Some(machine.autopsy().await),
+            Halt::BootTimeout => Some("it did not come up in time".to_owned()),
+            Halt::Violation(violation) => Some(format!("it sent {violation}")),
+        };
+        machine.destroy().await;
+
+        let restart = matches!(halt, Halt::Restart) && !service.stop_wanted.get();
+        let unbootable = failure.is_some() && !service.router.borrow().supervisor.is_ready();
+        let headline = match &failure {
+            Some(cause) if unbootable => format!("the node did not start: {cause}"),
+            Some(cause) => format!("the node died: {cause}"),
+            None if restart => "restarting the node to make room for an image".to_owned(),
+            None => STOPPED.to_owned(),
+        };
+        log.note(&headline);
+        let reason = match failure {
+            Some(_) => obituary(headline, &log.tail(), unbootable),
+            None => headline,
+        };
+        if !restart {
+            self.home.remove_sockets();
+        }
+        server.finish(&self.listener, &reason, unbootable).await;
+        match (restart, service.stop_wanted.get()) {
+            (true, false) => return Next::Restart,
+            (true, true) => self.home.remove_sockets(),
+            (false, _) => {}
+        }
+        Next::Exit
+    }
+
+    fn facts(&self, qemu_pid: Option<u32>) -> Status {
+        Status {
+            running: true,
+            build: Some(crate::BUILD.to_owned()),
+            pid: Some(std::process::id()),
+            qemu_pid,
+            accel: Some(self.settings.accel.name().to_owned()),
+            cpus: Some(self.settings.cpus),
+            memory: Some(self.settings.memory),
+            ..Status::default()
+        }
+    }
+}
+
+fn obituary(headline: String, log: &str, unbootable: bool) -> String {
+    let advice = match unbootable {
+        true => "Run `bulkhead doctor` to check this host.",
+        false => "The next command starts a new node.",
+    };
+    match log {
+        "" => format!("{headline}. {advice}"),
+        _ => format!("{headline}. Its log ends:\n{log}{advice}"),
+    }
+}

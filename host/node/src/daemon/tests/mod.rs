@@ -1,0 +1,6 @@
+//! The daemon against a mock node, which speaks the channel's protocol over a socket pair.
+
+mod distrust;
+mod life_cycle;
+mod rig;
+mod streams;

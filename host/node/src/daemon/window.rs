@@ -1,0 +1,87 @@
+//! The node's hold on the image window.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bulkhead_images::{Attachment, Reuse, Store, WindowError};
+use tokio::time::{Instant, sleep};
+
+use crate::home::Home;
+use crate::settings::Accel;
+
+/// The daemon before this one may still be saying its farewells, or finishing a copy.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
+const HANDOVER_PAUSE: Duration = Duration::from_millis(2);
+
+/// Where an image lies in the window.
+pub struct Place {
+    pub offset: u64,
+    pub size: u64,
+    /// The image stays there until this is dropped.
+    pub lease: Box<dyn Send>,
+}
+
+pub enum PlaceError {
+    NeedsRestart,
+    Other(String),
+}
+
+type Placer = dyn Fn(&str) -> Result<Place, PlaceError> + Send + Sync;
+
+pub struct Window(Arc<Placer>);
+
+impl Window {
+    pub fn new(placer: impl Fn(&str) -> Result<Place, PlaceError> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(placer))
+    }
+
+    /// For a node that did not start.
+    pub fn absent() -> Self {
+        Self::new(|_| Err(PlaceError::Other("the node has no image window".to_owned())))
+    }
+
+    /// This takes file locks and may copy gigabytes, so it runs on a thread of its own.
+    pub async fn place(&self, image: &str) -> Result<Place, PlaceError> {
+        let (placer, image) = (self.0.clone(), image.to_owned());
+        let placed = tokio::task::spawn_blocking(move || placer(&image)).await;
+        placed.unwrap_or_else(|error| Err(PlaceError::Other(error.to_string())))
+    }
+}
+
+/// Returns the window, the file for QEMU to map, and its size.
+pub async fn open(home: &Home, accel: Accel) -> Result<(Window, File, u64)> {
+    let store = Store::open(home.path())?;
+    let attachment = attach(home, accel).await?;
+    let (path, size) = (attachment.path(), attachment.size());
+    let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+    let window = Window::new(move |image| {
+        let image = store.resolve(image).map_err(|error| PlaceError::Other(error.to_string()))?;
+        let lease = attachment.lease(&image, &mut ()).map_err(|error| match error {
+            WindowError::NeedsNodeRestart | WindowError::Unusable => PlaceError::NeedsRestart,
+            error => PlaceError::Other(error.to_string()),
+        })?;
+        let placement = lease.placement();
+        Ok(Place { offset: placement.offset, size: placement.size, lease: Box::new(lease) })
+    });
+    Ok((window, file, size))
+}
+
+async fn attach(home: &Home, accel: Accel) -> Result<Attachment, WindowError> {
+    let reuse = match accel {
+        Accel::Kvm => Reuse::WhenUnleased,
+        Accel::Tcg => Reuse::AfterNodeStops,
+    };
+    let deadline = Instant::now() + HANDOVER_PATIENCE;
+    loop {
+        match bulkhead_images::Window::open(home.path()).and_then(|window| window.attach(reuse)) {
+            Err(WindowError::AlreadyAttached | WindowError::Unusable)
+                if Instant::now() < deadline =>
+            {
+                sleep(HANDOVER_PAUSE).await;
+            }
+            result => return result,
+        }
+    }
+}

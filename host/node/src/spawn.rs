@@ -1,0 +1,41 @@
+//! The steps between `fork` and `exec` that `std` has no safe form of.
+
+use std::io;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::process::{self, Signal};
+
+/// The child leaves our terminal, and keeps none of the descriptors that our own caller leaked to
+/// us. Otherwise a reader of such a pipe would wait for its end for as long as the child lives.
+pub fn detach(command: &mut Command) {
+    let prepare = || {
+        process::setsid()?;
+        // SAFETY: the call takes no pointer and closes nothing before `exec`. Kernels older than
+        // 5.11 refuse it, which is harmless.
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+        Ok(())
+    };
+    // SAFETY: `prepare` makes system calls only, and neither allocates nor locks.
+    unsafe { command.pre_exec(prepare) };
+}
+
+/// The child inherits `descriptors`, and is killed when the *thread* that spawns it ends.
+pub fn tether(command: &mut Command, descriptors: Vec<RawFd>) {
+    let parent = process::getpid();
+    let prepare = move || {
+        process::set_parent_process_death_signal(Some(Signal::KILL))?;
+        if process::getppid() != Some(parent) {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
+        for &descriptor in &descriptors {
+            // SAFETY: the child has one thread, so nothing closes it during the borrow.
+            fcntl_setfd(unsafe { BorrowedFd::borrow_raw(descriptor) }, FdFlags::empty())?;
+        }
+        Ok(())
+    };
+    // SAFETY: `prepare` makes system calls only, and neither allocates nor locks.
+    unsafe { command.pre_exec(prepare) };
+}
