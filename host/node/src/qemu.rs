@@ -86,9 +86,11 @@ pub(crate) fn arguments(
     };
     let accel = accel.name();
 
+    // Devices that the node has no use for slow its boot, and the PIT ticks even when it is idle.
     let arguments = format!(
         "-nodefaults -no-user-config -no-reboot -display none
-         -machine q35,memory-backend=ram,sata=off,smbus=off,vmport=off,smm=off,i8042=off,usb=off
+         -machine q35,memory-backend=ram,sata=off,smbus=off,vmport=off,smm=off,i8042=off,usb=off,\
+         pit=off,hpet=off
          -accel {accel} -cpu {cpu} -smp {cpus} -m {memory}B,maxmem={maxmem}B
          -object memory-backend-ram,id=ram,size={memory},reserve=off,merge=off
          -bios {FIRMWARE} -kernel /proc/self/fd/{kernel} -initrd /proc/self/fd/{bundle}
