@@ -9,6 +9,7 @@ use std::path::Path;
 
 use bulkhead_image::build::{Attributes, Body, BuildError, NodeId};
 use bulkhead_image::{Device, MAX_XATTR_VALUE, Timestamp};
+use rustix::buffer::spare_capacity;
 use rustix::fs::{FsWord, Mode, OFlags, PROC_SUPER_MAGIC};
 use rustix::io::Errno;
 
@@ -124,18 +125,19 @@ fn attributes(path: &Path, metadata: &Metadata) -> io::Result<Attributes> {
 
 fn xattrs(path: &Path) -> io::Result<BTreeMap<Vec<u8>, Vec<u8>>> {
     let mut xattrs = BTreeMap::new();
-    match rustix::fs::llistxattr(path, &mut [0_u8; 0]) {
-        Ok(0) | Err(Errno::NOTSUP) => return Ok(xattrs),
-        other => other?,
-    };
     // Linux has the same limit for a list of names as for a value.
-    let (mut names, mut value) = (vec![0; MAX_XATTR_VALUE], vec![0; MAX_XATTR_VALUE]);
-    let length = rustix::fs::llistxattr(path, &mut names[..])?;
-    for name in names[..length].split(|&byte| byte == 0) {
+    let mut names = Vec::with_capacity(MAX_XATTR_VALUE);
+    match rustix::fs::llistxattr(path, spare_capacity(&mut names)) {
+        Ok(_) | Err(Errno::NOTSUP) => {}
+        Err(error) => return Err(error.into()),
+    }
+    for name in names.split(|&byte| byte == 0) {
         // An SELinux label describes this host, not the image.
         if !matches!(name, b"" | b"security.selinux") {
-            let length = rustix::fs::lgetxattr(path, name, &mut value[..])?;
-            xattrs.insert(name.to_vec(), value[..length].to_vec());
+            let mut value = Vec::with_capacity(MAX_XATTR_VALUE);
+            rustix::fs::lgetxattr(path, name, spare_capacity(&mut value))?;
+            value.shrink_to_fit();
+            xattrs.insert(name.to_vec(), value);
         }
     }
     Ok(xattrs)
