@@ -39,13 +39,14 @@ impl<'a> Directory<'a> {
 
     #[inline]
     pub fn lookup(&self, name: &[u8]) -> Option<Entry<'a>> {
-        let bucket = name::bucket(name, self.header.bucket_count.get());
+        let hash = name::hash(name);
+        let bucket = name::bucket(hash, self.header.bucket_count.get());
         let bounds = self.block.get(size_of::<DirectoryHeader>() + bucket * size_of::<U32>()..)?;
         let ([start, end], _) = <[U32; 2]>::ref_from_prefix(bounds).ok()?;
         let mut records = self.block.get(start.get() as usize..end.get() as usize)?;
         loop {
             let (record, candidate, rest) = split_record(records)?;
-            if name::same(candidate, name) {
+            if record.name_hash.get() == hash && name::same_given_hash(candidate, name) {
                 return decode(record, candidate);
             }
             records = rest;

@@ -65,6 +65,7 @@ pub(crate) struct DirectoryHeader {
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct EntryRecord {
+    pub name_hash: U64,
     pub inode: U32,
     pub file_type: u8,
     pub name_length: u8,

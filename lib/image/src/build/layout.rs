@@ -134,10 +134,11 @@ impl Tree {
 
     fn encode_directory(&self, node: NodeId, reached: &[Reached]) -> Result<Vec<u8>, BuildError> {
         let children: Vec<_> = self.children(node).collect();
-        let bucket_count = narrow(children.len().max(1))?;
+        // Half empty, so that most lookups see one entry or none.
+        let bucket_count = narrow(2 * children.len() + 1)?;
         let mut buckets = vec![Vec::new(); bucket_count.get() as usize];
         for (index, (name, _)) in children.iter().enumerate() {
-            buckets[name::bucket(name, bucket_count.get())].push(index);
+            buckets[name::bucket(name::hash(name), bucket_count.get())].push(index);
         }
 
         let first_record = size_of::<DirectoryHeader>() + (buckets.len() + 1) * size_of::<U32>();
@@ -149,6 +150,7 @@ impl Tree {
                 let (name, child) = children[index];
                 by_name[index] = narrow(first_record + records.len())?;
                 let record = EntryRecord {
+                    name_hash: name::hash(name).into(),
                     inode: reached[child.0].number.into(),
                     file_type: self.body(child).file_type() as u8,
                     name_length: name.len() as u8,
