@@ -47,7 +47,7 @@ impl Reference {
         };
         if !is_tag(tag) {
             return Err(
-                "a tag has 1 to 128 letters, digits, `_`, `.` or `-`, the last two not first",
+                "a tag has 1 to 128 letters, digits, `_`, `.` or `-`, not led by `.` or `-`",
             );
         }
         if name.len() > MAX_REPOSITORY {

@@ -98,7 +98,8 @@ impl Store {
     /// Removes a name, and the image with its last name. An ID removes all of an image's names,
     /// which takes `force` if they are in several repositories.
     ///
-    /// Running compartments are not affected. Follow it with [`Window::reclaim`](crate::Window::reclaim).
+    /// Running compartments are not affected. Follow it with
+    /// [`Window::reclaim`](crate::Window::reclaim).
     pub fn remove(&self, name: &str, force: bool) -> Result<Removal, Error> {
         self.change(|catalog| catalog.remove(name, force))
     }

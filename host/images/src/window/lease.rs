@@ -24,10 +24,17 @@ pub enum Reuse {
 #[derive(Debug)]
 pub struct Attachment {
     window: Window,
-    mark: Option<Mark>,
+    view: NodeView,
     /// Compartments of one image share a lease, and so one file descriptor.
     leases: Mutex<HashMap<Digest, Weak<Held>>>,
     _lock: Lock,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NodeView {
+    /// The build of the window that the node maps.
+    pub build: Mark,
+    pub mark: Option<Mark>,
 }
 
 /// Keeps an image whole and in its place, even if it is removed from the store. Drop it once the
@@ -56,7 +63,8 @@ impl Window {
         }
         .doing("write", &path)?;
         let window = Self { size: session.table.size, ..self.clone() };
-        Ok(Attachment { window, mark, leases: Mutex::default(), _lock: lock })
+        let view = NodeView { build: session.table.build, mark };
+        Ok(Attachment { window, view, leases: Mutex::default(), _lock: lock })
     }
 }
 
@@ -79,7 +87,7 @@ impl Attachment {
         if let Some(held) = self.leases().get(&image.contents).and_then(Weak::upgrade) {
             return Ok(Lease(held));
         }
-        let (placement, lock) = self.window.hold(image, self.mark, progress)?;
+        let (placement, lock) = self.window.hold(image, Some(self.view), progress)?;
         let (window, contents) = (self.window.clone(), image.contents);
         let held = Arc::new(Held { window, contents, placement, lock: Some(lock) });
         let mut leases = self.leases();

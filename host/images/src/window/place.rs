@@ -3,11 +3,13 @@
 use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::time::SystemTime;
 
+use super::lease::NodeView;
 use super::session::Session;
-use super::table::{Mark, Slot};
+use super::table::Slot;
 use super::{Placement, Window, WindowError, copy, space};
-use crate::disk::{Doing, Lock};
+use crate::disk::{self, Doing, Lock};
 use crate::{Digest, Progress, StoredImage};
 
 impl Window {
@@ -15,20 +17,25 @@ impl Window {
     pub(super) fn hold(
         &self,
         image: &StoredImage,
-        mark: Option<Mark>,
+        node: Option<NodeView>,
         progress: &mut dyn Progress,
     ) -> Result<(Placement, Lock), WindowError> {
         let lease_path = self.lease_path(image.contents);
         let mut session = Session::begin(self)?;
         loop {
+            // If the whole folder was deleted, the node still maps the old file, where this offset
+            // would be some other image.
+            if node.is_some_and(|node| node.build != session.table.build) {
+                return Err(WindowError::Unusable);
+            }
             let slot = session.table.slots.get(&image.contents).copied();
             if let Some(slot @ Slot { ready: true, .. }) = slot
                 && let Some(lock) = Lock::try_shared(&lease_path)?
             {
                 // Either way the file's time moves on, and eviction goes by that.
-                match mark {
+                match node.and_then(|node| node.mark) {
                     Some(mark) => lock.file().write_all_at(&mark.to_bytes(), 0),
-                    None => lock.file().set_modified(std::time::SystemTime::now()),
+                    None => lock.file().set_modified(SystemTime::now()),
                 }
                 .doing("write", &lease_path)?;
                 return Ok((slot.placement(), lock));
@@ -59,7 +66,7 @@ impl Window {
 
         // With no slot, a lease file is a leftover. A new one is certain to be free.
         let lease_path = self.lease_path(image.contents);
-        crate::disk::remove_file(&lease_path)?;
+        disk::remove_file(&lease_path)?;
         let copying = Lock::exclusive(&lease_path)?;
         session.table.slots.insert(image.contents, slot);
         session.save()?;

@@ -163,6 +163,14 @@ fn an_unusable_window_is_rebuilt_but_never_under_a_node() {
 }
 
 #[test]
+fn a_node_gets_no_offset_into_a_file_that_it_does_not_map() {
+    let (home, window) = window(1);
+    let node = window.attach(Reuse::WhenUnleased).unwrap();
+    fs::remove_dir_all(home.path().join("window")).unwrap();
+    assert!(matches!(node.lease(&add(&home, "a"), &mut ()), Err(WindowError::Unusable)));
+}
+
+#[test]
 fn an_attached_window_keeps_its_size_and_takes_no_second_node() {
     let (home, window) = window(1);
     let node = window.attach(Reuse::WhenUnleased).unwrap();
