@@ -149,7 +149,7 @@ numbered! {
         BadArgument,
         /// A pointer into the caller's memory is not mapped as the call needs.
         BadAddress,
-        /// A Budget's memory limit.
+        /// A Budget's memory limit. Private ranges and local Memories meet it 256 KiB early.
         NoMemory,
         /// Any other limit: threads, handles, mappings, nesting or interrupt vectors.
         LimitReached,
@@ -219,6 +219,9 @@ flags! {
         const EXACT = 1 << 1;
         /// At the address, in place of whatever is there.
         const REPLACE = 1 << 2;
+        /// `offset` is an address, and the new mapping is what the mapping there would be if it
+        /// went on from that address. The request's Memory, protection and tag are not used.
+        const ALIKE = 1 << 3;
     }
 }
 

@@ -54,27 +54,41 @@ pub fn enter(body: &mut Body, space: u64) -> Result<u64> {
 pub fn map(body: &mut Body, space: u64, request: u64) -> Result<u64> {
     let request: MapRequest = body.read(request)?;
     let space = space_or_own(body, space, Rights::MANAGE)?;
-    let (protection, how) =
-        (flags(request.protection.bits().into())?, flags::<MapFlags>(request.flags.bits().into())?);
-    let shared = how.contains(MapFlags::SHARED);
+    let how: MapFlags = flags(request.flags.bits().into())?;
+    require(request.offset.is_multiple_of(PAGE_SIZE), Error::BadArgument)?;
+    // In both, the source's `shift` is the offset at which the mapping starts.
+    let model = if how.contains(MapFlags::ALIKE) { imitate(&space, request.offset) } else { describe(body, &space, &request) }?;
+    let offset = model.source.as_ref().map_or(0, |source| source.shift);
+    require(offset.saturating_add(request.size) <= MAX_MEMORY_SIZE, Error::OutOfRange)?;
+    space.map(request.address, request.size, how, |range| {
+        let source = model.source.map(|source| Source { shift: offset.wrapping_sub(range.start), ..source });
+        Mapping { range, source, ..model }
+    })
+}
+
+fn imitate(space: &Space, address: u64) -> Result<Mapping> {
+    let mapping = space.mapping_from(address).filter(|mapping| mapping.range.contains(&address));
+    let mut mapping = mapping.ok_or(Error::Unmapped)?;
+    if let Some(source) = &mut mapping.source {
+        source.shift = source.shift.wrapping_add(address);
+    }
+    Ok(mapping)
+}
+
+fn describe(body: &Body, space: &Space, request: &MapRequest) -> Result<Mapping> {
+    let shared = request.flags.contains(MapFlags::SHARED);
     let (mut source, mut allowed) = (None, Protection::all());
     if request.memory != Handle::NONE {
-        let (memory, rights) =
-            body.domain().handles.lock().get::<Memory>(request.memory, Rights::READ)?;
-        require(request.offset.is_multiple_of(PAGE_SIZE), Error::BadArgument)?;
-        require(request.offset.saturating_add(request.size) <= MAX_MEMORY_SIZE, Error::OutOfRange)?;
+        let (memory, rights) = body.domain().handles.lock().get::<Memory>(request.memory, Rights::READ)?;
         require(memory.local().is_err() || space.is_related_to(&body.space), Error::Denied)?;
         require(shared || !memory.is_device(), Error::Denied)?;
         allowed.set(Protection::WRITE, !shared || rights.contains(Rights::WRITE));
         allowed.set(Protection::EXECUTE, rights.contains(Rights::EXECUTE));
-        source = Some(Source { memory, shift: 0, shared, inherited: Source::is_inherited(rights) });
+        source = Some(Source { memory, shift: request.offset, shared, inherited: Source::is_inherited(rights) });
     }
     require(source.is_some() || !shared, Error::BadArgument)?;
-    space.map(request.address, request.size, how, |range| {
-        let source = source
-            .map(|source| Source { shift: request.offset.wrapping_sub(range.start), ..source });
-        Mapping { range, source, protection, allowed, tag: request.tag }
-    })
+    let protection = flags(request.protection.bits().into())?;
+    Ok(Mapping { range: 0..0, source, protection, allowed, tag: request.tag })
 }
 
 pub fn unmap(body: &Body, space: u64, address: u64, size: u64) -> Result<u64> {

@@ -16,6 +16,8 @@ use crate::tree::{Node, Tree};
 use crate::{Result, in_batches, require};
 
 const MAX_DEPTH: usize = 16;
+/// In pages.
+const HEADROOM: i64 = 64;
 
 pub struct Budget {
     parent: Option<Ref<Budget>>,
@@ -128,6 +130,20 @@ impl Budget {
 
     pub fn refund(this: &Ref<Budget>, pages: i64) {
         Budget::adjust(this, -pages);
+    }
+
+    /// Programs and their files run out a little before their Budget does, so that the personality
+    /// still has the memory to do something about it.
+    #[inline]
+    pub fn check_headroom(&self) -> Result<()> {
+        for budget in self.lineage() {
+            let used = budget.used.load(Relaxed) + HEADROOM;
+            require(used < budget.limit, Error::NoMemory)?;
+            if used < budget.reservation {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub fn charge_thread(&self) -> Result<()> {

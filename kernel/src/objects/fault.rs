@@ -77,6 +77,9 @@ impl Space {
             return Ok(());
         }
 
+        if !self.is_common() {
+            self.budget.check_headroom()?;
+        }
         let writing = access == Access::Write;
         let page = match (&mapping.source, leaf.look(index, Page::clone)) {
             (Some(source), _) if source.shared => {

@@ -135,6 +135,9 @@ impl Memory {
             }
             _ => {}
         }
+        if paged.kind == MemoryKind::Local {
+            paged.budget.check_headroom()?;
+        }
         paged.own(contents, index)
     }
 
