@@ -222,6 +222,8 @@ flags! {
         /// `offset` is an address, and the new mapping is what the mapping there would be if it
         /// went on from that address. The request's Memory, protection and tag are not used.
         const ALIKE = 1 << 3;
+        /// With `ALIKE`: it goes on from that mapping's end instead.
+        const EXTEND = 1 << 4;
     }
 }
 

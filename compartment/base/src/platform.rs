@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use bulkhead_abi::boot::TscScale;
-use bulkhead_abi::call::{Error, MemoryKind, WaitFlags};
+use bulkhead_abi::call::{BudgetUsage, Error, MemoryKind, WaitFlags};
 use bulkhead_task::{Budget, Memory, thread};
 
 use crate::{Errno, Once, Result, UserSlice};
@@ -15,6 +15,15 @@ pub struct Platform {
 }
 
 pub static PLATFORM: Once<Platform> = Once::unset();
+
+#[inline]
+pub fn budget() -> &'static Budget {
+    &PLATFORM.budget
+}
+
+pub fn memory_usage() -> BudgetUsage {
+    budget().usage().unwrap_or_default()
+}
 
 #[inline]
 pub fn monotonic() -> u64 {
@@ -58,7 +67,7 @@ impl Pages {
     pub const MAX_SIZE: u64 = bulkhead_abi::call::MAX_MEMORY_SIZE;
 
     pub fn new() -> Result<Self> {
-        Memory::new(&PLATFORM.budget, 0, MemoryKind::Local).map(Self).map_err(storage_errno)
+        Memory::new(budget(), 0, MemoryKind::Local).map(Self).map_err(storage_errno)
     }
 
     pub fn memory(&self) -> &Memory {

@@ -1,12 +1,14 @@
 //! Stands in for the kernel in unit tests. `platform.rs` documents each item.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use bulkhead_abi::call::{Error, WaitFlags};
+use bulkhead_abi::boot::TscScale;
+use bulkhead_abi::call::{BudgetUsage, Error, WaitFlags};
+use bulkhead_task::{Budget, Memory};
 
-use crate::{Errno, Result, UserSlice};
+use crate::{Errno, Once, Result, UserSlice};
 
 static START: LazyLock<(Instant, SystemTime)> =
     LazyLock::new(|| (Instant::now(), SystemTime::now()));
@@ -14,6 +16,23 @@ static SLEEPERS: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub static PLATFORM: Once<Platform> = Once::unset();
+
+pub struct Platform {
+    pub budget: Budget,
+    pub scale: TscScale,
+    pub realtime_offset: &'static AtomicU64,
+}
+
+/// Only code that runs in a node can use this, or [`Pages::memory`].
+pub fn budget() -> &'static Budget {
+    &PLATFORM.budget
+}
+
+pub fn memory_usage() -> BudgetUsage {
+    budget().usage().unwrap_or_default()
 }
 
 pub fn monotonic() -> u64 {
@@ -52,6 +71,10 @@ impl Pages {
 
     pub fn new() -> Result<Self> {
         Ok(Self(Mutex::default()))
+    }
+
+    pub fn memory(&self) -> &Memory {
+        unreachable!("there is no kernel to map these")
     }
 
     pub fn resize(&self, size: u64) -> Result<()> {

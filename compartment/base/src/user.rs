@@ -1,6 +1,7 @@
 //! Pointers into the calling program. They are never followed, only copied through, and never reach
 //! the common range, where the personality lives.
 
+use alloc::vec::Vec;
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
 
@@ -190,6 +191,25 @@ impl UserPointer<u32> {
 pub struct UserString(pub UserAddress);
 
 impl UserString {
+    /// Appends the string and its NUL, and returns their length, or `E2BIG` if that passes `limit`.
+    pub fn append_to(self, bytes: &mut Vec<u8>, limit: usize) -> Result<usize> {
+        let mut room = 256.min(limit);
+        loop {
+            bytes.try_reserve(room)?;
+            match self.read(&mut bytes.spare_capacity_mut()[..room]).map(<[u8]>::len) {
+                Ok(length) => {
+                    // SAFETY: `read` has filled that many bytes.
+                    unsafe { bytes.set_len(bytes.len() + length) };
+                    bytes.push(0);
+                    return Ok(length + 1);
+                }
+                Err(Errno::ENAMETOOLONG) if room < limit => room = (8 * room).min(limit),
+                Err(Errno::ENAMETOOLONG) => return Err(Errno::E2BIG),
+                Err(errno) => return Err(errno),
+            }
+        }
+    }
+
     /// Returns the string without its NUL, or `ENAMETOOLONG` if both do not fit in the buffer.
     #[inline]
     pub fn read(self, buffer: &mut [MaybeUninit<u8>]) -> Result<&[u8]> {

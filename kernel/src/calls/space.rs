@@ -57,20 +57,26 @@ pub fn map(body: &mut Body, space: u64, request: u64) -> Result<u64> {
     let how: MapFlags = flags(request.flags.bits().into())?;
     require(request.offset.is_multiple_of(PAGE_SIZE), Error::BadArgument)?;
     // In both, the source's `shift` is the offset at which the mapping starts.
-    let model = if how.contains(MapFlags::ALIKE) { imitate(&space, request.offset) } else { describe(body, &space, &request) }?;
+    let model = if how.contains(MapFlags::ALIKE) {
+        imitate(&space, request.offset, how.contains(MapFlags::EXTEND))
+    } else {
+        describe(body, &space, &request)
+    }?;
     let offset = model.source.as_ref().map_or(0, |source| source.shift);
     require(offset.saturating_add(request.size) <= MAX_MEMORY_SIZE, Error::OutOfRange)?;
     space.map(request.address, request.size, how, |range| {
-        let source = model.source.map(|source| Source { shift: offset.wrapping_sub(range.start), ..source });
+        let source =
+            model.source.map(|source| Source { shift: offset.wrapping_sub(range.start), ..source });
         Mapping { range, source, ..model }
     })
 }
 
-fn imitate(space: &Space, address: u64) -> Result<Mapping> {
+fn imitate(space: &Space, address: u64, from_end: bool) -> Result<Mapping> {
     let mapping = space.mapping_from(address).filter(|mapping| mapping.range.contains(&address));
     let mut mapping = mapping.ok_or(Error::Unmapped)?;
     if let Some(source) = &mut mapping.source {
-        source.shift = source.shift.wrapping_add(address);
+        source.shift =
+            source.shift.wrapping_add(if from_end { mapping.range.end } else { address });
     }
     Ok(mapping)
 }
@@ -79,12 +85,18 @@ fn describe(body: &Body, space: &Space, request: &MapRequest) -> Result<Mapping>
     let shared = request.flags.contains(MapFlags::SHARED);
     let (mut source, mut allowed) = (None, Protection::all());
     if request.memory != Handle::NONE {
-        let (memory, rights) = body.domain().handles.lock().get::<Memory>(request.memory, Rights::READ)?;
+        let (memory, rights) =
+            body.domain().handles.lock().get::<Memory>(request.memory, Rights::READ)?;
         require(memory.local().is_err() || space.is_related_to(&body.space), Error::Denied)?;
         require(shared || !memory.is_device(), Error::Denied)?;
         allowed.set(Protection::WRITE, !shared || rights.contains(Rights::WRITE));
         allowed.set(Protection::EXECUTE, rights.contains(Rights::EXECUTE));
-        source = Some(Source { memory, shift: request.offset, shared, inherited: Source::is_inherited(rights) });
+        source = Some(Source {
+            memory,
+            shift: request.offset,
+            shared,
+            inherited: Source::is_inherited(rights),
+        });
     }
     require(source.is_some() || !shared, Error::BadArgument)?;
     let protection = flags(request.protection.bits().into())?;

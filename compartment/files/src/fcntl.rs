@@ -1,0 +1,80 @@
+//! `fcntl`.
+
+use bulkhead_base::{Errno, Form, Result, UserAddress, argument, names};
+use bulkhead_vfs::{Caller, Fd, OpenFile, OpenFlags, PipeEnd, RecordOwner, Seals};
+use linux_raw_sys::general::*;
+
+use crate::locks::{set_record_lock, test_record_lock};
+
+#[derive(Clone, Copy)]
+pub struct FcntlCommand(pub u32);
+
+argument!(
+    FcntlCommand,
+    Form::Choice(names![
+        F_DUPFD,
+        F_GETFD,
+        F_SETFD,
+        F_GETFL,
+        F_SETFL,
+        F_GETLK,
+        F_SETLK,
+        F_SETLKW,
+        F_SETOWN,
+        F_GETOWN,
+        F_SETSIG,
+        F_GETSIG,
+        F_OFD_GETLK,
+        F_OFD_SETLK,
+        F_OFD_SETLKW,
+        F_SETLEASE,
+        F_GETLEASE,
+        F_NOTIFY,
+        F_DUPFD_CLOEXEC,
+        F_SETPIPE_SZ,
+        F_GETPIPE_SZ,
+        F_ADD_SEALS,
+        F_GET_SEALS,
+    ]),
+    |value| FcntlCommand(value as u32)
+);
+
+pub fn fcntl(
+    caller: &Caller,
+    fd: Fd,
+    command: FcntlCommand,
+    argument: UserAddress,
+) -> Result<usize> {
+    let (descriptors, number) = (&caller.descriptors, argument.0 as u32);
+    let file = descriptors.get_any(fd)?;
+    let set_lock = |owner, waits| set_record_lock(caller, fd, &file, owner, argument.cast(), waits);
+    match command.0 {
+        F_DUPFD | F_DUPFD_CLOEXEC => {
+            let limit = caller.owner.descriptor_limit();
+            if number >= limit {
+                return Err(Errno::EINVAL);
+            }
+            return Ok(descriptors.install(file, command.0 != F_DUPFD, number, limit)?.0 as usize);
+        }
+        F_GETFD => return descriptors.is_close_on_exec(fd).map(usize::from),
+        F_SETFD => descriptors.set_close_on_exec(fd, number & FD_CLOEXEC != 0)?,
+        F_GETFL => return Ok(file.flags().bits() as usize),
+        _ if file.is_path_only() => return Err(Errno::EBADF),
+        F_SETFL => file.set_flags(&caller.credentials, OpenFlags::from_bits_retain(number))?,
+        F_GETLK => test_record_lock(caller, &file, RecordOwner::Process, argument.cast())?,
+        F_OFD_GETLK => test_record_lock(caller, &file, RecordOwner::OpenFile, argument.cast())?,
+        F_SETLK | F_SETLKW => set_lock(RecordOwner::Process, command.0 == F_SETLKW)?,
+        F_OFD_SETLK | F_OFD_SETLKW => set_lock(RecordOwner::OpenFile, command.0 == F_OFD_SETLKW)?,
+        F_GETPIPE_SZ => return Ok(pipe_end(&file)?.capacity()),
+        F_SETPIPE_SZ => return pipe_end(&file)?.set_capacity(&caller.credentials, number),
+        F_GET_SEALS => return Ok(file.seals()?.bits() as usize),
+        F_ADD_SEALS => file.add_seals(Seals::from_bits_retain(number))?,
+        // GAP: signal-driven input and output, leases, and directory notification.
+        _ => return Err(Errno::EINVAL),
+    }
+    Ok(0)
+}
+
+fn pipe_end(file: &OpenFile) -> Result<&PipeEnd> {
+    file.operations_as().ok_or(Errno::EBADF)
+}

@@ -1,0 +1,53 @@
+//! The system calls on files, paths and descriptors.
+//!
+//! Each handler has its call's name and one parameter for each register. It decodes, and
+//! `bulkhead-vfs` acts. No lock is taken here.
+
+#![cfg_attr(target_os = "none", no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod access;
+mod attributes;
+mod copy;
+mod descriptors;
+mod directories;
+mod fcntl;
+mod io;
+mod ioctl;
+mod locks;
+mod names;
+mod open;
+mod path;
+mod poll;
+mod select;
+mod special;
+mod stat;
+mod statfs;
+mod storage;
+mod times;
+mod xattr;
+
+pub use access::*;
+pub use attributes::*;
+pub use bulkhead_vfs::{
+    Access, AtFlags, DirFd, Fd, Mode, OpenFlags, RenameFlags, TransferFlags, Whence, XattrFlags,
+};
+pub use copy::*;
+pub use descriptors::*;
+pub use directories::*;
+pub use fcntl::*;
+pub use io::*;
+pub use ioctl::*;
+pub use locks::*;
+pub use names::*;
+pub use open::*;
+pub use poll::*;
+pub use select::*;
+pub use special::*;
+pub use stat::*;
+pub use statfs::*;
+pub use storage::*;
+pub use times::*;
+pub use xattr::*;

@@ -1,0 +1,13 @@
+//! The file system calls, made as a program makes them, on a small image.
+
+mod attributes;
+mod contents;
+mod descriptors;
+mod layer;
+mod listing;
+mod locks;
+mod paths;
+mod pipes;
+mod process;
+mod renames;
+mod special;

@@ -1,0 +1,152 @@
+//! Making a new address space for an ELF program. The caller's own is not touched, so it can go on
+//! if this fails.
+
+use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
+use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
+use bulkhead_base::platform::budget;
+use bulkhead_base::{Errno, Mutex, Result, random};
+use bulkhead_task::Space;
+use bulkhead_vfs::{AtFlags, Caller, DirFd, OpenFile};
+use linux_raw_sys::auxvec::{AT_BASE, AT_ENTRY, AT_PHDR, AT_PHENT, AT_PHNUM, AT_SYSINFO_EHDR};
+
+use crate::elf::{Elf, Segment};
+use crate::space::{Layout, READ_WRITE};
+use crate::{AddressSpace, Invocation, MmapFlags, names, vdso};
+
+/// Each base moves by up to this much. The figures are Linux's.
+const MOVABLE_BASE: u64 = 0x5555_5555_4000;
+const MAPPING_RANDOMNESS: u64 = 1 << 40;
+const STACK_RANDOMNESS: u64 = 1 << 34;
+const HEAP_RANDOMNESS: u64 = 1 << 25;
+/// The stack is mapped whole, and gets pages as it is used. Below it lies a gap.
+// GAP: raising `RLIMIT_STACK` takes effect at the next `execve`, and not at once.
+const STACK_SIZES: core::ops::RangeInclusive<u64> = 128 << 10..=4 << 30;
+const STACK_GAP: u64 = 128 << 20;
+
+pub struct Loaded {
+    pub memory: AddressSpace,
+    pub entry: u64,
+    pub stack: u64,
+}
+
+fn random_pages(below: u64) -> u64 {
+    (random::number() % below) & !(PAGE_SIZE - 1)
+}
+
+pub fn load(caller: &Caller, file: &OpenFile, invocation: &Invocation) -> Result<Loaded> {
+    let read = |offset, buffer: &mut [u8]| file.read_at(offset, buffer);
+    let program = Elf::read(&read)?;
+    let interpreter = program.interpreter(&read)?.map(|path| {
+        let file = caller.open_executable(DirFd::CWD, &path, AtFlags::empty())?;
+        let elf = Elf::read(&|offset, buffer: &mut [u8]| file.read_at(offset, buffer))
+            .map_err(|_| Errno::ELIBBAD)?;
+        Result::Ok((file, elf))
+    });
+    let interpreter = interpreter.transpose()?;
+
+    let memory = AddressSpace {
+        space: Space::new(budget())?,
+        executable: file.location().clone(),
+        layout: Mutex::default(),
+    };
+    let mut layout = Layout::default();
+    let stack_size = invocation
+        .stack_limit
+        .clamp(*STACK_SIZES.start(), *STACK_SIZES.end())
+        .next_multiple_of(PAGE_SIZE);
+    let stack_top = PRIVATE.end - PAGE_SIZE - random_pages(STACK_RANDOMNESS);
+    layout.mapping_top = stack_top - stack_size - STACK_GAP - random_pages(MAPPING_RANDOMNESS);
+    let protection = if program.wants_executable_stack() { Protection::all() } else { READ_WRITE };
+    let stack = MapRequest {
+        address: stack_top - stack_size,
+        size: stack_size,
+        protection,
+        flags: MapFlags::EXACT,
+        tag: names::STACK,
+        ..MapRequest::default()
+    };
+    memory.raw_map(&stack)?;
+
+    let base = MOVABLE_BASE + random_pages(MAPPING_RANDOMNESS);
+    let shift = memory.map_elf(&mut layout, caller, file, &program, base)?;
+    let heap = program.extent.end.wrapping_add(shift) + random_pages(HEAP_RANDOMNESS);
+    layout.landmarks.heap = heap..heap;
+    let (mut entry, mut interpreter_shift) = (program.entry.wrapping_add(shift), 0);
+    if let Some((file, elf)) = &interpreter {
+        let base = layout
+            .mapping_top
+            .checked_sub(elf.extent.end - elf.extent.start)
+            .ok_or(Errno::ELIBBAD)?;
+        interpreter_shift = memory.map_elf(&mut layout, caller, file, elf, base)?;
+        entry = elf.entry.wrapping_add(interpreter_shift);
+    }
+
+    let facts = [
+        (AT_SYSINFO_EHDR, vdso::map(&memory, layout.mapping_top)?),
+        (AT_PHDR, program.segments_address().wrapping_add(shift)),
+        (AT_PHENT, size_of::<Segment>() as u64),
+        (AT_PHNUM, program.segments.len() as u64),
+        (AT_BASE, interpreter_shift),
+        (AT_ENTRY, program.entry.wrapping_add(shift)),
+    ];
+    invocation.write_stack(&memory, &mut layout.landmarks, stack_top, &facts)?;
+    let stack = layout.landmarks.stack;
+    *memory.layout.lock() = layout;
+    Ok(Loaded { memory, entry, stack })
+}
+
+impl AddressSpace {
+    /// Returns how far the file was moved from the addresses that it names.
+    fn map_elf(
+        &self,
+        layout: &mut Layout,
+        caller: &Caller,
+        file: &OpenFile,
+        elf: &Elf,
+        base: u64,
+    ) -> Result<u64> {
+        let shift = if elf.is_movable {
+            (base - base % elf.alignment()).wrapping_sub(elf.extent.start)
+        } else {
+            0
+        };
+        let tag = self.tag_for(&mut layout.files, file.location(), &caller.view);
+        let place = |request| self.place(layout, request, MmapFlags::FIXED);
+        for segment in elf.loads() {
+            let (address, protection) = (segment.address.wrapping_add(shift), segment.protection());
+            let (start, file_end) = (address - address % PAGE_SIZE, address + segment.file_size);
+            let mut mapped_end = start;
+            if segment.file_size > 0 {
+                mapped_end = file_end.next_multiple_of(PAGE_SIZE);
+                let offset = segment.offset - address % PAGE_SIZE;
+                self.map_file(
+                    file,
+                    MapRequest {
+                        address: start,
+                        size: mapped_end - start,
+                        offset,
+                        protection,
+                        tag,
+                        ..MapRequest::default()
+                    },
+                    place,
+                )?;
+                if segment.memory_size > segment.file_size && protection.contains(Protection::WRITE)
+                {
+                    static ZEROES: [u8; PAGE_SIZE as usize] = [0; _];
+                    self.write(file_end, &ZEROES[..(mapped_end - file_end) as usize])?;
+                }
+            }
+            let end = (address + segment.memory_size).next_multiple_of(PAGE_SIZE);
+            if end > mapped_end {
+                place(MapRequest {
+                    address: mapped_end,
+                    size: end - mapped_end,
+                    protection,
+                    ..MapRequest::default()
+                })?;
+            }
+        }
+        Ok(shift)
+    }
+}

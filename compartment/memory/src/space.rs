@@ -1,0 +1,141 @@
+//! The address space itself.
+
+use core::ops::Range;
+
+use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
+use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
+use bulkhead_base::platform::budget;
+use bulkhead_base::{Errno, Mutex, Result};
+use bulkhead_task::{Error, Space};
+use bulkhead_vfs::Location;
+
+use crate::names::{self, FileNames};
+
+/// Linux's usual `vm.mmap_min_addr`.
+pub(crate) const LOWEST_ADDRESS: u64 = 0x1_0000;
+pub(crate) const READ_WRITE: Protection = Protection::READ.union(Protection::WRITE);
+
+pub struct AddressSpace {
+    pub space: Space,
+    pub executable: Location,
+    /// Held for every change to the mappings.
+    pub(crate) layout: Mutex<Layout>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    pub landmarks: Landmarks,
+    /// Mappings without an address of their own go below this.
+    pub mapping_top: u64,
+    pub files: FileNames,
+}
+
+#[derive(Clone, Default)]
+pub struct Landmarks {
+    pub heap: Range<u64>,
+    pub stack: u64,
+    pub arguments: Range<u64>,
+    pub environment: Range<u64>,
+}
+
+pub(crate) fn round_up(size: u64) -> Option<u64> {
+    size.checked_next_multiple_of(PAGE_SIZE)
+}
+
+/// The pages from an aligned address. `beyond` is the error for any that a program cannot have.
+pub(crate) fn pages(address: u64, size: u64, beyond: Errno) -> Result<Range<u64>> {
+    if !address.is_multiple_of(PAGE_SIZE) {
+        return Err(Errno::EINVAL);
+    }
+    let end = round_up(size).and_then(|size| address.checked_add(size));
+    Ok(address..end.filter(|&end| end <= PRIVATE.end).ok_or(beyond)?)
+}
+
+impl AddressSpace {
+    pub fn fork(&self) -> Result<Self> {
+        let layout = self.layout.lock();
+        let space = self.space.copy_on_write(budget())?;
+        Ok(AddressSpace {
+            space,
+            executable: self.executable.clone(),
+            layout: Mutex::new(layout.clone()),
+        })
+    }
+
+    pub fn landmarks(&self) -> Landmarks {
+        self.layout.lock().landmarks.clone()
+    }
+
+    pub fn resident(&self) -> u64 {
+        self.space.resident().unwrap_or(0)
+    }
+
+    // No reference points into a program's range, and a private Space holds nothing else. That
+    // makes the next few safe.
+
+    pub(crate) fn raw_map(&self, request: &MapRequest) -> bulkhead_task::Result<u64> {
+        // SAFETY: see above.
+        unsafe { self.space.map(request) }
+    }
+
+    pub(crate) fn raw_unmap(&self, range: Range<u64>) -> Result<()> {
+        // SAFETY: see above.
+        Ok(unsafe {
+            self.space.unmap(range.start.max(PRIVATE.start)..range.end.max(PRIVATE.start))
+        }?)
+    }
+
+    pub(crate) fn raw_protect(&self, range: Range<u64>, protection: Protection) -> Result<()> {
+        // SAFETY: see above.
+        Ok(unsafe { self.space.protect(range, protection) }?)
+    }
+
+    pub(crate) fn raw_discard(&self, range: Range<u64>) -> Result<()> {
+        // SAFETY: see above.
+        Ok(unsafe { self.space.discard(range) }?)
+    }
+
+    pub(crate) fn raw_move(&self, range: Range<u64>, destination: u64) -> Result<()> {
+        // SAFETY: see above.
+        Ok(unsafe { self.space.move_pages(range, destination) }?)
+    }
+
+    /// Works from any thread, whichever Space that is in.
+    pub(crate) fn write(&self, address: u64, bytes: &[u8]) -> Result<()> {
+        if address.checked_add(bytes.len() as u64).is_none_or(|end| end > PRIVATE.end) {
+            return Err(Errno::EFAULT);
+        }
+        // SAFETY: the range lies in the program.
+        unsafe { self.space.write(address, bytes) }.map_err(|error| match error {
+            Error::NoMemory => Errno::ENOMEM,
+            _ => Errno::EFAULT,
+        })
+    }
+
+    /// Returns the new end of the heap, which is the old one if it could not be moved.
+    pub fn set_break(&self, wanted: u64) -> u64 {
+        let heap = &mut self.layout.lock().landmarks.heap;
+        if (heap.start..PRIVATE.end).contains(&wanted) {
+            let (old, new) =
+                (heap.end.next_multiple_of(PAGE_SIZE), wanted.next_multiple_of(PAGE_SIZE));
+            let moved = if new > old {
+                let (size, flags) = (new - old, MapFlags::EXACT);
+                let request = MapRequest {
+                    address: old,
+                    size,
+                    protection: READ_WRITE,
+                    flags,
+                    tag: names::HEAP,
+                    ..MapRequest::default()
+                };
+                crate::map::could_be_backed(size) && self.raw_map(&request).is_ok()
+            } else {
+                new == old || self.raw_unmap(new..old).is_ok()
+            };
+            if moved {
+                heap.end = wanted;
+            }
+        }
+        heap.end
+    }
+}

@@ -1,0 +1,175 @@
+//! Where a read's bytes go and a write's come from: ranges of the program, or the personality's own
+//! memory. A buffer counts what has passed through it.
+
+use bulkhead_base::{Errno, Pages, Result, UserSlice};
+use bulkhead_image::PAGE_SIZE;
+
+/// The most that Linux moves in one call.
+pub const MAX_TRANSFER: usize = 0x7fff_f000;
+
+pub type Sink<'a> = Buffer<'a, &'a mut [u8]>;
+pub type Source<'a> = Buffer<'a, &'a [u8]>;
+
+/// Each copy returns how much it moved. After a fault that is what came before it, and only a copy
+/// that moves nothing fails.
+pub struct Buffer<'a, Own> {
+    memory: Memory<'a, Own>,
+    done: usize,
+    length: usize,
+}
+
+enum Memory<'a, Own> {
+    Program(Ranges<'a>),
+    Own(Own),
+}
+
+struct Ranges<'a> {
+    current: UserSlice,
+    rest: &'a [UserSlice],
+}
+
+impl Ranges<'_> {
+    /// Calls `copy` with each piece of the next `count` bytes, and how many came before it.
+    #[inline(always)]
+    fn each_piece(
+        &mut self,
+        count: usize,
+        mut copy: impl FnMut(UserSlice, usize) -> Result<usize>,
+    ) -> Result<usize> {
+        let (mut done, mut seeks_fault) = (0, false);
+        while done < count {
+            if self.current.is_empty() {
+                let Some((next, rest)) = self.rest.split_first() else { break };
+                (self.current, self.rest) = (*next, rest);
+                continue;
+            }
+            let mut piece = self.current.take(count - done);
+            if seeks_fault {
+                piece = piece.take((PAGE_SIZE - piece.address().0 % PAGE_SIZE) as usize);
+            }
+            match copy(piece, done) {
+                Ok(0) => break,
+                Ok(copied) => (self.current, done) = (self.current.skip(copied), done + copied),
+                // A copy that faults does not say how far it got, so go again a page at a time.
+                Err(Errno::EFAULT) if !seeks_fault => seeks_fault = true,
+                Err(errno) if done == 0 => return Err(errno),
+                Err(_) => break,
+            }
+        }
+        Ok(done)
+    }
+}
+
+impl<'a, Own: AsRef<[u8]>> Buffer<'a, Own> {
+    /// How much a long copy moves between looks at pending signals.
+    pub const STRIDE: usize = 1 << 20;
+
+    #[inline]
+    pub fn program(range: UserSlice) -> Self {
+        let memory = Memory::Program(Ranges { current: range, rest: &[] });
+        Self { memory, done: 0, length: range.len().min(MAX_TRANSFER) }
+    }
+
+    pub fn scattered(ranges: &'a [UserSlice]) -> Self {
+        let length = ranges.iter().fold(0, |sum, range| (sum + range.len()).min(MAX_TRANSFER));
+        let memory = Memory::Program(Ranges { current: UserSlice::default(), rest: ranges });
+        Self { memory, done: 0, length }
+    }
+
+    pub fn own(bytes: Own) -> Self {
+        Self { length: bytes.as_ref().len(), memory: Memory::Own(bytes), done: 0 }
+    }
+
+    #[inline]
+    pub fn done(&self) -> usize {
+        self.done
+    }
+
+    #[inline]
+    pub fn remaining(&self) -> usize {
+        self.length - self.done
+    }
+
+    #[inline]
+    fn advance(&mut self, count: usize) -> Result<usize> {
+        self.done += count;
+        Ok(count)
+    }
+}
+
+impl Sink<'_> {
+    /// Copies as much of `bytes` as there is room for.
+    #[inline]
+    pub fn put(&mut self, bytes: &[u8]) -> Result<usize> {
+        let mut count = bytes.len().min(self.remaining());
+        match &mut self.memory {
+            Memory::Program(ranges) => {
+                count = ranges.each_piece(count, |piece, done| piece.write(&bytes[done..]))?
+            }
+            Memory::Own(own) => own[self.done..][..count].copy_from_slice(&bytes[..count]),
+        }
+        self.advance(count)
+    }
+
+    /// The range must lie within the pages.
+    #[inline]
+    pub(crate) fn put_pages(&mut self, pages: &Pages, offset: u64, count: usize) -> Result<usize> {
+        let mut count = count.min(self.remaining());
+        match &mut self.memory {
+            Memory::Program(ranges) => {
+                let copy = |piece, done| pages.read_to_user(offset + done as u64, piece);
+                count = ranges.each_piece(count, copy)?;
+            }
+            Memory::Own(own) => pages.read(offset, &mut own[self.done..][..count])?,
+        }
+        self.advance(count)
+    }
+}
+
+impl Source<'_> {
+    /// Fills as much of `bytes` as it has left.
+    #[inline]
+    pub fn take(&mut self, bytes: &mut [u8]) -> Result<usize> {
+        let mut count = bytes.len().min(self.remaining());
+        match &mut self.memory {
+            Memory::Program(ranges) => {
+                count = ranges.each_piece(count, |piece, done| piece.read(&mut bytes[done..]))?
+            }
+            Memory::Own(own) => bytes[..count].copy_from_slice(&own[self.done..][..count]),
+        }
+        self.advance(count)
+    }
+
+    /// Counts all that is left as taken, without reading it.
+    pub fn discard(&mut self) {
+        self.done = self.length;
+    }
+
+    /// Ends the write, and counts nothing as taken, so that the program sees its error.
+    pub fn abandon(&mut self) {
+        (self.done, self.length) = (0, 0);
+    }
+
+    /// Moves at least one byte, or fails.
+    #[inline]
+    pub(crate) fn take_into_pages(
+        &mut self,
+        pages: &Pages,
+        offset: u64,
+        count: usize,
+    ) -> Result<usize> {
+        let mut count = count.min(self.remaining());
+        match &mut self.memory {
+            Memory::Program(ranges) => {
+                let copy = |piece, done| pages.write_from_user(offset + done as u64, piece);
+                count = ranges.each_piece(count, copy)?;
+            }
+            Memory::Own(own) => {
+                // A write that fails half way would grow the pages by an unknown amount.
+                count = count.min((PAGE_SIZE - offset % PAGE_SIZE) as usize);
+                pages.write(offset, &own[self.done..][..count])?;
+            }
+        }
+        if count == 0 { Err(Errno::ENOSPC) } else { self.advance(count) }
+    }
+}

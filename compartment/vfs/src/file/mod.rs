@@ -1,0 +1,198 @@
+//! Open files, and what each kind of file does when it is read, written or polled.
+
+mod buffer;
+mod device;
+mod directory;
+mod event_counter;
+mod operations;
+mod pipe;
+mod regular;
+mod ring;
+mod text;
+mod transfer;
+
+use alloc::sync::Arc;
+use core::any::Any;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use bulkhead_base::{Credentials, Errno, Mutex, Result};
+
+pub use self::buffer::{MAX_TRANSFER, Sink, Source};
+pub(crate) use self::device::{DEVICES, ZEROS};
+pub(crate) use self::event_counter::EventCounter;
+pub use self::operations::{Backing, DirectoryEntry, Events, FileOperations, Request, Seeking};
+pub(crate) use self::pipe::Pipe;
+pub use self::pipe::PipeEnd;
+pub use self::transfer::Whence;
+use crate::node::{Body, Node};
+use crate::{Access, Caller, Location, OpenFlags, Status, locks};
+
+/// What POSIX calls an open file description. `dup` and `fork` share one.
+pub struct OpenFile {
+    location: Location,
+    operations: Operations,
+    access: Access,
+    seeking: Seeking,
+    flags: AtomicU32,
+    position: AtomicU64,
+    /// Held by a call from when it reads the position until it has moved it.
+    moving: Mutex<()>,
+}
+
+/// Most files keep no state of their own, and opening them need not allocate for it.
+enum Operations {
+    Stateless(&'static dyn FileOperations),
+    Stateful(Arc<dyn FileOperations>),
+}
+
+impl Operations {
+    #[inline]
+    fn get(&self) -> &dyn FileOperations {
+        match self {
+            Self::Stateless(operations) => *operations,
+            Self::Stateful(operations) => &**operations,
+        }
+    }
+}
+
+struct PathOnly;
+
+impl FileOperations for PathOnly {}
+
+impl OpenFile {
+    /// Checks no permission. Opening a FIFO may sleep.
+    #[inline]
+    pub(crate) fn open(caller: &Caller, location: Location, flags: OpenFlags) -> Result<Arc<Self>> {
+        use Operations::{Stateful, Stateless};
+        let node = location.node();
+        let operations = match &node.body {
+            _ if flags.contains(OpenFlags::PATH) => Stateless(&PathOnly),
+            Body::Regular(_) => Stateless(&regular::Regular),
+            Body::Directory(_) => Stateless(&directory::Stored),
+            Body::Device(device) => Stateless(device::open(node.file_type(), *device)?),
+            Body::Fifo(pipe) => {
+                Stateful(Arc::new(pipe.open(caller, flags, location.is_anonymous())?))
+            }
+            Body::Stream(operations) => Stateful(operations.clone()),
+            Body::Synthetic(_) => Stateful(Arc::new(directory::Computed::default())),
+            Body::Text(_) => Stateful(Arc::new(text::Text::default())),
+            Body::Inert | Body::Symlink(_) | Body::Magic { .. } => return Err(Errno::ENXIO),
+        };
+        Ok(Self::new(location, flags, operations))
+    }
+
+    pub(crate) fn with_operations(
+        location: Location,
+        flags: OpenFlags,
+        operations: Arc<dyn FileOperations>,
+    ) -> Arc<Self> {
+        Self::new(location, flags, Operations::Stateful(operations))
+    }
+
+    #[inline]
+    fn new(location: Location, flags: OpenFlags, operations: Operations) -> Arc<Self> {
+        let spent = OpenFlags::CREAT | OpenFlags::EXCL | OpenFlags::NOCTTY | OpenFlags::TRUNC;
+        Arc::new(Self {
+            location,
+            access: flags.access(),
+            seeking: operations.get().seeking(),
+            operations,
+            flags: AtomicU32::new((flags - spent - OpenFlags::CLOEXEC).bits()),
+            position: AtomicU64::new(0),
+            moving: Mutex::new(()),
+        })
+    }
+
+    #[inline]
+    pub fn location(&self) -> &Location {
+        &self.location
+    }
+
+    #[inline]
+    pub fn status(&self) -> Status {
+        self.location.status()
+    }
+
+    #[inline]
+    pub(crate) fn node(&self) -> &Node {
+        self.location.node()
+    }
+
+    #[inline]
+    pub fn operations(&self) -> &dyn FileOperations {
+        self.operations.get()
+    }
+
+    /// For calls that work on one kind of file only.
+    pub fn operations_as<T: FileOperations>(&self) -> Option<&T> {
+        (self.operations() as &dyn Any).downcast_ref()
+    }
+
+    #[inline]
+    pub fn is_readable(&self) -> bool {
+        self.access.contains(Access::READ)
+    }
+
+    #[inline]
+    pub fn is_writable(&self) -> bool {
+        self.access.contains(Access::WRITE)
+    }
+
+    #[inline]
+    pub fn is_path_only(&self) -> bool {
+        self.flags().contains(OpenFlags::PATH)
+    }
+
+    /// The access mode and the status flags.
+    #[inline]
+    pub fn flags(&self) -> OpenFlags {
+        OpenFlags::from_bits_retain(self.flags.load(Relaxed))
+    }
+
+    /// As `F_SETFL`, which ignores the flags that cannot change.
+    // GAP: `O_ASYNC` is among those, since no file sends `SIGIO`.
+    pub fn set_flags(&self, who: &Credentials, flags: OpenFlags) -> Result<()> {
+        let added = flags - self.flags();
+        if added.contains(OpenFlags::NOATIME) {
+            self.node().check_owner(who)?;
+        }
+        if added.contains(OpenFlags::DIRECT) && self.node().contents().is_none() {
+            return Err(Errno::EINVAL);
+        }
+        let changing =
+            OpenFlags::APPEND | OpenFlags::NONBLOCK | OpenFlags::NOATIME | OpenFlags::DIRECT;
+        self.flags.store(((self.flags() - changing) | (flags & changing)).bits(), Relaxed);
+        Ok(())
+    }
+
+    pub fn set_nonblocking(&self, nonblocking: bool) {
+        match nonblocking {
+            true => self.flags.fetch_or(OpenFlags::NONBLOCK.bits(), Relaxed),
+            false => self.flags.fetch_and(!OpenFlags::NONBLOCK.bits(), Relaxed),
+        };
+    }
+
+    /// What a mapping of the file shows. One that is shared, and is or may become writable, needs a
+    /// file that is open for writing. A mapping must keep its `Pages` for as long as it lasts.
+    pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
+        if !self.is_readable() || shared_and_writable && !self.is_writable() {
+            return Err(Errno::EACCES);
+        }
+        self.operations().backing(self, shared_and_writable)
+    }
+
+    #[inline]
+    fn note_access(&self) {
+        if !self.flags().contains(OpenFlags::NOATIME) {
+            self.node().times.note_access();
+        }
+    }
+}
+
+impl Drop for OpenFile {
+    #[inline]
+    fn drop(&mut self) {
+        locks::file_closed(self);
+    }
+}

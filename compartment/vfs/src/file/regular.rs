@@ -1,0 +1,107 @@
+//! Open regular files.
+
+use core::ops::Range;
+
+use bulkhead_base::{Errno, Result, UserAddress};
+use linux_raw_sys::general::SIGXFSZ;
+use linux_raw_sys::ioctl::FIONREAD;
+
+use super::{Backing, FileOperations, OpenFile, Request, Seeking, Sink, Source};
+use crate::node::Contents;
+use crate::{Caller, Seals};
+
+pub(super) struct Regular;
+
+impl FileOperations for Regular {
+    fn read(&self, request: &Request, sink: &mut Sink) -> Result<()> {
+        let contents = request.file.contents()?;
+        request.file.note_access();
+        loop {
+            let offset = request.offset + sink.done() as u64;
+            if contents.read(offset, Sink::STRIDE, sink)? < Sink::STRIDE {
+                return Ok(());
+            }
+            request.caller.check_not_killed()?;
+        }
+    }
+
+    fn write(&self, request: &mut Request, source: &mut Source) -> Result<()> {
+        if source.remaining() == 0 {
+            return Ok(());
+        }
+        let Request { caller, file, append, .. } = *request;
+        let limit = caller.owner.file_size_limit();
+        let result = file.contents()?.write(caller, &mut request.offset, append, limit, source);
+        if source.done() != 0 {
+            file.node().note_write(&caller.credentials);
+        } else if request.offset >= limit {
+            caller.owner.raise(SIGXFSZ);
+        }
+        result
+    }
+
+    fn seeking(&self) -> Seeking {
+        Seeking::Positioned
+    }
+
+    fn ioctl(&self, request: &Request, command: u32, argument: UserAddress) -> Result<usize> {
+        if command != FIONREAD {
+            return Err(Errno::ENOTTY);
+        }
+        let unread = request.file.contents()?.size().wrapping_sub(request.file.position());
+        argument.cast().write(&(unread as i32)).map(|()| 0)
+    }
+
+    // GAP: stores through a shared mapping do not change the file's times.
+    fn backing(&self, file: &OpenFile, shared_and_writable: bool) -> Result<Backing> {
+        file.contents()?.backing(shared_and_writable)
+    }
+}
+
+/// Each of these fails with `EINVAL` for any other kind of file.
+impl OpenFile {
+    #[inline]
+    fn contents(&self) -> Result<&Contents> {
+        self.node().contents().ok_or(Errno::EINVAL)
+    }
+
+    /// Returns how much it read, which is less than asked for only at the end of the file.
+    pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.contents()?.read(offset, buffer.len(), &mut Sink::own(buffer))
+    }
+
+    pub fn truncate(&self, caller: &Caller, size: u64) -> Result<()> {
+        if !self.is_writable() {
+            return Err(Errno::EINVAL);
+        }
+        self.node().resize(caller, size)
+    }
+
+    /// Takes the memory for a range, and grows the file to hold it.
+    pub fn allocate(&self, caller: &Caller, range: Range<u64>) -> Result<()> {
+        let contents = self.contents()?;
+        if range.end > contents.size() {
+            caller.check_file_size(range.end)?;
+        }
+        contents.allocate(caller, range)?;
+        self.node().note_write(&caller.credentials);
+        Ok(())
+    }
+
+    pub fn punch_hole(&self, caller: &Caller, range: Range<u64>) -> Result<()> {
+        self.contents()?.punch_hole(range)?;
+        self.node().note_write(&caller.credentials);
+        Ok(())
+    }
+
+    pub fn seals(&self) -> Result<Seals> {
+        Ok(self.contents()?.seals())
+    }
+
+    pub fn add_seals(&self, seals: Seals) -> Result<()> {
+        if !self.is_writable() {
+            return Err(Errno::EPERM);
+        }
+        self.contents()?.add_seals(seals.only(Seals::all())?)
+    }
+}

@@ -1,0 +1,52 @@
+//! The personality's file systems, open files, pipes and locks.
+//!
+//! A *node* is a file, and a *dentry* is one name of it. A [`Location`] is a dentry as seen through a
+//! mount, and an [`OpenFile`] is a location with a position and [`FileOperations`]. What takes a path
+//! is a method of the [`Caller`], and what acts on the file that it names is one of `Location`.
+//!
+//! # Lock order
+//! 1. an open file's position;
+//! 2. the text or listing that an open synthetic file keeps;
+//! 3. any lock taken by a [`Synthetic`] or an [`Owner`];
+//! 4. a file system's rename lock;
+//! 5. directories: an ancestor before its descendant, and unrelated ones only under the rename lock;
+//! 6. one of: a descriptor table, a view, the mount table, a dentry's place, the image's hard links,
+//!    a node's attributes, a file's contents, a pipe, an event counter, the table of file locks;
+//! 7. the spare pipe buffers;
+//! 8. a wait queue.
+//!
+//! None is held while sleeping on a wait queue. Program memory is copied under some of them, so a
+//! fault in such a copy must not call into this crate.
+
+#![cfg_attr(target_os = "none", no_std)]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod arguments;
+mod bytes;
+mod caller;
+mod descriptors;
+mod file;
+mod locks;
+mod node;
+mod poll;
+mod tree;
+
+pub use arguments::{
+    Access, AtFlags, DirFd, Fd, Mode, OpenFlags, RenameFlags, Seals, TransferFlags, XattrFlags,
+};
+pub use bulkhead_image::{Device, FileType, Timestamp};
+pub use caller::{Caller, Owner};
+pub use descriptors::Descriptors;
+pub use file::{
+    Backing, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile, PipeEnd, Request,
+    Seeking, Sink, Source, Whence,
+};
+pub use locks::{LockKind, RecordLock, RecordOwner};
+pub use node::{NewTime, Status};
+pub use poll::{Watch, wait_for_events};
+pub use tree::{
+    Capacity, Entry, FileSystemStatus, Generator, Location, NewNode, Setup, Synthetic, View,
+    initial_view,
+};

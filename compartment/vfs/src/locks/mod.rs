@@ -1,0 +1,158 @@
+//! Advisory file locks: those of flock(2), and the two kinds of record lock in fcntl(2).
+//!
+//! One table holds them all, since a deadlock can span files. A node says whether it has any, so
+//! that closing a file seldom looks here.
+
+mod table;
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_base::{Deadline, Errno, Mutex, Result, WaitQueue};
+
+use self::table::{Holder, Lock, Table};
+use crate::node::Node;
+use crate::{Caller, Descriptors, OpenFile};
+
+static TABLE: Mutex<Table> = Mutex::new(Table::new());
+static RELEASED: WaitQueue = WaitQueue::new();
+
+const WHOLE_FILE: Range<u64> = 0..RecordLock::END;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockKind {
+    Shared,
+    Exclusive,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RecordOwner {
+    /// A POSIX lock. Closing any descriptor of the file releases it.
+    Process,
+    OpenFile,
+}
+
+/// A lock that stands in the way.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordLock {
+    pub kind: LockKind,
+    pub range: Range<u64>,
+    /// `None` if an open file owns it.
+    pub process_id: Option<u32>,
+}
+
+impl RecordLock {
+    /// Where a lock ends that reaches to the end of the file, however that grows.
+    pub const END: u64 = 1 << 63;
+}
+
+impl OpenFile {
+    /// As `flock`. A change of kind gives up the old lock first.
+    pub fn lock_whole(&self, caller: &Caller, kind: Option<LockKind>, waits: bool) -> Result<()> {
+        let holder = Holder::Flock(self.address());
+        if kind.is_some() && TABLE.lock().kind_held(self.node(), holder) == kind {
+            return Ok(());
+        }
+        release_all(self.node(), holder);
+        let lock = kind.map(|kind| Lock { holder, kind, range: WHOLE_FILE, process_id: None });
+        lock.map_or(Ok(()), |lock| acquire(caller, self.node(), lock, waits))
+    }
+
+    pub fn lock_record(
+        &self,
+        caller: &Caller,
+        owner: RecordOwner,
+        kind: LockKind,
+        range: Range<u64>,
+        waits: bool,
+    ) -> Result<()> {
+        acquire(caller, self.node(), self.record(caller, owner, kind, range), waits)
+    }
+
+    pub fn unlock_record(
+        &self,
+        caller: &Caller,
+        owner: RecordOwner,
+        range: Range<u64>,
+    ) -> Result<()> {
+        TABLE.lock().release(self.node(), self.holder(caller, owner), range)?;
+        RELEASED.wake_all();
+        Ok(())
+    }
+
+    pub fn conflicting_record(
+        &self,
+        caller: &Caller,
+        owner: RecordOwner,
+        kind: LockKind,
+        range: Range<u64>,
+    ) -> Option<RecordLock> {
+        let wanted = self.record(caller, owner, kind, range);
+        let Lock { kind, range, process_id, .. } =
+            TABLE.lock().conflict(self.node(), &wanted)?.clone();
+        Some(RecordLock { kind, range, process_id })
+    }
+
+    fn record(
+        &self,
+        caller: &Caller,
+        owner: RecordOwner,
+        kind: LockKind,
+        range: Range<u64>,
+    ) -> Lock {
+        let process_id = (owner == RecordOwner::Process).then(|| caller.owner.process_id());
+        Lock { holder: self.holder(caller, owner), kind, range, process_id }
+    }
+
+    fn holder(&self, caller: &Caller, owner: RecordOwner) -> Holder {
+        match owner {
+            RecordOwner::Process => Holder::Process(caller.descriptors.id),
+            RecordOwner::OpenFile => Holder::OpenFile(self.address()),
+        }
+    }
+
+    fn address(&self) -> usize {
+        core::ptr::from_ref(self).addr()
+    }
+}
+
+fn acquire(caller: &Caller, node: &Node, lock: Lock, waits: bool) -> Result<()> {
+    let thread = caller.owner.thread_id();
+    let result = RELEASED.wait_for(&caller.sleeper, Deadline::NEVER, || {
+        let mut table = TABLE.lock();
+        table.stop_waiting(thread);
+        match table.acquire(node, &lock) {
+            Err(Errno::EAGAIN) if waits => table.start_waiting(thread, node, &lock).err().map(Err),
+            result => Some(result),
+        }
+    });
+    match result {
+        // A shared lock may have replaced an exclusive one.
+        Ok(Ok(())) if lock.kind == LockKind::Shared => RELEASED.wake_all(),
+        Ok(_) => {}
+        Err(_) => TABLE.lock().stop_waiting(thread),
+    }
+    result?
+}
+
+#[inline(never)]
+fn release_all(node: &Node, holder: Holder) {
+    if TABLE.lock().release_all(node, holder) {
+        RELEASED.wake_all();
+    }
+}
+
+#[inline]
+pub(crate) fn descriptor_closed(descriptors: &Descriptors, file: &OpenFile) {
+    if file.node().has_locks.load(Relaxed) && !file.is_path_only() {
+        release_all(file.node(), Holder::Process(descriptors.id));
+    }
+}
+
+#[inline]
+pub(crate) fn file_closed(file: &OpenFile) {
+    if file.node().has_locks.load(Relaxed) {
+        release_all(file.node(), Holder::OpenFile(file.address()));
+        release_all(file.node(), Holder::Flock(file.address()));
+    }
+}

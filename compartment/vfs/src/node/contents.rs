@@ -1,0 +1,253 @@
+//! A regular file's bytes. They are read from where they lie until the first change, which copies
+//! them to [`Pages`].
+
+use alloc::sync::Arc;
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use bulkhead_base::{Errno, Mutex, Pages, Result};
+use bulkhead_image::PAGE_SIZE;
+
+use crate::bytes::Bytes;
+use crate::{Backing, Caller, Seals, Sink, Source};
+
+const WRITE_SEALS: Seals = Seals::WRITE.union(Seals::FUTURE_WRITE);
+
+pub(crate) struct Contents {
+    state: Mutex<State>,
+    /// Changes only under the lock.
+    size: AtomicU64,
+    /// While it is clear, `stat` need not ask the kernel how many pages there are.
+    may_have_holes: AtomicBool,
+}
+
+struct State {
+    store: Store,
+    seals: Seals,
+    was_mapped_for_writing: bool,
+}
+
+enum Store {
+    Fixed { bytes: Bytes, image_offset: Option<u64> },
+    Pages(Arc<Pages>),
+}
+
+impl State {
+    /// If that takes a copy, it holds no more than the first `keep` bytes.
+    // GAP: a signal does not interrupt the copy, and shared mappings of the image stay as they were.
+    fn pages(&mut self, keep: u64) -> Result<&Arc<Pages>> {
+        if let Store::Fixed { bytes, .. } = &self.store {
+            let pages = Pages::new()?;
+            pages.write(0, &bytes[..bytes.len().min(keep as usize)])?;
+            self.store = Store::Pages(Arc::new(pages));
+        }
+        if let Store::Pages(pages) = &self.store { Ok(pages) } else { Err(Errno::EIO) }
+    }
+
+    /// Each mapping holds a reference to the pages.
+    fn is_mapped(&self) -> bool {
+        matches!(&self.store, Store::Pages(pages) if Arc::strong_count(pages) > 1)
+    }
+
+    #[inline]
+    fn check_unsealed(&self, seals: Seals) -> Result<()> {
+        if self.seals.intersects(seals) { Err(Errno::EPERM) } else { Ok(()) }
+    }
+}
+
+impl Contents {
+    pub fn fixed(bytes: Bytes, image_offset: Option<u64>) -> Self {
+        let size = AtomicU64::new(bytes.len() as u64);
+        let store = Store::Fixed { bytes, image_offset };
+        let state = State { store, seals: Seals::SEAL, was_mapped_for_writing: false };
+        Self { state: Mutex::new(state), size, may_have_holes: false.into() }
+    }
+
+    pub fn empty() -> Self {
+        Self::fixed(Bytes::EMPTY, None)
+    }
+
+    pub fn sealable() -> Self {
+        let mut contents = Self::empty();
+        contents.state.get_mut().seals = Seals::empty();
+        contents
+    }
+
+    #[inline]
+    pub fn size(&self) -> u64 {
+        self.size.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn allocated(&self) -> u64 {
+        if self.may_have_holes.load(Relaxed)
+            && let Store::Pages(pages) = &self.state.lock().store
+        {
+            return pages.committed();
+        }
+        self.size().next_multiple_of(PAGE_SIZE)
+    }
+
+    /// Reads at most `limit` bytes, and returns how many: zero only at the end.
+    #[inline]
+    pub fn read(&self, offset: u64, limit: usize, sink: &mut Sink) -> Result<usize> {
+        let state = self.state.lock();
+        let count = self.size().saturating_sub(offset).min(limit as u64) as usize;
+        match &state.store {
+            _ if count == 0 => Ok(0),
+            Store::Pages(pages) => sink.put_pages(pages, offset, count),
+            Store::Fixed { bytes, .. } => {
+                // Many programs read the same image files, and need not take turns.
+                let bytes = bytes.clone();
+                drop(state);
+                sink.put(&bytes[offset as usize..][..count])
+            }
+        }
+    }
+
+    /// Writes in one piece. To append, it first moves `offset` to the end. Stops short of `limit`,
+    /// and fails with `EFBIG` if it would start there.
+    #[inline]
+    pub fn write(
+        &self,
+        caller: &Caller,
+        offset: &mut u64,
+        append: bool,
+        limit: u64,
+        source: &mut Source,
+    ) -> Result<()> {
+        let mut state = self.state.lock();
+        let size = self.size();
+        if append {
+            *offset = size;
+        }
+        let mut at = *offset;
+        let end = at.saturating_add(source.remaining() as u64).min(limit).min(Pages::MAX_SIZE);
+        if at >= end {
+            return Err(Errno::EFBIG);
+        }
+        state.check_unsealed(if end > size { WRITE_SEALS | Seals::GROW } else { WRITE_SEALS })?;
+        let pages = state.pages(size)?;
+        if at > size {
+            self.may_have_holes.store(true, Relaxed);
+        }
+        loop {
+            let count = ((end - at) as usize).min(Source::STRIDE);
+            at += source.take_into_pages(pages, at, count)? as u64;
+            self.size.store(at.max(size), Relaxed);
+            if at == end {
+                return Ok(());
+            }
+            caller.check_not_killed()?;
+        }
+    }
+
+    pub fn resize(&self, size: u64) -> Result<()> {
+        let mut state = self.state.lock();
+        let old_size = self.size();
+        if size == old_size {
+            return Ok(());
+        }
+        state.check_unsealed(if size > old_size { Seals::GROW } else { Seals::SHRINK })?;
+        match state.store {
+            _ if size > Pages::MAX_SIZE => return Err(Errno::EFBIG),
+            Store::Fixed { .. } if size == 0 => {
+                state.store = Store::Fixed { bytes: Bytes::EMPTY, image_offset: None }
+            }
+            _ => state.pages(size)?.resize(size)?,
+        }
+        if size > old_size || size == 0 {
+            self.may_have_holes.store(size != 0, Relaxed);
+        }
+        self.size.store(size, Relaxed);
+        Ok(())
+    }
+
+    /// Takes the memory for a range now, so that writing there cannot fail. Grows the file to hold it.
+    pub fn allocate(&self, caller: &Caller, range: Range<u64>) -> Result<()> {
+        let mut state = self.state.lock();
+        let size = self.size();
+        if range.end > Pages::MAX_SIZE {
+            return Err(Errno::EFBIG);
+        }
+        state.check_unsealed(if range.end > size { Seals::GROW } else { Seals::empty() })?;
+        // GAP: holes within a mapped file stay, since filling one could undo a program's store.
+        let fills_holes = self.may_have_holes.load(Relaxed) && !state.is_mapped();
+        let pages = state.pages(size)?;
+        if range.start > size {
+            self.may_have_holes.store(true, Relaxed);
+        }
+        let mut at = if fills_holes { range.start } else { range.start.max(size) };
+        while at < range.end {
+            at = (at + 1).next_multiple_of(PAGE_SIZE).min(range.end);
+            let touched = caller.check_not_killed().and_then(|()| touch(pages, at - 1, size));
+            if touched.is_err() {
+                pages.resize(size)?;
+                return touched;
+            }
+        }
+        self.size.store(size.max(range.end), Relaxed);
+        Ok(())
+    }
+
+    pub fn punch_hole(&self, range: Range<u64>) -> Result<()> {
+        let mut state = self.state.lock();
+        state.check_unsealed(WRITE_SEALS)?;
+        let size = self.size();
+        if range.start >= size {
+            return Ok(());
+        }
+        self.may_have_holes.store(true, Relaxed);
+        let (pages, end) = (state.pages(size)?, range.end.min(size));
+        // Only whole pages can be given back. The ragged ends are zeroed.
+        let first_whole = range.start.next_multiple_of(PAGE_SIZE).min(end);
+        let last_whole = (end - end % PAGE_SIZE).max(first_whole);
+        for ragged in [range.start..first_whole, last_whole..end] {
+            pages
+                .write(ragged.start, &crate::file::ZEROS[..(ragged.end - ragged.start) as usize])?;
+        }
+        if first_whole == last_whole {
+            return Ok(());
+        }
+        pages.discard(first_whole, last_whole - first_whole)
+    }
+
+    pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
+        let mut state = self.state.lock();
+        if shared_and_writable {
+            state.check_unsealed(WRITE_SEALS)?;
+            state.was_mapped_for_writing = true;
+        } else if let Store::Fixed { image_offset: Some(offset), .. } = state.store
+            && self.size() != 0
+        {
+            return Ok(Backing::Image { offset, size: self.size() });
+        }
+        Ok(Backing::Pages(state.pages(self.size())?.clone()))
+    }
+
+    pub fn seals(&self) -> Seals {
+        self.state.lock().seals
+    }
+
+    pub fn add_seals(&self, seals: Seals) -> Result<()> {
+        let mut state = self.state.lock();
+        state.check_unsealed(Seals::SEAL)?;
+        // GAP: once the file has been mapped for writing, any mapping counts as a writable one.
+        let is_new = (seals - state.seals).contains(Seals::WRITE);
+        if is_new && state.was_mapped_for_writing && state.is_mapped() {
+            return Err(Errno::EBUSY);
+        }
+        state.seals |= seals;
+        Ok(())
+    }
+}
+
+/// Makes the page that holds a byte real, without changing that byte.
+fn touch(pages: &Pages, offset: u64, size: u64) -> Result<()> {
+    let mut byte = [0];
+    if offset < size {
+        pages.read(offset, &mut byte)?;
+    }
+    pages.write(offset, &byte)
+}

@@ -1,0 +1,188 @@
+//! A file of any type, apart from its names.
+
+mod attributes;
+mod contents;
+mod permission;
+mod status;
+mod table;
+mod times;
+mod xattr;
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use bulkhead_base::{Errno, Mutex, Result};
+use bulkhead_image::{Device, FileType, Inode};
+use linux_raw_sys::general::{PATH_MAX, S_IFDIR, S_IFLNK, S_IFMT};
+
+pub(crate) use self::contents::Contents;
+pub(crate) use self::permission::keeps_set_group_id;
+pub use self::status::Status;
+pub(crate) use self::table::{Populate, Table};
+pub use self::times::NewTime;
+use self::times::Times;
+use crate::bytes::Bytes;
+use crate::file::Pipe;
+use crate::{FileOperations, Generator, Location, Synthetic};
+
+/// The attributes are atomic so that a path walk and `stat` take no lock for them.
+pub(crate) struct Node {
+    pub number: u64,
+    mode: AtomicU32,
+    uid: AtomicU32,
+    gid: AtomicU32,
+    links: AtomicU32,
+    pub times: Times,
+    /// Whether the table of file locks has any for this node.
+    pub has_locks: AtomicBool,
+    /// Set for a file from `O_TMPFILE` until it gets its first name.
+    pub awaits_name: AtomicBool,
+    /// `None` until they are first used. Its lock also orders changes of mode and owner.
+    xattrs: Mutex<Option<xattr::List>>,
+    pub body: Body,
+}
+
+pub(crate) enum Body {
+    Directory(Box<Mutex<Table>>),
+    Regular(Contents),
+    Symlink(Bytes),
+    Fifo(Arc<Pipe>),
+    Device(Device),
+    /// Whoever opens it gets these same operations.
+    Stream(Arc<dyn FileOperations>),
+    /// It cannot be opened by path: a socket, or the node behind an event counter.
+    Inert,
+    Synthetic(Arc<dyn Synthetic>),
+    Text(Generator),
+    /// The target is never a magic link, or a program could chain them and overflow the stack
+    /// when the chain is dropped.
+    Magic {
+        text: Bytes,
+        target: Option<Location>,
+    },
+}
+
+impl Body {
+    pub fn empty_directory() -> Self {
+        Body::Directory(Box::new(Mutex::new(Table::over(None))))
+    }
+
+    /// For a type that has no contents.
+    pub fn special(file_type: FileType, device: Device) -> Self {
+        match file_type {
+            FileType::Fifo => Body::Fifo(Arc::default()),
+            FileType::CharacterDevice | FileType::BlockDevice => Body::Device(device),
+            _ => Body::Inert,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ownership {
+    pub uid: u32,
+    pub gid: u32,
+}
+
+impl Ownership {
+    pub const ROOT: Self = Self { uid: 0, gid: 0 };
+
+    pub fn of(credentials: &bulkhead_base::Credentials) -> Self {
+        Self { uid: credentials.user.filesystem, gid: credentials.group.filesystem }
+    }
+}
+
+impl Node {
+    /// Its link count is that of a node with one name.
+    pub fn new(number: u64, mode: u32, owner: Ownership, body: Body) -> Arc<Self> {
+        let links = if mode & S_IFMT == S_IFDIR { 2 } else { 1 };
+        Self::with(number, mode, owner, links, Times::now(), body)
+    }
+
+    pub fn from_image(inode: Inode<'static>) -> Result<Arc<Self>> {
+        let body = match inode.file_type() {
+            FileType::Directory => {
+                let lower = inode.directory().ok_or(Errno::EIO)?;
+                Body::Directory(Box::new(Mutex::new(Table::over(Some(lower)))))
+            }
+            FileType::Regular => {
+                let bytes = Bytes::Static(inode.data().ok_or(Errno::EIO)?);
+                Body::Regular(Contents::fixed(bytes, inode.data_offset()))
+            }
+            FileType::Symlink => {
+                let target = inode.symlink_target().filter(|text| text.len() < PATH_MAX as usize);
+                Body::Symlink(Bytes::Static(target.ok_or(Errno::EIO)?))
+            }
+            special => Body::special(special, inode.rdev()),
+        };
+        let owner = Ownership { uid: inode.uid(), gid: inode.gid() };
+        let (number, links) = (inode.number().0.into(), inode.nlink().max(1));
+        Ok(Self::with(number, inode.mode(), owner, links, Times::at(inode.mtime()), body))
+    }
+
+    #[inline]
+    fn with(
+        number: u64,
+        mode: u32,
+        owner: Ownership,
+        links: u32,
+        times: Times,
+        body: Body,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            number,
+            mode: mode.into(),
+            uid: owner.uid.into(),
+            gid: owner.gid.into(),
+            links: links.into(),
+            times,
+            has_locks: false.into(),
+            awaits_name: false.into(),
+            xattrs: Mutex::new(None),
+            body,
+        })
+    }
+
+    #[inline]
+    pub fn mode(&self) -> u32 {
+        self.mode.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn owner(&self) -> Ownership {
+        Ownership { uid: self.uid.load(Relaxed), gid: self.gid.load(Relaxed) }
+    }
+
+    /// `None` for the node behind an event counter, which has no type on Linux either.
+    #[inline]
+    pub fn file_type(&self) -> Option<FileType> {
+        FileType::from_mode(self.mode())
+    }
+
+    #[inline]
+    pub fn is_directory(&self) -> bool {
+        self.mode() & S_IFMT == S_IFDIR
+    }
+
+    #[inline]
+    pub fn is_symlink(&self) -> bool {
+        self.mode() & S_IFMT == S_IFLNK
+    }
+
+    #[inline]
+    pub fn contents(&self) -> Option<&Contents> {
+        if let Body::Regular(contents) = &self.body { Some(contents) } else { None }
+    }
+
+    /// A directory's is zero once it has been removed, and changes only under its lock.
+    #[inline]
+    pub fn links(&self) -> u32 {
+        self.links.load(Relaxed)
+    }
+
+    /// Returns the new count, or `None` if `change` refused.
+    pub fn change_links(&self, change: impl Fn(u32) -> Option<u32>) -> Option<u32> {
+        self.links.fetch_update(Relaxed, Relaxed, &change).ok().and_then(change)
+    }
+}

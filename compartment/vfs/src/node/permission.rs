@@ -1,0 +1,82 @@
+//! Who may do what to a node. See path_resolution(7) and inode(7).
+// GAP: there are no access control lists.
+
+use bulkhead_base::{Credentials, Errno, Result};
+use linux_raw_sys::general::{
+    CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER, CAP_FSETID, S_IFDIR, S_IFMT, S_ISVTX,
+};
+
+use super::Node;
+use crate::Access;
+
+const ANY_EXECUTE: u32 = 0o111;
+
+impl Node {
+    #[inline]
+    pub fn check_access(&self, who: &Credentials, wanted: Access) -> Result<()> {
+        let (mode, owner) = (self.mode(), self.owner());
+        let class = if who.user.filesystem == owner.uid {
+            mode >> 6
+        } else if who.is_in_group(owner.gid) {
+            mode >> 3
+        } else {
+            mode
+        };
+        if wanted.bits() & !class == 0 || self.is_overridden(who, wanted) {
+            return Ok(());
+        }
+        Err(Errno::EACCES)
+    }
+
+    fn is_overridden(&self, who: &Credentials, wanted: Access) -> bool {
+        let (is_directory, is_program) = (self.is_directory(), self.mode() & ANY_EXECUTE != 0);
+        let looking = if is_directory { Access::READ | Access::EXECUTE } else { Access::READ };
+        let can_be_granted = is_directory || is_program || !wanted.contains(Access::EXECUTE);
+        who.is_capable(CAP_DAC_OVERRIDE) && can_be_granted
+            || who.is_capable(CAP_DAC_READ_SEARCH) && looking.contains(wanted)
+    }
+
+    /// That this is a directory, and that names may be looked up in it.
+    #[inline]
+    pub fn check_search(&self, who: &Credentials) -> Result<()> {
+        if self.mode() & (S_IFMT | ANY_EXECUTE) == S_IFDIR | ANY_EXECUTE {
+            return Ok(());
+        }
+        self.check_restricted_search(who)
+    }
+
+    #[cold]
+    fn check_restricted_search(&self, who: &Credentials) -> Result<()> {
+        if !self.is_directory() {
+            return Err(Errno::ENOTDIR);
+        }
+        self.check_access(who, Access::EXECUTE)
+    }
+
+    pub fn check_owner(&self, who: &Credentials) -> Result<()> {
+        let owns = who.user.filesystem == self.owner().uid || who.is_capable(CAP_FOWNER);
+        owns.then_some(()).ok_or(Errno::EPERM)
+    }
+
+    /// That a name may be added to this directory.
+    pub fn check_insertion(&self, who: &Credentials) -> Result<()> {
+        if self.links() == 0 {
+            return Err(Errno::ENOENT);
+        }
+        self.check_access(who, Access::WRITE | Access::EXECUTE)
+    }
+
+    /// That a name of `child` may be taken out of this directory.
+    pub fn check_removal(&self, who: &Credentials, child: &Node) -> Result<()> {
+        self.check_access(who, Access::WRITE | Access::EXECUTE)?;
+        if self.mode() & S_ISVTX == 0 {
+            return Ok(());
+        }
+        child.check_owner(who).or_else(|_| self.check_owner(who))
+    }
+}
+
+/// Whether a file of this group keeps its set-group-ID bit when `who` sets it or changes the file.
+pub(crate) fn keeps_set_group_id(who: &Credentials, gid: u32) -> bool {
+    who.is_in_group(gid) || who.is_capable(CAP_FSETID)
+}

@@ -1,0 +1,60 @@
+//! What `stat` reports.
+
+use bulkhead_image::{Device, Timestamp};
+
+use super::Body;
+use crate::Location;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Status {
+    /// That of the file system.
+    pub device: Device,
+    pub number: u64,
+    /// The type and the permissions.
+    pub mode: u32,
+    pub links: u32,
+    pub uid: u32,
+    pub gid: u32,
+    /// The device that the node stands for.
+    pub represents: Device,
+    pub size: u64,
+    /// The bytes that are not holes.
+    pub allocated: u64,
+    pub accessed: Timestamp,
+    pub modified: Timestamp,
+    pub changed: Timestamp,
+}
+
+impl Status {
+    pub const BLOCK_SIZE: u64 = 4096;
+}
+
+impl Location {
+    #[inline]
+    pub fn status(&self) -> Status {
+        let node = self.node();
+        let (mut size, mut allocated, mut represents) = (0, 0, Device::default());
+        match &node.body {
+            Body::Regular(contents) => (size, allocated) = (contents.size(), contents.allocated()),
+            Body::Directory(_) => (size, allocated) = (Status::BLOCK_SIZE, Status::BLOCK_SIZE),
+            Body::Symlink(text) | Body::Magic { text, .. } => size = text.len() as u64,
+            Body::Device(device) => represents = *device,
+            _ => {}
+        }
+        let (owner, [accessed, modified, changed]) = (node.owner(), node.times.get());
+        Status {
+            device: self.mount.file_system.device,
+            number: node.number,
+            mode: node.mode(),
+            links: node.links(),
+            uid: owner.uid,
+            gid: owner.gid,
+            represents,
+            size,
+            allocated,
+            accessed,
+            modified,
+            changed,
+        }
+    }
+}

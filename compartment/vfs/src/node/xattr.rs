@@ -1,0 +1,152 @@
+//! Extended attributes. See xattr(7).
+
+use alloc::borrow::Cow;
+use alloc::vec::Vec;
+
+use bulkhead_base::{Credentials, Errno, Result};
+use linux_raw_sys::general::{CAP_SETFCAP, CAP_SYS_ADMIN, S_ISVTX, XATTR_LIST_MAX};
+
+use crate::{Access, Location, XattrFlags};
+
+pub(super) type List = Vec<Xattr>;
+
+/// Bounds the search of a list, which is linear.
+const MAX_COUNT: usize = 4096;
+
+pub(super) struct Xattr {
+    name: Cow<'static, [u8]>,
+    value: Cow<'static, [u8]>,
+}
+
+enum Namespace {
+    User,
+    Trusted,
+    Security,
+}
+
+impl Namespace {
+    fn of(name: &[u8]) -> Result<Self> {
+        let dot = name.iter().position(|&byte| byte == b'.').ok_or(Errno::EOPNOTSUPP)?;
+        let namespace = match &name[..dot] {
+            b"user" => Self::User,
+            b"trusted" => Self::Trusted,
+            b"security" => Self::Security,
+            _ => return Err(Errno::EOPNOTSUPP),
+        };
+        if dot + 1 == name.len() { Err(Errno::EINVAL) } else { Ok(namespace) }
+    }
+}
+
+fn position(list: &List, name: &[u8]) -> Option<usize> {
+    list.iter().position(|xattr| *xattr.name == *name)
+}
+
+fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
+}
+
+impl Location {
+    pub fn xattr(&self, who: &Credentials, name: &[u8]) -> Result<Vec<u8>> {
+        self.check_xattr_access(who, name, Access::READ)?;
+        self.with_xattrs(|list| try_copy(&list[position(list, name).ok_or(Errno::ENODATA)?].value))
+    }
+
+    /// The names that `who` may see, each followed by a NUL.
+    pub fn xattr_names(&self, who: &Credentials) -> Result<Vec<u8>> {
+        let is_visible = |xattr: &&Xattr| match Namespace::of(&xattr.name) {
+            Ok(Namespace::Trusted) => who.is_capable(CAP_SYS_ADMIN),
+            other => other.is_ok(),
+        };
+        self.with_xattrs(|list| {
+            let mut names = Vec::new();
+            for xattr in list.iter().filter(is_visible) {
+                names.try_reserve(xattr.name.len() + 1)?;
+                names.extend_from_slice(&xattr.name);
+                names.push(0);
+            }
+            Ok(names)
+        })
+    }
+
+    pub fn set_xattr(
+        &self,
+        who: &Credentials,
+        name: &[u8],
+        value: Vec<u8>,
+        flags: XattrFlags,
+    ) -> Result<()> {
+        self.change_xattr(who, name, |list| {
+            match position(list, name) {
+                Some(_) if flags.contains(XattrFlags::CREATE) => return Err(Errno::EEXIST),
+                None if flags.contains(XattrFlags::REPLACE) => return Err(Errno::ENODATA),
+                Some(index) => list[index].value = value.into(),
+                None => {
+                    let listed: usize = list.iter().map(|xattr| xattr.name.len() + 1).sum();
+                    if list.len() == MAX_COUNT || listed + name.len() >= XATTR_LIST_MAX as usize {
+                        return Err(Errno::ENOSPC);
+                    }
+                    list.try_reserve(1)?;
+                    list.push(Xattr { name: try_copy(name)?.into(), value: value.into() });
+                }
+            }
+            Ok(())
+        })
+    }
+
+    pub fn remove_xattr(&self, who: &Credentials, name: &[u8]) -> Result<()> {
+        self.change_xattr(who, name, |list| {
+            list.remove(position(list, name).ok_or(Errno::ENODATA)?);
+            Ok(())
+        })
+    }
+
+    fn change_xattr(
+        &self,
+        who: &Credentials,
+        name: &[u8],
+        change: impl FnOnce(&mut List) -> Result<()>,
+    ) -> Result<()> {
+        self.check_xattr_access(who, name, Access::WRITE)?;
+        self.with_xattrs(change)?;
+        self.node().times.note_change();
+        Ok(())
+    }
+
+    fn with_xattrs<T>(&self, act: impl FnOnce(&mut List) -> Result<T>) -> Result<T> {
+        let mut xattrs = self.node().xattrs.lock();
+        if let Some(list) = &mut *xattrs {
+            return act(list);
+        }
+        let mut list = List::new();
+        let origin = self.mount.file_system.origin(self.node());
+        for xattr in origin.iter().flat_map(|inode| inode.xattrs()).take(MAX_COUNT) {
+            list.try_reserve(1)?;
+            list.push(Xattr { name: xattr.name.into(), value: xattr.value.into() });
+        }
+        act(xattrs.insert(list))
+    }
+
+    fn check_xattr_access(&self, who: &Credentials, name: &[u8], access: Access) -> Result<()> {
+        if self.mount.file_system.is_synthetic() {
+            return Err(Errno::EOPNOTSUPP);
+        }
+        let (node, writes) = (self.node(), access == Access::WRITE);
+        let allowed = match Namespace::of(name)? {
+            Namespace::Trusted => who.is_capable(CAP_SYS_ADMIN),
+            Namespace::Security if !writes => true,
+            Namespace::Security if name == b"security.capability" => who.is_capable(CAP_SETFCAP),
+            Namespace::Security => who.is_capable(CAP_SYS_ADMIN),
+            Namespace::User if node.is_directory() || node.contents().is_some() => {
+                if writes && node.is_directory() && node.mode() & S_ISVTX != 0 {
+                    node.check_owner(who)?;
+                }
+                return node.check_access(who, access);
+            }
+            Namespace::User => false,
+        };
+        allowed.then_some(()).ok_or(if writes { Errno::EPERM } else { Errno::ENODATA })
+    }
+}

@@ -1,0 +1,126 @@
+//! What the nodes of one file system share.
+
+use alloc::collections::BTreeMap;
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use bulkhead_base::{Errno, Mutex, Result};
+use bulkhead_image::{Device, FileType, Image, Inode, InodeNumber};
+use linux_raw_sys::general::{
+    ANON_INODE_FS_MAGIC, OVERLAYFS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC, TMPFS_MAGIC,
+};
+
+use super::{Location, View};
+use crate::node::{Body, Node, Ownership};
+
+pub(crate) enum Kind {
+    /// An image under a writable layer.
+    Overlay(Image<'static>),
+    /// The same layer with nothing under it.
+    Tmpfs,
+    Proc,
+    /// Holds the files that have no path.
+    Anonymous,
+}
+
+pub(crate) struct FileSystem {
+    pub kind: Kind,
+    pub device: Device,
+    next_number: AtomicU64,
+    /// The image's nodes with several names, so that every name leads to the same one.
+    hard_links: Mutex<BTreeMap<u64, Arc<Node>>>,
+    /// While it is held, no directory changes its parent.
+    pub renames: Mutex<()>,
+}
+
+/// The room for files, in bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Capacity {
+    pub total: u64,
+    pub free: u64,
+}
+
+/// What `statfs` reports.
+pub struct FileSystemStatus {
+    pub magic: u32,
+    pub device: Device,
+    pub capacity: Capacity,
+}
+
+impl FileSystem {
+    pub fn new(kind: Kind) -> Self {
+        static NEXT_MINOR: AtomicU32 = AtomicU32::new(1);
+        let taken = if let Kind::Overlay(image) = &kind { image.inode_count() } else { 0 };
+        Self {
+            kind,
+            device: Device { major: 0, minor: NEXT_MINOR.fetch_add(1, Relaxed) },
+            next_number: AtomicU64::new(u64::from(taken) + 1),
+            hard_links: Mutex::default(),
+            renames: Mutex::default(),
+        }
+    }
+
+    pub fn type_name(&self) -> &'static str {
+        match self.kind {
+            Kind::Overlay(_) => "overlay",
+            Kind::Tmpfs => "tmpfs",
+            Kind::Proc => "proc",
+            Kind::Anonymous => "anon_inodefs",
+        }
+    }
+
+    pub fn is_synthetic(&self) -> bool {
+        matches!(self.kind, Kind::Proc)
+    }
+
+    /// Numbers are never used twice.
+    pub fn new_node(&self, mode: u32, owner: Ownership, body: Body) -> Arc<Node> {
+        Node::new(self.next_number.fetch_add(1, Relaxed), mode, owner, body)
+    }
+
+    pub fn image_node(&self, number: InodeNumber) -> Result<Arc<Node>> {
+        let inode = self.inode(number).ok_or(Errno::EIO)?;
+        if inode.nlink() < 2 || inode.file_type() == FileType::Directory {
+            return Node::from_image(inode);
+        }
+        let mut hard_links = self.hard_links.lock();
+        if let Some(node) = hard_links.get(&number.0.into()) {
+            return Ok(node.clone());
+        }
+        let node = Node::from_image(inode)?;
+        hard_links.insert(node.number, node.clone());
+        Ok(node)
+    }
+
+    /// For a node that has lost its last name.
+    pub fn forget(&self, node: &Node) {
+        if self.origin(node).is_some() {
+            self.hard_links.lock().remove(&node.number);
+        }
+    }
+
+    /// What the node was in the image, if it came from there.
+    pub fn origin(&self, node: &Node) -> Option<Inode<'static>> {
+        self.inode(InodeNumber(node.number.try_into().ok()?))
+    }
+
+    fn inode(&self, number: InodeNumber) -> Option<Inode<'static>> {
+        if let Kind::Overlay(image) = &self.kind { image.inode(number) } else { None }
+    }
+}
+
+impl Location {
+    pub fn file_system_status(&self, view: &View) -> FileSystemStatus {
+        let file_system = &self.mount.file_system;
+        let (magic, holds_files) = match (&file_system.kind, self.file_type()) {
+            (Kind::Overlay(_), _) => (OVERLAYFS_SUPER_MAGIC, true),
+            (Kind::Tmpfs, _) | (Kind::Anonymous, Some(FileType::Regular)) => (TMPFS_MAGIC, true),
+            (Kind::Proc, _) => (PROC_SUPER_MAGIC, false),
+            (Kind::Anonymous, Some(FileType::Fifo)) => (PIPEFS_MAGIC, false),
+            (Kind::Anonymous, _) => (ANON_INODE_FS_MAGIC, false),
+        };
+        let capacity = if holds_files { (view.mounts.capacity)() } else { Capacity::default() };
+        FileSystemStatus { magic, device: file_system.device, capacity }
+    }
+}

@@ -1,0 +1,137 @@
+//! The tree that a compartment starts with. This lies on the path of every start, so `/dev` and the
+//! files in `/etc` are made only when a program first looks there.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use alloc::vec;
+
+use bulkhead_base::{Errno, Result};
+use bulkhead_image::{Image, InodeNumber};
+use linux_raw_sys::general::{S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG};
+
+use super::file_system::{FileSystem, Kind};
+use super::mount::{Mount, MountTable};
+use super::{Capacity, Dentry, Entry, Location, LockedDirectory, Synthetic, View};
+use crate::bytes::Bytes;
+use crate::file::DEVICES;
+use crate::node::{Body, Contents, Ownership, Populate};
+
+pub struct Setup<'a> {
+    pub image: &'static [u8],
+    pub proc: Arc<dyn Synthetic>,
+    pub host_name: &'a [u8],
+    /// Asked by `statfs`. Files share the compartment's memory with its programs.
+    pub capacity: fn() -> Capacity,
+}
+
+/// Fails with `EIO` if the image is corrupt.
+pub fn initial_view(setup: Setup) -> Result<View> {
+    let image = Image::open(setup.image).map_err(|_| Errno::EIO)?;
+    let file_system = FileSystem::new(Kind::Overlay(image));
+    let root_node = file_system.image_node(InodeNumber::ROOT)?;
+    let root_mount = Mount::new(file_system, root_node, None);
+    let root = root_mount.top();
+
+    let mut top = root.lock_directory()?;
+    if top.table.get_lower(b"tmp").is_none() {
+        add_directory(&mut top, b"tmp", 0o1777)?;
+    }
+    let etc = match top.lookup(b"etc")? {
+        Some(etc) => etc,
+        None => add_directory(&mut top, b"etc", 0o755)?,
+    };
+    let host_name = Bytes::copy(setup.host_name);
+    // GAP: an image whose `/etc` is a symbolic link keeps its own versions of the files.
+    populate_later(&etc, Box::new(move |etc| populate_etc(etc, &host_name)));
+    let proc = mount_proc(mount_point(&mut top, b"proc")?, setup.proc);
+    let dev = mount_dev(mount_point(&mut top, b"dev")?);
+    drop(top);
+
+    Ok(View::new(MountTable::new(vec![root_mount, proc, dev], setup.capacity), root))
+}
+
+fn mount_point(top: &mut LockedDirectory, name: &'static [u8]) -> Result<Location> {
+    let dentry = match top.lookup(name)? {
+        Some(dentry) if dentry.node.is_directory() => dentry,
+        _ => add_directory(top, name, 0o755)?,
+    };
+    Ok(top.location.with(dentry))
+}
+
+fn mount_proc(at: Location, contents: Arc<dyn Synthetic>) -> Arc<Mount> {
+    let root = Entry::Directory(contents).into_node(1, (0, 0));
+    Mount::new(FileSystem::new(Kind::Proc), root, Some(at))
+}
+
+fn mount_dev(at: Location) -> Arc<Mount> {
+    let file_system = FileSystem::new(Kind::Tmpfs);
+    let root = file_system.new_node(S_IFDIR | 0o755, Ownership::ROOT, Body::empty_directory());
+    // For `shm`, since `stat` does not populate.
+    root.change_links(|links| Some(links + 1));
+    let mount = Mount::new(file_system, root, Some(at));
+    populate_later(&mount.root, Box::new(populate_dev));
+    mount
+}
+
+fn populate_later(directory: &Dentry, populate: Populate) {
+    if let Body::Directory(table) = &directory.node.body {
+        table.lock().populate = Some(populate);
+    }
+}
+
+fn populate_dev(dev: &mut LockedDirectory) -> Result<()> {
+    const LINKS: [(&[u8], &[u8]); 4] = [
+        (b"fd", b"/proc/self/fd"),
+        (b"stdin", b"/proc/self/fd/0"),
+        (b"stdout", b"/proc/self/fd/1"),
+        (b"stderr", b"/proc/self/fd/2"),
+    ];
+    for (name, device) in DEVICES {
+        add(dev, name, S_IFCHR | 0o666, Body::Device(device))?;
+    }
+    for (name, target) in LINKS {
+        add(dev, name, S_IFLNK | 0o777, Body::Symlink(Bytes::Static(target)))?;
+    }
+    add(dev, b"shm", S_IFDIR | 0o1777, Body::empty_directory()).map(drop)
+}
+
+fn populate_etc(etc: &mut LockedDirectory, host_name: &[u8]) -> Result<()> {
+    const LOOPBACK: &[u8] = b"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
+    let files: [(&[u8], Bytes); 3] = [
+        (b"hosts", Bytes::copy(&[LOOPBACK, b"127.0.1.1\t", host_name, b"\n"].concat())),
+        (b"hostname", Bytes::copy(&[host_name, b"\n"].concat())),
+        // There is no network, and so no name server.
+        (b"resolv.conf", Bytes::EMPTY),
+    ];
+    for (name, text) in files {
+        match add(etc, name, S_IFREG | 0o644, Body::Regular(Contents::fixed(text, None))) {
+            // The image has a directory of that name, which stays.
+            Ok(_) | Err(Errno::ENOTEMPTY) => {}
+            Err(errno) => return Err(errno),
+        }
+    }
+    Ok(())
+}
+
+fn add_directory(
+    parent: &mut LockedDirectory,
+    name: &'static [u8],
+    permissions: u32,
+) -> Result<Arc<Dentry>> {
+    parent.count_subdirectories(1);
+    add(parent, name, S_IFDIR | permissions, Body::empty_directory())
+}
+
+/// Replaces what the image has under that name.
+fn add(
+    parent: &mut LockedDirectory,
+    name: &'static [u8],
+    mode: u32,
+    body: Body,
+) -> Result<Arc<Dentry>> {
+    let replaced = parent.lookup(name)?;
+    parent.table.reserve()?;
+    replaced.map_or(Ok(()), |replaced| parent.retire(&replaced))?;
+    let node = parent.location.mount.file_system.new_node(mode, Ownership::ROOT, body);
+    Ok(parent.attach(Bytes::Static(name), node))
+}

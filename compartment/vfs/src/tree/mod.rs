@@ -1,0 +1,26 @@
+//! Names: directories, mounts, and the paths that lead through them.
+
+mod anonymous;
+mod create;
+mod dentry;
+mod directory;
+mod file_system;
+mod initial;
+mod location;
+mod mount;
+mod open;
+mod remove;
+mod rename;
+mod synthetic;
+mod view;
+mod walk;
+
+pub use create::NewNode;
+pub(crate) use dentry::Dentry;
+pub(crate) use directory::LockedDirectory;
+pub use file_system::{Capacity, FileSystemStatus};
+pub use initial::{Setup, initial_view};
+pub use location::Location;
+pub(crate) use synthetic::child_number;
+pub use synthetic::{Entry, Generator, Synthetic};
+pub use view::View;

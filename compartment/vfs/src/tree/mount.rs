@@ -1,0 +1,103 @@
+//! Where file systems are attached.
+// GAP: programs cannot mount or unmount, and no mount is read-only.
+
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_base::{Mutex, Result};
+
+use super::file_system::FileSystem;
+use super::{Capacity, Dentry, Location, View};
+use crate::bytes::Bytes;
+use crate::node::Node;
+
+pub(crate) struct Mount {
+    pub id: u32,
+    pub file_system: Arc<FileSystem>,
+    pub root: Arc<Dentry>,
+    /// `None` for the first mount of a table, and for the one that anonymous files are in.
+    pub covers: Option<Location>,
+}
+
+impl Mount {
+    pub fn new(file_system: FileSystem, root: Arc<Node>, covers: Option<Location>) -> Arc<Self> {
+        static NEXT_ID: AtomicU32 = AtomicU32::new(1);
+        let (id, root) = (NEXT_ID.fetch_add(1, Relaxed), Dentry::new(None, Bytes::EMPTY, root));
+        Arc::new(Self { id, file_system: Arc::new(file_system), root, covers })
+    }
+
+    pub fn top(self: &Arc<Self>) -> Location {
+        Location { mount: self.clone(), dentry: self.root.clone() }
+    }
+}
+
+pub(crate) struct MountTable {
+    /// A mount comes after the one that it covers a part of.
+    mounts: Mutex<Vec<Arc<Mount>>>,
+    pub capacity: fn() -> Capacity,
+}
+
+impl MountTable {
+    pub fn new(mounts: Vec<Arc<Mount>>, capacity: fn() -> Capacity) -> Self {
+        mounts.iter().flat_map(|mount| &mount.covers).for_each(|at| at.dentry.mark_mounted_on());
+        Self { mounts: Mutex::new(mounts), capacity }
+    }
+
+    /// Moves to the root of whatever is mounted there.
+    #[inline(never)]
+    pub fn cross(&self, at: &mut Location) {
+        for mount in self.mounts.lock().iter() {
+            if mount.covers.as_ref() == Some(at) {
+                *at = mount.top();
+            }
+        }
+    }
+}
+
+impl View {
+    /// The text of `/proc/PID/mounts`.
+    pub fn print_mounts(&self) -> Result<Vec<u8>> {
+        self.print_each_mount(|mount, path| {
+            let name = mount.file_system.type_name().as_bytes();
+            [name, b" ", path, b" ", name, b" rw,relatime 0 0\n"].concat()
+        })
+    }
+
+    /// The text of `/proc/PID/mountinfo`.
+    pub fn print_mountinfo(&self) -> Result<Vec<u8>> {
+        self.print_each_mount(|mount, path| {
+            let parent = mount.covers.as_ref().map_or(mount.id, Location::mount_id);
+            let (name, device) = (mount.file_system.type_name(), mount.file_system.device);
+            let start = format!("{} {parent} {}:{} / ", mount.id, device.major, device.minor);
+            let end = format!(" rw,relatime - {name} {name} rw\n");
+            [start.as_bytes(), path, end.as_bytes()].concat()
+        })
+    }
+
+    /// Leaves out the mounts that lie outside the root.
+    fn print_each_mount(&self, line: impl Fn(&Mount, &[u8]) -> Vec<u8>) -> Result<Vec<u8>> {
+        let (mounts, root) = (self.mounts.mounts.lock().clone(), self.root());
+        let mut text = Vec::new();
+        for mount in mounts {
+            if let (path, true) = mount.top().path_from(&root)? {
+                text.extend(line(&mount, &escape(&path)));
+            }
+        }
+        Ok(text)
+    }
+}
+
+/// As getmntent(3) expects.
+fn escape(path: &[u8]) -> Vec<u8> {
+    let mut escaped = Vec::new();
+    for &byte in path {
+        match byte {
+            b' ' | b'\t' | b'\n' | b'\\' => escaped.extend(format!("\\{byte:03o}").bytes()),
+            _ => escaped.push(byte),
+        }
+    }
+    escaped
+}

@@ -1,0 +1,177 @@
+//! From a path to an open file. See open(2).
+// GAP: nothing gives ETXTBSY: a running program can be written, and one being written can be run.
+
+use alloc::format;
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_base::{Errno, Result};
+
+use super::walk::Walk;
+use super::{Dentry, Location, NewNode};
+use crate::bytes::Bytes;
+use crate::node::Body;
+use crate::{Access, AtFlags, Caller, DirFd, Mode, OpenFile, OpenFlags};
+
+/// `O_TMPFILE` includes `O_DIRECTORY`, so that a kernel without it refuses to write.
+const TMPFILE_BIT: OpenFlags = OpenFlags::TMPFILE.difference(OpenFlags::DIRECTORY);
+
+impl Caller {
+    /// Unknown flags are ignored, as Linux ignores them.
+    #[inline]
+    pub fn open(
+        &self,
+        from: DirFd,
+        path: &[u8],
+        flags: OpenFlags,
+        mode: Mode,
+    ) -> Result<Arc<OpenFile>> {
+        let mut flags = flags & (OpenFlags::all() | OpenFlags::ACCMODE) | OpenFlags::LARGEFILE;
+        if flags.contains(OpenFlags::PATH) {
+            flags &= OpenFlags::PATH | OpenFlags::DIRECTORY | OpenFlags::NOFOLLOW;
+        }
+        if flags.intersects(TMPFILE_BIT) {
+            return self.open_unnamed(from, path, flags, mode);
+        }
+        if flags.contains(OpenFlags::CREAT) {
+            return self.open_or_create(from, path, flags, mode);
+        }
+        self.open_existing(self.resolve(from, path, following(flags))?, flags)
+    }
+
+    /// Opens a program for reading, which takes only the permission to execute it.
+    pub fn open_executable(
+        &self,
+        from: DirFd,
+        path: &[u8],
+        flags: AtFlags,
+    ) -> Result<Arc<OpenFile>> {
+        let flags = flags.only(AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW)?;
+        let location = self.resolve(from, path, flags)?;
+        let node = location.node();
+        if node.contents().is_none() {
+            return Err(if node.is_symlink() { Errno::ELOOP } else { Errno::EACCES });
+        }
+        node.check_access(&self.credentials, Access::EXECUTE)?;
+        OpenFile::open(self, location, OpenFlags::RDONLY | OpenFlags::LARGEFILE)
+    }
+
+    fn open_existing(&self, location: Location, flags: OpenFlags) -> Result<Arc<OpenFile>> {
+        let node = location.node();
+        if flags.contains(OpenFlags::DIRECTORY) && !node.is_directory() {
+            return Err(Errno::ENOTDIR);
+        }
+        if flags.contains(OpenFlags::PATH) {
+            return OpenFile::open(self, location, flags);
+        }
+        // The fourth access mode asks for both permissions, and grants neither.
+        let mut needed = Access::empty();
+        needed.set(Access::READ, flags & OpenFlags::ACCMODE != OpenFlags::WRONLY);
+        needed.set(Access::WRITE, flags.intersects(OpenFlags::ACCMODE | OpenFlags::TRUNC));
+        let writes = needed.contains(Access::WRITE);
+        if node.is_symlink() {
+            return Err(Errno::ELOOP);
+        }
+        if node.is_directory() && (writes || flags.contains(OpenFlags::CREAT)) {
+            return Err(Errno::EISDIR);
+        }
+        // GAP: no synthetic file can be written.
+        if writes && matches!(node.body, Body::Text(_)) {
+            return Err(Errno::EACCES);
+        }
+        node.check_access(&self.credentials, needed)?;
+        if flags.contains(OpenFlags::NOATIME) {
+            node.check_owner(&self.credentials)?;
+        }
+        if flags.contains(OpenFlags::TRUNC) && node.contents().is_some() {
+            node.resize(self, 0)?;
+        }
+        OpenFile::open(self, location, flags)
+    }
+
+    #[inline(never)]
+    fn open_or_create(
+        &self,
+        from: DirFd,
+        path: &[u8],
+        flags: OpenFlags,
+        mode: Mode,
+    ) -> Result<Arc<OpenFile>> {
+        if flags.contains(OpenFlags::DIRECTORY) {
+            return Err(Errno::EINVAL);
+        }
+        let is_exclusive = flags.contains(OpenFlags::EXCL);
+        let mut walk = Walk::start(self, from, path)?;
+        // A link at the end may dangle, and then its target is what is made.
+        let mut link_target: Option<Bytes> = None;
+        loop {
+            let last = walk.enter_parent(link_target.as_deref().unwrap_or(path))?;
+            if !last.is_plain() {
+                return Err(if is_exclusive { Errno::EEXIST } else { Errno::EISDIR });
+            }
+            if last.has_slash {
+                return Err(Errno::EISDIR);
+            }
+            let (child, is_new) = self.find_or_create(&walk.at, last.name, mode)?;
+            if is_new {
+                walk.at.dentry = child;
+                return OpenFile::open(self, walk.at, flags);
+            }
+            if is_exclusive {
+                return Err(Errno::EEXIST);
+            }
+            link_target = walk.enter(child, !flags.contains(OpenFlags::NOFOLLOW))?;
+            if link_target.is_none() {
+                return self.open_existing(walk.at, flags);
+            }
+        }
+    }
+
+    /// Also says whether it made the file.
+    fn find_or_create(
+        &self,
+        parent: &Location,
+        name: &[u8],
+        mode: Mode,
+    ) -> Result<(Arc<Dentry>, bool)> {
+        if parent.mount.file_system.is_synthetic() {
+            return Ok((parent.child(self, name)?, false));
+        }
+        let mut directory = parent.lock_directory()?;
+        match directory.lookup(name)? {
+            Some(child) => Ok((child, false)),
+            None => Ok((self.create_in(&mut directory, name, NewNode::Regular, mode)?, true)),
+        }
+    }
+
+    #[cold]
+    fn open_unnamed(
+        &self,
+        from: DirFd,
+        path: &[u8],
+        flags: OpenFlags,
+        mode: Mode,
+    ) -> Result<Arc<OpenFile>> {
+        let is_well_formed = flags & (OpenFlags::TMPFILE | OpenFlags::CREAT) == OpenFlags::TMPFILE;
+        if !is_well_formed || !flags.intersects(OpenFlags::ACCMODE) {
+            return Err(Errno::EINVAL);
+        }
+        let parent = self.resolve(from, path, following(flags))?;
+        parent.node().check_search(&self.credentials)?;
+        if parent.mount.file_system.is_synthetic() {
+            return Err(Errno::EOPNOTSUPP);
+        }
+        let node = self.new_node(&parent, NewNode::Regular, mode)?;
+        node.change_links(|_| Some(0));
+        node.awaits_name.store(!flags.contains(OpenFlags::EXCL), Relaxed);
+        let name = Bytes::copy(format!("#{}", node.number).as_bytes());
+        let dentry = Dentry::new(Some(&parent.dentry), name, node);
+        dentry.mark_removed();
+        OpenFile::open(self, parent.with(dentry), flags)
+    }
+}
+
+#[inline]
+fn following(flags: OpenFlags) -> AtFlags {
+    if flags.contains(OpenFlags::NOFOLLOW) { AtFlags::SYMLINK_NOFOLLOW } else { AtFlags::empty() }
+}

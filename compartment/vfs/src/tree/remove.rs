@@ -1,0 +1,59 @@
+//! Taking names away.
+
+use bulkhead_base::{Errno, Result};
+
+use super::Location;
+use crate::node::Node;
+use crate::{Caller, DirFd};
+
+impl Caller {
+    pub fn unlink(&self, from: DirFd, path: &[u8]) -> Result<()> {
+        let (parent, last) = self.resolve_parent(from, path)?;
+        if !last.is_plain() {
+            return Err(Errno::EISDIR);
+        }
+        self.remove(&parent, last.name, |node| {
+            if !last.has_slash {
+                parent.node().check_removal(&self.credentials, node)?;
+            }
+            match (node.is_directory(), last.has_slash) {
+                (true, _) => Err(Errno::EISDIR),
+                (false, true) => Err(Errno::ENOTDIR),
+                (false, false) => Ok(()),
+            }
+        })
+    }
+
+    pub fn remove_directory(&self, from: DirFd, path: &[u8]) -> Result<()> {
+        let (parent, last) = self.resolve_parent(from, path)?;
+        match last.name {
+            b"" => Err(Errno::EBUSY),
+            b"." => Err(Errno::EINVAL),
+            b".." => Err(Errno::ENOTEMPTY),
+            name => self.remove(&parent, name, |node| {
+                parent.node().check_removal(&self.credentials, node)?;
+                node.is_directory().then_some(()).ok_or(Errno::ENOTDIR)
+            }),
+        }
+    }
+
+    fn remove(
+        &self,
+        parent: &Location,
+        name: &[u8],
+        check: impl FnOnce(&Node) -> Result<()>,
+    ) -> Result<()> {
+        if parent.mount.file_system.is_synthetic() {
+            return check(&parent.child(self, name)?.node).and(Err(Errno::EPERM));
+        }
+        let mut directory = parent.lock_directory()?;
+        let dentry = directory.lookup(name)?.ok_or(Errno::ENOENT)?;
+        check(&dentry.node)?;
+        directory.retire(&dentry)?;
+        directory.table.remove(name);
+        parent.node().times.note_modification();
+        // Freeing a large file takes long, so it happens after this.
+        drop(directory);
+        Ok(())
+    }
+}
