@@ -167,6 +167,9 @@ impl Context {
     pub fn restore(&self) {}
 
     pub fn enter(&mut self) -> Trap {
-        unreachable!("a test makes the traps itself")
+        #[cfg(test)]
+        return crate::tests::run_ring_3(&mut self.registers);
+        #[cfg(not(test))]
+        unreachable!("only tests have a ring 3")
     }
 }

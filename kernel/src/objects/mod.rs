@@ -25,8 +25,6 @@ pub use domain::Domain;
 pub use endpoint::{Endpoint, Gate, Inbox, Parcel};
 pub use eviction::{Eviction, Purpose};
 pub use interrupt::Interrupt;
-#[cfg(test)]
-pub use mappings::Mappings;
 pub use mappings::{Mapping, Source};
 pub use memory::{Intent, Memory};
 pub use port::{Port, Signal};

@@ -47,6 +47,8 @@ impl Frame {
     pub(super) fn allocate(budget: &Ref<Budget>, wanted: Wear) -> Result<(Frame, Wear)> {
         Budget::charge(budget, 1)?;
         let (address, wear) = free::take(wanted);
+        #[cfg(test)]
+        crate::tests::note_taken(address, wear == Wear::Zeroed);
         let frame = Frame(address);
         frame.record().references.store(1, Relaxed);
         frame.record().owner.store(budget.clone().into_raw(), Relaxed);

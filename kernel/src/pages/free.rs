@@ -124,6 +124,8 @@ fn take_elsewhere(wanted: Wear) -> (Physical, Wear) {
 
 #[inline]
 pub(super) fn give(page: Physical, wear: Wear) {
+    #[cfg(test)]
+    crate::tests::note_given(page);
     let list = &mut CACHES.mine().lock()[wear as usize];
     list.push(page);
     if list.length > CACHE_LIMIT {

@@ -55,7 +55,7 @@ fn idle() {
 }
 
 /// Returns whether it was for the scheduler.
-fn take_interrupt(vector: Vector) -> bool {
+pub fn take_interrupt(vector: Vector) -> bool {
     arch::acknowledge(vector);
     match vector {
         Vector::FLUSH => Viewers::answer(),
@@ -66,7 +66,7 @@ fn take_interrupt(vector: Vector) -> bool {
     vector != Vector::FLUSH
 }
 
-fn run_thread(mut body: Node<Body>) {
+pub fn run_thread(mut body: Node<Body>) {
     if body.domain().has_ended() {
         queue::suspend(&mut body);
         return Body::finish(body);

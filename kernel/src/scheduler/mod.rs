@@ -5,8 +5,12 @@ mod cpu;
 mod queue;
 mod timers;
 
+#[cfg(target_os = "none")]
 pub use cpu::run;
-#[cfg(test)]
-pub use queue::next;
 pub use queue::{Standing, wake};
 pub use timers::{add_timer, cancel_timer};
+#[cfg(test)]
+pub use {
+    cpu::{run_thread, take_interrupt},
+    queue::{charge, next, requeue, review},
+};

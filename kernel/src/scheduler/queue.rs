@@ -118,7 +118,7 @@ pub(super) fn suspend(body: &mut Body) {
 }
 
 /// Puts the running thread back, behind the first that waits.
-pub(super) fn requeue(mut body: Node<Body>) {
+pub fn requeue(mut body: Node<Body>) {
     if let Some(first) = QUEUES.mine().ready.lock().first() {
         body.standing.virtual_time =
             body.standing.virtual_time.max(first.standing.virtual_time + 1);
@@ -153,7 +153,7 @@ pub(super) fn set_idle(idle: bool) {
     };
 }
 
-pub(super) fn charge(body: &mut Body, now: u64) {
+pub fn charge(body: &mut Body, now: u64) {
     let nanoseconds = now.saturating_sub(core::mem::replace(&mut body.standing.charged_until, now));
     body.thread.charge_time(nanoseconds);
     let weight = body.domain().budget.runnable.load(Relaxed);
@@ -165,7 +165,7 @@ pub(super) fn charge(body: &mut Body, now: u64) {
 }
 
 /// Sends waiting threads to idle CPUs, and says whether the running one should make way.
-pub(super) fn review(running: &Body, now: u64) -> bool {
+pub fn review(running: &Body, now: u64) -> bool {
     let here = arch::cpu();
     let overdue = |body: &Body| now >= body.standing.queued_at + HAND_OVER_TIME;
     let movable = |body: &Body| overdue(body) && IDLE.load(SeqCst) & allowed(body) != 0;

@@ -1,0 +1,101 @@
+//! The run queues' policy, with time that the tests dictate.
+
+use bulkhead_abi::call::{BudgetSpec, Upcalls};
+
+use super::prelude::*;
+use crate::arch::{self, Context};
+use crate::objects::{Body, Budget, Domain, Thread};
+use crate::pages::Ref;
+use crate::scheduler;
+use crate::tree::Node;
+
+const MILLISECOND: u64 = 1_000_000;
+
+/// A Budget and a Domain whose threads are ready. They are only ever charged, never run.
+struct Tenant(Ref<Domain>);
+
+impl Tenant {
+    fn new(machine: &Machine, threads: usize, cpus: u64) -> Tenant {
+        let budget = Budget::new(&machine.0, &BudgetSpec { cpus, ..spec(0, 99) }).unwrap();
+        let domain = Domain::new(&budget, None, false).unwrap();
+        for _ in 0..threads {
+            let (thread, context) = (Thread::new(&domain).unwrap(), Context::new(0, 0, 0));
+            let body = Body::new(&thread, domain.common.clone(), context, Upcalls::default());
+            domain.admit(body.unwrap()).unwrap();
+        }
+        Tenant(domain)
+    }
+
+    fn milliseconds(&self) -> u64 {
+        self.0.budget.usage().cpu_time / MILLISECOND
+    }
+}
+
+impl Drop for Tenant {
+    fn drop(&mut self) {
+        Domain::end(&self.0, bulkhead_abi::call::Ending::Killed, 0);
+        Budget::kill(&self.0.budget, None).unwrap();
+    }
+}
+
+fn charge(body: &mut Node<Body>, nanoseconds: u64) {
+    body.standing.charged_until = 0;
+    scheduler::charge(body, nanoseconds);
+}
+
+fn run_for(milliseconds: u64) {
+    for _ in 0..milliseconds {
+        let mut body = scheduler::next(0).unwrap();
+        charge(&mut body, MILLISECOND);
+        scheduler::requeue(body);
+    }
+}
+
+#[test]
+fn more_threads_win_a_budget_no_more_time() {
+    let machine = Machine::new();
+    let tenants = [2, 8].map(|threads| Tenant::new(&machine, threads, u64::MAX));
+    run_for(1000);
+    let times = tenants.each_ref().map(Tenant::milliseconds);
+    assert!(times[0].abs_diff(times[1]) <= 16, "{times:?}");
+}
+
+#[test]
+fn a_newcomer_gets_its_share_and_no_credit_for_the_past() {
+    let machine = Machine::new();
+    let _old = Tenant::new(&machine, 1, u64::MAX);
+    run_for(500);
+    let new = Tenant::new(&machine, 1, u64::MAX);
+    run_for(100);
+    assert!(new.milliseconds().abs_diff(50) <= 1);
+}
+
+#[test]
+fn a_thread_is_preempted_only_once_it_is_well_ahead_of_one_that_waits() {
+    let machine = Machine::new();
+    let _first = Tenant::new(&machine, 1, u64::MAX);
+    let mut running = scheduler::next(0).unwrap();
+    charge(&mut running, 100 * MILLISECOND);
+    assert!(!scheduler::review(&running, arch::now()));
+    let _second = Tenant::new(&machine, 1, u64::MAX);
+    charge(&mut running, MILLISECOND / 10);
+    assert!(!scheduler::review(&running, arch::now()));
+    charge(&mut running, MILLISECOND);
+    assert!(scheduler::review(&running, arch::now()));
+    scheduler::requeue(running);
+}
+
+#[test]
+fn another_cpu_takes_a_waiting_thread_only_if_its_budget_allows_that_cpu() {
+    let here = 1 << arch::cpu();
+    for (cpus, expected) in [(here, false), (u64::MAX, true)] {
+        let machine = Machine::with_cpus(u64::MAX);
+        let _tenant = Tenant::new(&machine, 1, cpus);
+        let taken = std::thread::spawn(move || scheduler::next(here)).join().unwrap();
+        assert_eq!(taken.is_some(), expected);
+        taken.into_iter().for_each(|body| {
+            Domain::end(body.domain(), bulkhead_abi::call::Ending::Killed, 0);
+            super::ring3::run(body);
+        });
+    }
+}
