@@ -94,7 +94,13 @@ fn resume(body: &mut Body) -> Result<u64> {
             address::check_patience(body, kickable, wait.deadline).and(Err(Stop::Again))
         }
         Queue::Reply(inbox) => ipc::collect_answer(body, inbox),
-        Queue::Port(_) | Queue::Inbox(_) => dispatch(body),
+        Queue::Port(_) | Queue::Inbox(_) if !happened => Err(Stop::Again),
+        // Nobody else was woken for this, so it is taken even in a freeze. But a freeze wakes each
+        // thread only once, so the thread must then leave the queue again, and not sleep.
+        Queue::Port(_) | Queue::Inbox(_) => match dispatch(body) {
+            Err(Stop::Block) if body.domain().is_halted() => Err(Stop::Again),
+            result => result,
+        },
     }
 }
 

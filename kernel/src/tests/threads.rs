@@ -61,3 +61,20 @@ fn no_thread_of_a_frozen_domain_runs_until_it_is_thawed() {
     rig.main.must(DomainThaw, &[domain]);
     assert_eq!([old, new].map(Task::finish), [Ok(0); 2]);
 }
+
+#[test]
+fn a_freeze_parks_threads_that_wait_on_a_port_or_an_endpoint() {
+    let rig = Rig::new();
+    let (task, domain, budget) = rig.main.launch(rig.budget).unwrap();
+    let [waiter, server] = [(); 2].map(|()| task.spawn(0, 0).unwrap().0);
+    let port = task.must(PortCreate, &[budget]);
+    let signal = task.must(SignalCreate, &[port, budget, 4]);
+    server.begin(EndpointReceive, &[task.must(EndpointCreate, &[budget]), server.scratch(), NEVER]);
+    assert!(waiter.begin(PortWait, &[port, NEVER]).is_waiting());
+
+    assert!(!rig.main.begin(DomainFreeze, &[domain]).is_waiting());
+    assert_eq!(rig.main.finish(), Ok(0));
+    rig.main.must(DomainThaw, &[domain]);
+    task.must(SignalRaise, &[signal]);
+    assert_eq!((waiter.finish(), server.is_waiting()), (Ok(4), true));
+}
