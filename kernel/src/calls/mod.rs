@@ -44,11 +44,9 @@ fn attempt(body: &mut Body, trap: Trap) -> Result<u64> {
         body.chance = Chance::Last;
     }
     if let Some(eviction) = &mut body.eviction {
-        let result = eviction.advance(&body.thread.domain.common);
-        if !matches!(result, Err(Stop::Again | Stop::Busy)) {
-            body.eviction = None;
-        }
-        result?;
+        // One that fails is kept for the second chance, since its call may not start it again.
+        eviction.advance(&body.thread.domain.common)?;
+        body.eviction = None;
     }
     match trap {
         Trap::Call => dispatch(body),
@@ -70,7 +68,7 @@ fn fail(body: &mut Body, trap: Trap, error: Error) -> Result<()> {
         body.chance = Chance::AfterReaping;
         return Err(Stop::Busy);
     }
-    (body.pending, body.chance) = (None, Chance::First);
+    (body.pending, body.eviction, body.chance) = (None, None, Chance::First);
     let cause = match error {
         Error::Denied => Cause::Denied,
         Error::OutOfRange => Cause::OutOfRange,

@@ -2,7 +2,9 @@
 
 use bulkhead_abi::call::{MemoryInfo, PhysicalKind};
 
+use super::ledger::failing;
 use super::prelude::*;
+use crate::objects::Port;
 
 /// A local Memory of four pages of ones, and threads that see it at `BASE`: through a shared
 /// mapping, through a clone of that, and through a private mapping.
@@ -89,4 +91,15 @@ fn a_sealed_slice_shows_nothing_past_its_end_and_is_never_written() {
     main.map(0, MapRequest { flags: MapFlags::EXACT, ..request(2 * BASE, 1, slice) }).unwrap();
     main.store(2 * BASE, 1u8).unwrap();
     assert_eq!([BASE, 2 * BASE].map(|address| main.load(address)), [Ok(0u8), Ok(1)]);
+}
+
+#[test]
+fn a_discard_that_runs_out_of_memory_does_not_claim_to_be_done() {
+    let rig = Rig::new();
+    let (memory, tasks) = mapped_thrice(&rig);
+    // With garbage about, the call gets a second chance.
+    (0..8).for_each(|_| drop(Port::new(&rig.top)));
+    let (result, failed) = failing(0..1, || rig.main.call(MemoryDiscard, &[memory, PAGE, PAGE]));
+    assert_eq!((result, failed), (Ok(0), true));
+    assert_eq!(tasks.map(|task| task.load(BASE + PAGE)), [Ok(0u8); 3]);
 }
