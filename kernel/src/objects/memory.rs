@@ -184,6 +184,8 @@ impl Paged {
         let (mut from, mut to) = (self.contents.lock(), copy.paged_as(self.kind)?.contents.lock());
         // The copy's Spaces will start with the private mappings' pages that the original's have.
         (to.pages, to.size, to.mapped) = (from.pages.share(), from.size, from.mapped);
+        // If the clone is given up, Spaces that it has not reached keep their shared pages.
+        from.lent |= from.mapped;
         drop(to);
         Ok(copy)
     }

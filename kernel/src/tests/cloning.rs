@@ -1,5 +1,6 @@
 //! Freezing a Domain, and cloning it.
 
+use super::ledger::failing;
 use super::prelude::*;
 
 const PRIVATE: u64 = BASE + 8 * PAGE;
@@ -112,5 +113,21 @@ fn a_wait_on_an_address_goes_on_in_the_clone_and_in_the_original() {
         assert!(sleeper.is_waiting());
         assert_eq!(waker.call(AddressWake, &[word, 9, 0, 1]), Ok(1));
         assert_eq!(sleeper.finish(), Ok(0));
+    }
+}
+
+#[test]
+fn a_templates_spaces_still_share_after_a_clone_has_failed() {
+    for number in 0.. {
+        let rig = Rig::new();
+        let Template { domain, tasks, memory, .. } = Template::new(&rig);
+        let clone = || rig.main.call(DomainClone, &[domain, rig.budget]);
+        let (_, failed) = failing(number..u64::MAX, clone);
+        rig.main.must(DomainThaw, &[domain]);
+        tasks[0].must(MemoryWrite, &[memory, 0, tasks[0].put(2u64).unwrap(), 8]);
+        assert_eq!(seen_by(tasks), [2, 2], "at allocation {number}");
+        if !failed {
+            break;
+        }
     }
 }
