@@ -218,6 +218,10 @@ impl Object for Budget {
             }
             Ok(true)
         })?;
+        // A Signal that is itself to be freed could keep this Budget, or one above, in use for ever.
+        let doomed = |payer: Ref<Budget>| payer.lineage().any(|budget| budget.dead.load(SeqCst));
+        let pins = |signal: &mut Ref<Signal>| doomed(signal.payer()) || doomed(signal.port.payer());
+        this.members.lock().when_free.take_if(pins);
         // Otherwise the last refund brings us back here.
         if this.used.load(SeqCst) == 0 {
             this.parent.as_ref().inspect(|parent| parent.dismiss(this.id()));

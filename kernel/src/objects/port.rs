@@ -23,7 +23,7 @@ struct Queues {
 }
 
 pub struct Signal {
-    port: Ref<Port>,
+    pub(super) port: Ref<Port>,
     key: u64,
     revoked: AtomicBool,
     /// Its node, or else its key in the Port's queue.

@@ -97,6 +97,13 @@ impl<T: Object> Ref<T> {
         self.0.as_ptr() as u64
     }
 
+    /// The Budget that the object is charged to. The root Budget has none, and must not be asked.
+    pub fn payer(&self) -> Ref<Budget> {
+        assert!(!self.id().is_multiple_of(4096), "only an immortal object starts a page");
+        // SAFETY: the object is in a heap, and this reference keeps it there.
+        Ref::clone(&*unsafe { payer(self.0.cast()) })
+    }
+
     pub fn downgrade(&self) -> Weak<T> {
         self.header().weak.fetch_add(1, Relaxed);
         Weak(self.0)

@@ -101,3 +101,24 @@ fn a_kill_ends_everything_beneath_and_signals_once_all_is_free() {
     assert_eq!(main.call(PortWait, &[port, NEVER]), Ok(7));
     assert_eq!(main.pages_used(outer), 0);
 }
+
+#[test]
+fn a_kills_signal_cannot_keep_a_dead_budget_in_use() {
+    let rig @ &Rig { main, .. } = &Rig::new();
+    // Which of the two Budgets pays for the Port and for the Signal that the first is killed with.
+    for (port, signal) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
+        let tenant = main.create_budget(rig.budget, spec(0, 99)).unwrap();
+        let pair = [(); 2].map(|()| main.create_budget(tenant, spec(0, 99)).unwrap());
+        for side in 0..2 {
+            let port = main.must(PortCreate, &[pair[port ^ side]]);
+            let signal = main.must(SignalCreate, &[port, pair[signal ^ side]]);
+            main.must(BudgetKill, &[pair[side], signal]);
+            main.must(HandleClose, &[port]);
+            main.must(HandleClose, &[signal]);
+        }
+        pair.into_iter().for_each(|budget| _ = main.must(HandleClose, &[budget]));
+        main.must(BudgetKill, &[tenant]);
+        settle();
+        assert_eq!(main.pages_used(tenant), 0);
+    }
+}
