@@ -94,25 +94,39 @@ impl Budget {
         core::iter::successors(Some(self), |budget| budget.parent.as_deref())
     }
 
-    /// Adds to the use of this Budget and those above it. False if that passes a limit.
+    /// What the parent is charged when this Budget's use goes up by `pages` from `old`.
+    fn passed_up(&self, old: i64, pages: i64) -> i64 {
+        (old + pages).max(self.reservation) - old.max(self.reservation)
+    }
+
+    /// Adds to the use of this Budget and those above it. Nothing above a Budget that refuses sees
+    /// the attempt, so it cannot make another's charge fail.
+    fn try_add(this: &Ref<Budget>, pages: i64) -> bool {
+        let within = |old| Some(old + pages).filter(|&new| new <= this.limit);
+        let Ok(old) = this.used.fetch_update(SeqCst, SeqCst, within) else { return false };
+        let owed = this.passed_up(old, pages);
+        if owed != 0 && this.parent.as_ref().is_some_and(|parent| !Budget::try_add(parent, owed)) {
+            Budget::subtract(this, pages, owed);
+            return false;
+        }
+        if old + pages > this.peak.load(Relaxed) {
+            this.peak.store(old + pages, Relaxed);
+        }
+        true
+    }
+
+    /// `unpaid` is the part of the charge being undone that never reached the parent.
     #[inline]
-    fn adjust(mut budget: &Ref<Budget>, mut pages: i64) -> bool {
-        let mut within = true;
+    fn subtract(mut budget: &Ref<Budget>, mut pages: i64, mut unpaid: i64) {
         loop {
-            let old = budget.used.fetch_add(pages, SeqCst);
-            let new = old + pages;
-            if pages > 0 {
-                within &= new <= budget.limit;
-                if new > budget.peak.load(Relaxed) && within {
-                    budget.peak.store(new, Relaxed);
-                }
-            } else if new == 0 && budget.dead.load(SeqCst) {
+            let new = budget.used.fetch_sub(pages, SeqCst) - pages;
+            if new == 0 && budget.dead.load(SeqCst) {
                 budget.defer();
             }
-            pages = new.max(budget.reservation) - old.max(budget.reservation);
+            pages = budget.passed_up(new, pages) - core::mem::take(&mut unpaid);
             match &budget.parent {
                 Some(parent) if pages != 0 => budget = parent,
-                _ => return within,
+                _ => return,
             }
         }
     }
@@ -121,15 +135,11 @@ impl Budget {
     pub fn charge(this: &Ref<Budget>, pages: i64) -> Result<()> {
         #[cfg(test)]
         crate::tests::count_allocation()?;
-        if Budget::adjust(this, pages) {
-            return Ok(());
-        }
-        Budget::refund(this, pages);
-        Err(Error::NoMemory.into())
+        require(Budget::try_add(this, pages), Error::NoMemory)
     }
 
     pub fn refund(this: &Ref<Budget>, pages: i64) {
-        Budget::adjust(this, -pages);
+        Budget::subtract(this, pages, 0);
     }
 
     /// Programs and their files run out a little before their Budget does, so that the personality

@@ -122,3 +122,17 @@ fn a_kills_signal_cannot_keep_a_dead_budget_in_use() {
         assert_eq!(main.pages_used(tenant), 0);
     }
 }
+
+#[test]
+fn a_refused_charge_is_never_felt_outside_the_budget_that_refused_it() {
+    let rig = Rig::new();
+    let [tenant, neighbour] = [(); 2].map(|()| Budget::new(&rig.top, &spec(0, 99)).unwrap());
+    let boundless = Budget::new(&tenant, &spec(0, u64::MAX)).unwrap();
+    let refusals = std::thread::scope(|scope| {
+        let is_refused = |_: &_| Budget::new(&boundless, &spec(1 << 40, u64::MAX)).is_err();
+        let greedy = scope.spawn(move || (0..100_000).filter(is_refused).count());
+        let charge = || Budget::charge(&neighbour, 1).map(|()| Budget::refund(&neighbour, 1));
+        ((0..100_000).filter(|_| charge().is_err()).count(), greedy.join().unwrap())
+    });
+    assert_eq!((refusals, boundless.usage().peak_memory), ((0, 100_000), 0));
+}
