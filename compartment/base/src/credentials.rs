@@ -15,6 +15,26 @@ impl Ids {
     pub const fn all(id: u32) -> Self {
         Self { real: id, effective: id, saved: id, filesystem: id }
     }
+
+    /// Whether it is the real, the effective or the saved id.
+    pub fn include(&self, id: u32) -> bool {
+        [self.real, self.effective, self.saved].contains(&id)
+    }
+
+    /// Whether it is each of those three.
+    pub fn are_all(&self, id: u32) -> bool {
+        [self.real, self.effective, self.saved] == [id; 3]
+    }
+}
+
+/// In each set, bit N stands for the capability numbered N. See capabilities(7).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Capabilities {
+    pub effective: u64,
+    pub permitted: u64,
+    pub inheritable: u64,
+    pub bounding: u64,
+    pub ambient: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -22,8 +42,10 @@ pub struct Credentials {
     pub user: Ids,
     pub group: Ids,
     pub groups: Vec<u32>,
-    /// The effective set: bit N stands for the capability numbered N.
-    pub capabilities: u64,
+    pub capabilities: Capabilities,
+    /// `PR_SET_KEEPCAPS`.
+    pub keeps_capabilities: bool,
+    pub no_new_privileges: bool,
 }
 
 impl Credentials {
@@ -32,14 +54,17 @@ impl Credentials {
     pub const ROOT_CAPABILITIES: u64 = 0xa804_25fb;
 
     pub fn new(uid: u32, gid: u32, groups: Vec<u32>) -> Self {
-        let capabilities = if uid == 0 { Self::ROOT_CAPABILITIES } else { 0 };
-        Self { user: Ids::all(uid), group: Ids::all(gid), groups, capabilities }
+        let bounding = Self::ROOT_CAPABILITIES;
+        let held = if uid == 0 { bounding } else { 0 };
+        let capabilities =
+            Capabilities { effective: held, permitted: held, bounding, ..Capabilities::default() };
+        Self { user: Ids::all(uid), group: Ids::all(gid), groups, capabilities, ..Self::default() }
     }
 
     /// Takes one of Linux's `CAP_` numbers.
     #[inline]
     pub fn is_capable(&self, capability: u32) -> bool {
-        self.capabilities >> capability & 1 != 0
+        self.capabilities.effective >> capability & 1 != 0
     }
 
     pub fn is_in_group(&self, gid: u32) -> bool {

@@ -15,12 +15,13 @@ mod once;
 #[cfg_attr(not(target_os = "none"), path = "platform_hosted.rs")]
 pub mod platform;
 pub mod random;
+pub mod timer;
 mod user;
 mod wait;
 
 pub use argument::{Argument, Form, Names};
 pub use clock::Deadline;
-pub use credentials::{Credentials, Ids};
+pub use credentials::{Capabilities, Credentials, Ids};
 pub use errno::{Errno, Result};
 pub use lock::{Mutex, MutexGuard};
 pub use once::Once;

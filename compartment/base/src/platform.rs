@@ -4,12 +4,16 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use bulkhead_abi::boot::TscScale;
 use bulkhead_abi::call::{BudgetUsage, Error, MemoryKind, WaitFlags};
-use bulkhead_task::{Budget, Memory, thread};
+use bulkhead_task::{Budget, Memory, Signal, Space, thread};
 
 use crate::{Errno, Once, Result, UserSlice};
 
 pub struct Platform {
     pub budget: Budget,
+    pub common: Space,
+    /// Reaches the event thread's Port.
+    pub event_bell: Signal,
+    pub cpus: u32,
     pub scale: TscScale,
     pub realtime_offset: &'static AtomicU64,
 }
@@ -19,6 +23,10 @@ pub static PLATFORM: Once<Platform> = Once::unset();
 #[inline]
 pub fn budget() -> &'static Budget {
     &PLATFORM.budget
+}
+
+pub(crate) fn wake_event_thread() {
+    PLATFORM.event_bell.raise();
 }
 
 pub fn memory_usage() -> BudgetUsage {
@@ -68,6 +76,10 @@ impl Pages {
 
     pub fn new() -> Result<Self> {
         Memory::new(budget(), 0, MemoryKind::Local).map(Self).map_err(storage_errno)
+    }
+
+    pub fn adopt(memory: Memory) -> Self {
+        Self(memory)
     }
 
     pub fn memory(&self) -> &Memory {

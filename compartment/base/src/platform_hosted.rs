@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bulkhead_abi::boot::TscScale;
 use bulkhead_abi::call::{BudgetUsage, Error, WaitFlags};
-use bulkhead_task::{Budget, Memory};
+use bulkhead_task::{Budget, Memory, Signal, Space};
 
 use crate::{Errno, Once, Result, UserSlice};
 
@@ -22,6 +22,9 @@ pub static PLATFORM: Once<Platform> = Once::unset();
 
 pub struct Platform {
     pub budget: Budget,
+    pub common: Space,
+    pub event_bell: Signal,
+    pub cpus: u32,
     pub scale: TscScale,
     pub realtime_offset: &'static AtomicU64,
 }
@@ -30,6 +33,9 @@ pub struct Platform {
 pub fn budget() -> &'static Budget {
     &PLATFORM.budget
 }
+
+/// A test runs its timers itself.
+pub(crate) fn wake_event_thread() {}
 
 pub fn memory_usage() -> BudgetUsage {
     budget().usage().unwrap_or_default()
@@ -71,6 +77,10 @@ impl Pages {
 
     pub fn new() -> Result<Self> {
         Ok(Self(Mutex::default()))
+    }
+
+    pub fn adopt(_: Memory) -> Self {
+        unreachable!("there is no kernel to make a Memory")
     }
 
     pub fn memory(&self) -> &Memory {

@@ -45,6 +45,19 @@ impl Sleeper {
         if result == Err(Error::TimedOut) { Err(Errno::ETIMEDOUT) } else { Ok(()) }
     }
 
+    /// For a wait that does not go through `sleep`, so that it shows in `is_asleep`.
+    #[inline]
+    pub fn while_asleep<T>(&self, wait: impl FnOnce() -> T) -> T {
+        self.state.store(ASLEEP, Relaxed);
+        let value = wait();
+        self.state.store(AWAKE, Relaxed);
+        value
+    }
+
+    pub fn is_asleep(&self) -> bool {
+        self.state.load(Relaxed) == ASLEEP
+    }
+
     /// Whether the thread has a signal to attend to.
     #[inline]
     pub fn is_interrupted(&self) -> bool {

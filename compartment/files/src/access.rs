@@ -39,19 +39,14 @@ pub fn faccessat2(
 /// `None` if that would change nothing.
 fn as_real_user(caller: &Caller) -> Option<Caller> {
     let Credentials { user, group, capabilities, .. } = *caller.credentials;
-    // GAP: credentials hold no permitted set, so root gets the default one back if it has set its
-    // effective set aside.
-    let real_capabilities = match user.real {
-        0 if user.effective == 0 && user.filesystem == 0 => capabilities,
-        0 => Credentials::ROOT_CAPABILITIES,
-        _ => 0,
-    };
-    if (user.real, group.real, real_capabilities)
-        == (user.filesystem, group.filesystem, capabilities)
+    let effective = if user.real == 0 { capabilities.permitted } else { 0 };
+    if (user.real, group.real, effective)
+        == (user.filesystem, group.filesystem, capabilities.effective)
     {
         return None;
     }
-    let mut real = Credentials { capabilities: real_capabilities, ..(*caller.credentials).clone() };
+    let mut real = (*caller.credentials).clone();
+    real.capabilities.effective = effective;
     (real.user.filesystem, real.group.filesystem) = (user.real, group.real);
     Some(Caller { credentials: Arc::new(real), ..caller.clone() })
 }

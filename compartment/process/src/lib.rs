@@ -1,1 +1,38 @@
-#![no_std]
+//! Linux's threads, processes and signals, and their system calls.
+//!
+//! A [`Task`] is what a thread keeps to itself, a [`Thread`] is what others may see of it, and a
+//! [`Process`] is what a group of them shares. The [`table`] numbers them and holds the family tree.
+//!
+//! Nothing is done *to* a thread. Others leave it a signal or mark it doomed, and interrupt it. It
+//! attends to that on its way back to the program, when it holds no lock.
+//!
+//! # Lock order
+//! 1. the table;
+//! 2. a timer;
+//! 3. a process's state;
+//! 4. one of: the signal actions, a queue of pending signals, a thread's handle, name or resources,
+//!    a process's timers, the pool of stacks;
+//! 5. a wait queue.
+
+#![cfg_attr(target_os = "none", no_std)]
+#![deny(unsafe_code)]
+
+extern crate alloc;
+
+pub mod calls;
+mod life;
+mod limits;
+#[allow(unsafe_code)]
+mod machine;
+mod process;
+mod signal;
+pub mod table;
+mod task;
+mod thread;
+
+pub use life::{FirstProgram, TICK, end_compartment, start_first_process};
+pub use limits::{Limit, Limits, Resource};
+pub use process::Process;
+pub use signal::{Signal, SignalSet, signal_first_process};
+pub use task::{Dispatch, Task};
+pub use thread::{Resources, Thread, ThreadName};

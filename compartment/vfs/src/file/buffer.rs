@@ -113,7 +113,7 @@ impl Sink<'_> {
 
     /// The range must lie within the pages.
     #[inline]
-    pub(crate) fn put_pages(&mut self, pages: &Pages, offset: u64, count: usize) -> Result<usize> {
+    pub fn put_pages(&mut self, pages: &Pages, offset: u64, count: usize) -> Result<usize> {
         let mut count = count.min(self.remaining());
         match &mut self.memory {
             Memory::Program(ranges) => {
@@ -152,12 +152,7 @@ impl Source<'_> {
 
     /// Moves at least one byte, or fails.
     #[inline]
-    pub(crate) fn take_into_pages(
-        &mut self,
-        pages: &Pages,
-        offset: u64,
-        count: usize,
-    ) -> Result<usize> {
+    pub fn take_into_pages(&mut self, pages: &Pages, offset: u64, count: usize) -> Result<usize> {
         let mut count = count.min(self.remaining());
         match &mut self.memory {
             Memory::Program(ranges) => {

@@ -1,0 +1,48 @@
+//! What the host asks to be run. [`Launch`] gives the layout.
+
+use alloc::vec::Vec;
+
+use bulkhead_abi::launch::{Launch, LaunchFlags};
+use bulkhead_base::{Credentials, Errno, Result};
+use bulkhead_memory::Arguments;
+use bulkhead_task::{Grants, Memory};
+use zerocopy::FromBytes;
+
+pub struct Job {
+    pub seed: [u8; 32],
+    pub flags: LaunchFlags,
+    pub credentials: Credentials,
+    pub host_name: Vec<u8>,
+    pub working_directory: Vec<u8>,
+    pub arguments: Arguments,
+}
+
+impl Job {
+    pub fn read(grants: Grants) -> Result<Self> {
+        let mut bytes = alloc::vec![0; grants.value("launch size") as usize];
+        grants.take::<Memory>("launch").read(0, &mut bytes)?;
+        Self::parse(&bytes)
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self> {
+        let (launch, rest) = Launch::read_from_prefix(bytes).map_err(|_| Errno::EINVAL)?;
+        let (groups, rest) =
+            rest.split_at_checked(4 * launch.group_count as usize).ok_or(Errno::EINVAL)?;
+        let groups = groups.as_chunks().0.iter().map(|&group| u32::from_le_bytes(group)).collect();
+        let mut strings = rest.split(|&byte| byte == 0);
+        let mut next = || strings.next().ok_or(Errno::EINVAL);
+        let (host_name, working_directory) = (next()?.to_vec(), next()?.to_vec());
+        let mut arguments = Arguments::default();
+        (0..launch.argument_count).try_for_each(|_| arguments.arguments.push(next()?))?;
+        (0..launch.environment_count).try_for_each(|_| arguments.environment.push(next()?))?;
+        let credentials = Credentials::new(launch.uid, launch.gid, groups);
+        Ok(Job {
+            seed: launch.seed,
+            flags: launch.flags,
+            credentials,
+            host_name,
+            working_directory,
+            arguments,
+        })
+    }
+}

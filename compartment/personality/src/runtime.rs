@@ -1,0 +1,111 @@
+//! What Rust needs in order to run here, and the memory that is mapped for good.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::mem::offset_of;
+use core::sync::atomic::AtomicU64;
+
+use bulkhead_abi::boot::ClockPage;
+use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
+use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+use bulkhead_base::platform::{PLATFORM, Platform};
+use bulkhead_base::{Mutex, Result};
+use bulkhead_memory::{SOURCES, Sources};
+use bulkhead_task::{Capability, Grants, Heap, Memory, Port, Signal, Space};
+
+use crate::host::TIMERS_CHANGED;
+
+bulkhead_task::entry!(crate::run, Grants);
+
+/// In a guard of the first stack slot, where it needs no page table of its own.
+const CLOCK_PAGE: u64 = COMMON.start;
+
+struct Allocator(Mutex<Heap>);
+
+#[cfg_attr(target_os = "none", global_allocator)]
+static ALLOCATOR: Allocator = Allocator(Mutex::new(Heap::EMPTY));
+
+// SAFETY: the heap hands out blocks that fit their layouts, and do not overlap.
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        self.0.lock().allocate(layout)
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { self.0.lock().free(block, layout) }
+    }
+}
+
+#[cfg(target_os = "none")]
+#[panic_handler]
+fn panic(info: &core::panic::PanicInfo) -> ! {
+    use core::fmt::Write;
+
+    use bulkhead_abi::launch::OutcomeKind;
+
+    // Stable Rust reports a failed allocation in no other way.
+    let mut text = crate::host::LastWords::default();
+    let _ = writeln!(text, "{}", info.message());
+    if text.starts_with("memory allocation of") {
+        bulkhead_process::end_compartment(OutcomeKind::OutOfMemory, 0);
+    }
+    let _ = info.location().map(|place| writeln!(text, "  in {place}"));
+    let _ = bulkhead_task::write_backtrace(&mut text, "personality");
+    text.send();
+    bulkhead_process::end_compartment(OutcomeKind::Crashed, 0)
+}
+
+/// Returns the address: `address` itself with `EXACT`, or else some place below it.
+fn map_for_good(
+    common: &Space,
+    memory: &Memory,
+    size: u64,
+    address: u64,
+    flags: MapFlags,
+) -> Result<u64> {
+    let (size, memory, flags) =
+        (size.next_multiple_of(PAGE_SIZE), memory.handle(), flags | MapFlags::SHARED);
+    let request = MapRequest {
+        address,
+        size,
+        memory,
+        protection: Protection::READ,
+        flags,
+        ..MapRequest::default()
+    };
+    // SAFETY: the mapping replaces nothing.
+    Ok(unsafe { common.map(&request) }?)
+}
+
+/// Returns the image.
+pub fn start(grants: Grants, port: &Port) -> Result<&'static [u8]> {
+    let (common, budget): (Space, _) = (grants.take("space"), grants.take("budget"));
+    ALLOCATOR.0.lock().start(&common);
+    SOURCES.set(Sources {
+        image: grants.take("image"),
+        program: grants.take("program"),
+        clock: grants.take("clock"),
+    });
+    let clock = map_for_good(&common, &SOURCES.clock, PAGE_SIZE, CLOCK_PAGE, MapFlags::EXACT)?;
+    let size = grants.value("image size");
+    let image = map_for_good(&common, &SOURCES.image, size, COMMON.end, MapFlags::empty())?;
+    // SAFETY: both stay mapped. Only the clock's offset ever changes, and in one aligned store.
+    let (scale, realtime_offset, image) = unsafe {
+        let offset = (clock + offset_of!(ClockPage, realtime_offset) as u64) as *const AtomicU64;
+        (
+            (*(clock as *const ClockPage)).scale,
+            &*offset,
+            core::slice::from_raw_parts(image as *const u8, size as usize),
+        )
+    };
+    let event_bell = Signal::new(port, &budget, TIMERS_CHANGED)?;
+    PLATFORM.set(Platform {
+        budget,
+        common,
+        event_bell,
+        cpus: grants.value("cpus") as u32,
+        scale,
+        realtime_offset,
+    });
+    Ok(image)
+}

@@ -1,0 +1,76 @@
+//! What a program may learn of the system that it runs on.
+
+use alloc::vec::Vec;
+
+use bulkhead_base::clock::{SECOND, monotonic};
+use bulkhead_base::platform::memory_usage;
+use bulkhead_base::{Errno, Once, Output, Result, UserPointer, random};
+use bulkhead_vfs::{MAX_TRANSFER, Sink, flags};
+use linux_raw_sys::general::{GRND_INSECURE, GRND_NONBLOCK, GRND_RANDOM};
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::{Task, table};
+
+/// The Linux whose interface the personality follows.
+pub const RELEASE: &str = "6.1.0-bulkhead";
+pub const VERSION: &str = concat!("#1 SMP Bulkhead ", env!("CARGO_PKG_VERSION"));
+
+pub static HOST_NAME: Once<Vec<u8>> = Once::unset();
+
+const NAME_SIZE: usize = 65;
+
+flags! {
+    RandomFlags { NONBLOCK = GRND_NONBLOCK, RANDOM = GRND_RANDOM, INSECURE = GRND_INSECURE }
+}
+
+/// A `struct sysinfo`.
+#[repr(C)]
+#[derive(Default, IntoBytes, Immutable)]
+pub struct SystemInfo {
+    uptime: u64,
+    loads: [u64; 3],
+    total_memory: u64,
+    free_memory: u64,
+    shared_buffers_and_swap: [u64; 4],
+    threads: u64,
+    high_memory: [u64; 2],
+    memory_unit: u64,
+}
+
+pub fn uname(_: &Task, result: UserPointer<[[u8; NAME_SIZE]; 6]>) -> Result<()> {
+    let names: [&[u8]; 6] =
+        [b"Linux", &HOST_NAME, RELEASE.as_bytes(), VERSION.as_bytes(), b"x86_64", b"(none)"];
+    result.write(&names.map(|name| {
+        let (mut padded, length) = ([0; NAME_SIZE], name.len().min(NAME_SIZE - 1));
+        padded[..length].copy_from_slice(&name[..length]);
+        padded
+    }))
+}
+
+// GAP: load averages are not kept.
+pub fn sysinfo(_: &Task, result: UserPointer<SystemInfo>) -> Result<()> {
+    let (usage, threads) = (memory_usage(), table::lock().thread_count());
+    result.write(&SystemInfo {
+        uptime: monotonic().div_ceil(SECOND),
+        total_memory: usage.limit,
+        free_memory: usage.limit.saturating_sub(usage.memory),
+        threads: threads.min(u16::MAX.into()) as u64,
+        memory_unit: 1,
+        ..SystemInfo::default()
+    })
+}
+
+pub fn getrandom(task: &Task, buffer: Output, size: usize, flags: RandomFlags) -> Result<usize> {
+    if flags.only(RandomFlags::all())?.contains(RandomFlags::RANDOM | RandomFlags::INSECURE) {
+        return Err(Errno::EINVAL);
+    }
+    let (buffer, mut done) = (buffer.0.slice(size.min(MAX_TRANSFER))?, 0);
+    while done < buffer.len() && (done == 0 || !task.thread.sleeper.is_interrupted()) {
+        match random::fill_user(buffer.skip(done).take(Sink::STRIDE)) {
+            Ok(count) => done += count,
+            Err(errno) if done == 0 => return Err(errno),
+            Err(_) => break,
+        }
+    }
+    Ok(done)
+}

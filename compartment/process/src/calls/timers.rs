@@ -1,0 +1,99 @@
+//! A process's interval timers. See setitimer(2).
+
+use alloc::sync::{Arc, Weak};
+
+use bulkhead_base::clock::{SECOND, Timeval};
+use bulkhead_base::timer::{Alarm, Setting, Timer};
+use bulkhead_base::{Errno, Form, Result, UserPointer, argument, names};
+use linux_raw_sys::general::{
+    ITIMER_PROF, ITIMER_REAL, ITIMER_VIRTUAL, SIGALRM, SIGPROF, SIGVTALRM,
+};
+
+use super::clocks::Clock;
+use crate::signal::Info;
+use crate::{Process, Signal, Task};
+
+/// A `struct itimerval`: the interval, and what is left to go.
+type Schedule = [Timeval; 2];
+
+#[derive(Clone, Copy)]
+pub struct Which(u32);
+
+argument!(Which, Form::Choice(names![ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF]), |value| Which(
+    value as u32
+));
+
+/// Each is made when it is first used.
+#[derive(Default)]
+pub(crate) struct Timers([Option<Arc<Timer>>; 3]);
+
+struct SendSignal {
+    clock: Clock,
+    process: Weak<Process>,
+    signal: Signal,
+}
+
+impl Alarm for SendSignal {
+    fn now(&self) -> u64 {
+        self.clock.now()
+    }
+
+    fn delay(&self, remaining: u64) -> u64 {
+        self.clock.delay(remaining)
+    }
+
+    fn ring(&self, _: u64) {
+        // Only a real-time signal can be refused.
+        let _ = self
+            .process
+            .upgrade()
+            .map(|process| process.post(None, Info::from_kernel(self.signal)));
+    }
+}
+
+fn timer(task: &Task, which: Which) -> Result<Arc<Timer>> {
+    let process = Arc::downgrade(task.process());
+    let (clock, signal) = match which.0 {
+        ITIMER_REAL => (Clock::Monotonic, SIGALRM),
+        ITIMER_VIRTUAL => (Clock::Process(process.clone()), SIGVTALRM),
+        ITIMER_PROF => (Clock::Process(process.clone()), SIGPROF),
+        _ => return Err(Errno::EINVAL),
+    };
+    let make = || Timer::new(SendSignal { clock, process, signal: Signal(signal) });
+    Ok(task.process().timers.lock().0[which.0 as usize].get_or_insert_with(make).clone())
+}
+
+fn start(timer: &Arc<Timer>, delay: u64, interval: u64) -> Setting {
+    timer.set(if delay == 0 {
+        Setting::default()
+    } else {
+        Setting { due: Some(timer.now().saturating_add(delay)), interval }
+    })
+}
+
+fn schedule(timer: &Timer, setting: Setting) -> Schedule {
+    // Rounded up, since zero means off.
+    [setting.interval, timer.remaining(setting).saturating_add(999)].map(Timeval::from_nanoseconds)
+}
+
+pub fn getitimer(task: &Task, which: Which, current: UserPointer<Schedule>) -> Result<()> {
+    let timer = timer(task, which)?;
+    current.write(&schedule(&timer, timer.setting()))
+}
+
+pub fn setitimer(
+    task: &Task,
+    which: Which,
+    new: UserPointer<Schedule>,
+    old: UserPointer<Schedule>,
+) -> Result<()> {
+    let [interval, delay] = new.read_optional()?.unwrap_or_default().map(Timeval::nanoseconds);
+    let timer = timer(task, which)?;
+    old.write_optional(&schedule(&timer, start(&timer, delay?, interval?)))
+}
+
+pub fn alarm(task: &Task, seconds: u32) -> Result<u64> {
+    let timer = timer(task, Which(ITIMER_REAL))?;
+    let left = timer.remaining(start(&timer, u64::from(seconds) * SECOND, 0));
+    Ok((left.saturating_add(SECOND / 2) / SECOND).max((left > 0).into()))
+}

@@ -1,0 +1,79 @@
+//! What a process has used, and what it may.
+
+use bulkhead_base::clock::{Timeval, monotonic};
+use bulkhead_base::{Errno, Result, UserPointer};
+use linux_raw_sys::general::{CAP_SYS_RESOURCE, RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD};
+use zerocopy::{Immutable, IntoBytes};
+
+use crate::life::{TICK, Usage};
+use crate::{Limit, Resource, Task, table};
+
+/// A `struct rusage`.
+#[repr(C)]
+#[derive(Default, IntoBytes, Immutable)]
+pub struct ResourceUsage {
+    user_time: Timeval,
+    system_time: Timeval,
+    peak_kibibytes: u64,
+    counters: [u64; 13],
+}
+
+impl From<Usage> for ResourceUsage {
+    fn from(usage: Usage) -> Self {
+        let user_time = Timeval::from_nanoseconds(usage.cpu_time);
+        ResourceUsage { user_time, peak_kibibytes: usage.peak_resident >> 10, ..Self::default() }
+    }
+}
+
+pub fn getrusage(task: &Task, who: i32, result: UserPointer<ResourceUsage>) -> Result<()> {
+    let usage = match who {
+        RUSAGE_CHILDREN => task.process().state.lock().used_by_children,
+        _ if who as u32 == RUSAGE_SELF => task.process().usage(),
+        _ if who as u32 == RUSAGE_THREAD => task.thread.usage(),
+        _ => return Err(Errno::EINVAL),
+    };
+    result.write(&usage.into())
+}
+
+pub fn times(task: &Task, result: UserPointer<[u64; 4]>) -> Result<u64> {
+    let process = task.process();
+    result.write_optional(&[
+        process.cpu_time() / TICK,
+        0,
+        process.children_cpu_time() / TICK,
+        0,
+    ])?;
+    Ok(monotonic() / TICK)
+}
+
+pub fn getrlimit(task: &Task, resource: Resource, limit: UserPointer<Limit>) -> Result<()> {
+    limit.write(&task.process().limits.get(resource.checked()?))
+}
+
+pub fn setrlimit(task: &Task, resource: Resource, limit: UserPointer<Limit>) -> Result<()> {
+    exchange_limit(task, 0, resource, Some(limit.read()?)).map(drop)
+}
+
+pub fn prlimit64(
+    task: &Task,
+    id: u32,
+    resource: Resource,
+    new: UserPointer<Limit>,
+    old: UserPointer<Limit>,
+) -> Result<()> {
+    old.write_optional(&exchange_limit(task, id, resource, new.read_optional()?)?)
+}
+
+fn exchange_limit(task: &Task, id: u32, resource: Resource, new: Option<Limit>) -> Result<Limit> {
+    let thread = table::thread_or_own(id, &task.thread)?;
+    let (own, theirs) = (task.credentials(), thread.credentials());
+    let is_privileged = own.is_capable(CAP_SYS_RESOURCE);
+    let is_same_user = theirs.user.are_all(own.user.real) && theirs.group.are_all(own.group.real);
+    if thread.process.id != task.process().id && !is_same_user && !is_privileged {
+        return Err(Errno::EPERM);
+    }
+    let (limits, _state) = (&thread.process.limits, thread.process.state.lock());
+    let old = limits.get(resource.checked()?);
+    new.map_or(Ok(()), |new| limits.set(resource, new, is_privileged))?;
+    Ok(old)
+}

@@ -1,0 +1,197 @@
+//! New threads and processes. See clone(2).
+
+use alloc::sync::Arc;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::SeqCst;
+
+use bulkhead_abi::call::Registers;
+use bulkhead_base::{Deadline, Errno, Mutex, Result, Sleeper, UserAddress, Wake};
+use bulkhead_vfs::flags;
+use linux_raw_sys::general::*;
+
+use crate::machine::{self, Segment};
+use crate::table::{self, Member, Table};
+use crate::task::Belongings;
+use crate::{Process, Resources, Signal, Task, Thread};
+
+flags! {
+    CloneFlags [CSIGNAL: SIGCHLD] {
+        VM = CLONE_VM, FS = CLONE_FS, FILES = CLONE_FILES, SIGHAND = CLONE_SIGHAND, PTRACE = CLONE_PTRACE,
+        VFORK = CLONE_VFORK, PARENT = CLONE_PARENT, THREAD = CLONE_THREAD, SYSVSEM = CLONE_SYSVSEM,
+        SETTLS = CLONE_SETTLS, PARENT_SETTID = CLONE_PARENT_SETTID, CHILD_CLEARTID = CLONE_CHILD_CLEARTID,
+        DETACHED = CLONE_DETACHED, UNTRACED = CLONE_UNTRACED, CHILD_SETTID = CLONE_CHILD_SETTID, IO = CLONE_IO,
+    }
+}
+
+pub struct CloneRequest {
+    pub flags: CloneFlags,
+    pub exit_signal: Signal,
+    pub clears_handlers: bool,
+    /// Null for the caller's own stack pointer.
+    pub stack: UserAddress,
+    pub parent_id: UserAddress,
+    pub child_id: UserAddress,
+    pub fs_base: u64,
+}
+
+/// A parent that waits for its child to stop using their memory.
+pub struct VforkWait {
+    sleeper: Arc<Sleeper>,
+    is_over: AtomicBool,
+}
+
+impl VforkWait {
+    pub fn release(&self) {
+        self.is_over.store(true, SeqCst);
+        self.sleeper.wake();
+    }
+}
+
+impl CloneRequest {
+    pub fn new(flags: CloneFlags, exit_signal: Signal) -> Self {
+        let null = UserAddress(0);
+        CloneRequest {
+            flags,
+            exit_signal,
+            clears_handlers: false,
+            stack: null,
+            parent_id: null,
+            child_id: null,
+            fs_base: 0,
+        }
+    }
+
+    fn has(&self, flag: CloneFlags) -> bool {
+        self.flags.contains(flag)
+    }
+
+    fn check(&self, caller: &Process) -> Result<()> {
+        // This also refuses namespaces, as a Linux that was built without them does.
+        self.flags.only(CloneFlags::all())?;
+        if (self.has(CloneFlags::THREAD) && !self.has(CloneFlags::SIGHAND))
+            || (self.has(CloneFlags::SIGHAND)
+                && (!self.has(CloneFlags::VM) || self.clears_handlers))
+            || (self.has(CloneFlags::PARENT) && caller.id == Process::FIRST)
+        {
+            return Err(Errno::EINVAL);
+        }
+        if self.has(CloneFlags::SETTLS) && self.fs_base >= Segment::BASE_LIMIT {
+            Err(Errno::EPERM)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn address_if(&self, flag: CloneFlags, address: UserAddress) -> UserAddress {
+        if self.has(flag) { address } else { UserAddress(0) }
+    }
+}
+
+impl Task {
+    /// Returns the new thread's id.
+    pub(crate) fn spawn(&self, request: &CloneRequest) -> Result<u32> {
+        request.check(self.process())?;
+        let resources = self.share_or_copy(request)?;
+        let wait = request.has(CloneFlags::VFORK).then(|| {
+            Arc::new(VforkWait { sleeper: self.thread.sleeper.clone(), is_over: false.into() })
+        });
+        let shares_stacks = request.has(CloneFlags::VM) && !request.has(CloneFlags::VFORK);
+        let own = Belongings {
+            alternate_stack: if shares_stacks {
+                Default::default()
+            } else {
+                self.own.alternate_stack
+            },
+            clear_id: request.address_if(CloneFlags::CHILD_CLEARTID, request.child_id),
+            store_id: request.address_if(CloneFlags::CHILD_SETTID, request.child_id),
+            first_fs_base: request.has(CloneFlags::SETTLS).then_some(request.fs_base),
+            vfork_parent: wait.clone(),
+            ..Belongings::default()
+        };
+        let rsp = if request.stack.is_null() { self.frame.registers.rsp } else { request.stack.0 };
+        let registers = Registers { rax: 0, rsp, ..self.frame.registers };
+
+        let mut table = table::lock();
+        let id = table.new_id();
+        let process = if request.has(CloneFlags::THREAD) {
+            self.process().clone()
+        } else {
+            self.child_process(id, request)
+        };
+        let thread = Thread::new(id, process, &resources, Some(&self.thread));
+        // Linux ignores a fault here too.
+        let _ = request
+            .address_if(CloneFlags::PARENT_SETTID, request.parent_id)
+            .cast()
+            .write_optional(&id);
+        table.start_thread(
+            Task::new(registers, self.dispatch, thread.clone(), resources, own),
+            Some(&self.thread),
+        )?;
+        if !request.has(CloneFlags::THREAD) {
+            let creator = table.member(self.process().id)?;
+            let exit_signal = if request.has(CloneFlags::PARENT) {
+                creator.exit_signal
+            } else {
+                request.exit_signal.optional().unwrap_or(None)
+            };
+            let member = Member::new(thread, (creator.group, creator.session), exit_signal);
+            table.add_member(member);
+        }
+        drop(table);
+
+        while wait.as_ref().is_some_and(|wait| !wait.is_over.load(SeqCst))
+            && !self.thread.is_doomed()
+        {
+            let _ = self.thread.sleeper.sleep_through_signals(Deadline::NEVER);
+        }
+        Ok(id)
+    }
+
+    fn share_or_copy(&self, request: &CloneRequest) -> Result<Resources> {
+        let mut resources = self.resources();
+        if !request.has(CloneFlags::FILES) {
+            resources.descriptors = Arc::new(resources.descriptors.copy()?);
+        }
+        if !request.has(CloneFlags::FS) {
+            resources.view = Arc::new(resources.view.copy());
+        }
+        if !request.has(CloneFlags::VM) {
+            resources.memory = Arc::new(resources.memory.fork()?);
+        }
+        Ok(resources)
+    }
+
+    fn child_process(&self, id: u32, request: &CloneRequest) -> Arc<Process> {
+        let process = self.process();
+        let mut actions = process.state.lock().actions.clone();
+        if !request.has(CloneFlags::SIGHAND) {
+            let copy = if request.clears_handlers {
+                actions.lock().without_handlers()
+            } else {
+                actions.lock().clone()
+            };
+            actions = Arc::new(Mutex::new(copy));
+        }
+        let parent = if request.has(CloneFlags::PARENT) { process.parent() } else { process.id };
+        Process::new(id, parent, process.limits.copy(), actions)
+    }
+}
+
+impl Table {
+    /// Leaves no trace if it fails.
+    pub(super) fn start_thread(&mut self, task: Task, creator: Option<&Thread>) -> Result<()> {
+        let thread = task.thread.clone();
+        // Whoever dooms a process's threads holds this, and so either sees this one or stops it here.
+        let mut state = thread.process.state.lock();
+        if creator.is_some_and(Thread::is_doomed) {
+            return Err(Errno::ERESTARTSYS);
+        }
+        state.threads.try_reserve(1)?;
+        machine::start(task)?;
+        state.threads.push(thread.clone());
+        drop(state);
+        self.threads.insert(thread.id(), thread);
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! Replacing a process's program. See execve(2).
+
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_abi::call::Registers;
+use bulkhead_base::{Credentials, Deadline, Errno, Ids, Mutex, Result};
+use bulkhead_memory::{Arguments, Invocation, Loaded, load};
+use bulkhead_vfs::{Caller, OpenFile, Status};
+use linux_raw_sys::general::{S_ISGID, S_ISUID, S_IXGRP};
+
+use super::script::find_program;
+use crate::machine::{Segment, VectorState};
+use crate::{Limits, Resource, Signal, Task, ThreadName, table};
+
+/// A program that is loaded, and that nothing runs yet.
+pub struct Prepared {
+    pub loaded: Loaded,
+    pub credentials: Credentials,
+    pub name: ThreadName,
+}
+
+impl Prepared {
+    /// `path` is how the file was named, and `is_reachable` whether that will still lead to it.
+    pub fn new(
+        caller: &Caller,
+        limits: &Limits,
+        file: Arc<OpenFile>,
+        (path, is_reachable): (&[u8], bool),
+        arguments: &mut Arguments,
+    ) -> Result<Self> {
+        let file =
+            find_program(caller, file, is_reachable.then_some(path), &mut arguments.arguments)?;
+        let credentials = credentials_for(&file.status(), &caller.credentials);
+        let stack_limit = limits.get(Resource::STACK).soft;
+        let loaded = load(
+            caller,
+            &file,
+            &Invocation { path, arguments, credentials: &credentials, stack_limit },
+        )?;
+        let name = ThreadName::new(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
+        Ok(Prepared { loaded, credentials, name })
+    }
+
+    pub fn registers(&self) -> Registers {
+        const INTERRUPTS_ON: u64 = 0x202;
+        Registers {
+            rip: self.loaded.entry,
+            rsp: self.loaded.stack,
+            rflags: INTERRUPTS_ON,
+            ..Registers::default()
+        }
+    }
+}
+
+/// See capabilities(7).
+// GAP: a file's own capabilities are not read.
+fn credentials_for(program: &Status, old: &Credentials) -> Credentials {
+    let applies = |bits| program.mode & bits == bits && !old.no_new_privileges;
+    let ids = |old: Ids, owner, applies: bool| Ids {
+        real: old.real,
+        ..Ids::all(if applies { owner } else { old.effective })
+    };
+    let user = ids(old.user, program.uid, applies(S_ISUID));
+    let group = ids(old.group, program.gid, applies(S_ISGID | S_IXGRP));
+    let mut sets = old.capabilities;
+    if user.effective != user.real || group.effective != group.real {
+        sets.ambient = 0;
+    }
+    let mut as_root =
+        if user.real == 0 || user.effective == 0 { sets.bounding | sets.inheritable } else { 0 };
+    if old.no_new_privileges {
+        as_root &= sets.permitted;
+    }
+    sets.permitted = as_root | sets.ambient;
+    sets.effective = if user.effective == 0 { sets.permitted } else { sets.ambient };
+    Credentials { user, group, capabilities: sets, keeps_capabilities: false, ..old.clone() }
+}
+
+impl Task {
+    pub(crate) fn execute(
+        &mut self,
+        file: Arc<OpenFile>,
+        path: (&[u8], bool),
+        mut arguments: Arguments,
+    ) -> Result<()> {
+        let prepared =
+            Prepared::new(&self.caller, &self.process().limits, file, path, &mut arguments)?;
+        // The last step that can fail with the old program whole.
+        self.end_other_threads()?;
+        self.become_program(prepared)
+            .inspect_err(|_| self.process().end(super::Status::Killed(Signal::KILL)))
+    }
+
+    fn end_other_threads(&self) -> Result<()> {
+        let (thread, process) = (&self.thread, self.process());
+        let state = process.state.lock();
+        // Of two threads that get here, the first dooms the second.
+        if thread.is_doomed() {
+            return Err(Errno::ERESTARTSYS);
+        }
+        if state.threads.len() == 1 {
+            return Ok(());
+        }
+        state
+            .threads
+            .iter()
+            .filter(|other| !Arc::ptr_eq(other, thread))
+            .for_each(|other| other.doom());
+        drop(state);
+        process.thread_left.add(thread.sleeper.clone());
+        while process.state.lock().threads.len() > 1 {
+            let _ = thread.sleeper.sleep_through_signals(Deadline::NEVER);
+        }
+        process.thread_left.remove(&*thread.sleeper);
+        Ok(())
+    }
+
+    fn become_program(&mut self, prepared: Prepared) -> Result<()> {
+        let registers = prepared.registers();
+        let Prepared { loaded, credentials, name } = prepared;
+        let process = self.process().clone();
+        // The task has one reference, and its thread's resources another.
+        if Arc::strong_count(&self.caller.descriptors) > 2 {
+            self.caller.descriptors = Arc::new(self.caller.descriptors.copy()?);
+        }
+        self.let_go_of_memory();
+        loaded.memory.space.enter()?;
+        self.memory = Arc::new(loaded.memory);
+        let is_privileged = credentials.user.effective != credentials.user.real
+            || credentials.group.effective != credentials.group.real;
+        process.is_dumpable.store(!is_privileged, Relaxed);
+        self.caller.credentials = Arc::new(credentials);
+        self.publish_resources();
+        self.thread.set_name(name);
+        self.caller.descriptors.close_on_exec();
+
+        let mut table = table::lock();
+        if self.thread.id() != process.id {
+            table.threads.remove(&self.thread.id.swap(process.id, Relaxed));
+            table.threads.insert(process.id, self.thread.clone());
+        }
+        let member = table.member_mut(process.id)?;
+        (member.leader, member.has_executed, member.exit_signal) =
+            (self.thread.clone(), true, Some(Signal::CHILD));
+        member.parent_death_signal.take_if(|_| is_privileged);
+        drop(table);
+        let mut state = process.state.lock();
+        let actions = state.actions.lock().without_handlers();
+        state.actions = Arc::new(Mutex::new(actions));
+        drop(state);
+
+        [Segment::Fs, Segment::Gs].into_iter().for_each(|segment| segment.set_base(0));
+        VectorState::reset();
+        self.replace_registers(registers);
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! A thread's last acts, and those of the last thread for its process.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::mem::take;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_base::platform::PLATFORM;
+use linux_raw_sys::general::SIGHUP;
+
+use super::{Status, Usage, end_first_process};
+use crate::calls::{release_robust_futexes, wake_id_waiter};
+use crate::signal::Info;
+use crate::table::{self, Table};
+use crate::{Process, Signal, Task, Thread};
+
+impl Task {
+    /// Tells those who share the thread's memory that it is leaving, by `execve` or for good.
+    pub(super) fn let_go_of_memory(&mut self) {
+        let own = take(&mut self.own);
+        release_robust_futexes(own.robust_list, self.thread.id());
+        // The task has one reference, and its thread's resources another.
+        if !own.clear_id.is_null() && Arc::strong_count(&self.memory) > 2 {
+            wake_id_waiter(own.clear_id);
+        }
+        own.vfork_parent.inspect(|parent| parent.release());
+        let used = &mut self.thread.process.state.lock().used;
+        *used = used.and(Usage { cpu_time: 0, peak_resident: self.memory.resident() });
+    }
+
+    pub(crate) fn finish(mut self) {
+        let (thread, code) = (self.thread.clone(), self.own.exit_code);
+        self.let_go_of_memory();
+        // Its files are closed, and its memory is on its way back, before the parent hears.
+        let _ = PLATFORM.common.enter();
+        thread.set_resources(None);
+        drop(self);
+        table::lock().remove_thread(&thread, code);
+    }
+}
+
+impl Table {
+    fn remove_thread(&mut self, thread: &Arc<Thread>, code: u8) {
+        let process = &thread.process;
+        let mut state = process.state.lock();
+        state.threads.retain(|other| !Arc::ptr_eq(other, thread));
+        state.used.cpu_time += thread.cpu_time();
+        *thread.running.lock() = None;
+        if thread.id() == process.id {
+            state.exit_code = code;
+        } else {
+            self.threads.remove(&thread.id());
+        }
+        if state.threads.is_empty() {
+            let status = state.ending.unwrap_or(Status::Exited(state.exit_code));
+            drop(state);
+            return self.bury(process, status);
+        }
+        process.hand_on(&state, !thread.blocked());
+        let is_stopping = state.stopped_by.is_some();
+        drop(state);
+        if is_stopping {
+            self.report_stop_or_continue(process);
+        }
+        process.thread_left.wake_all();
+    }
+
+    fn bury(&mut self, process: &Process, status: Status) {
+        if process.id == Process::FIRST {
+            end_first_process(status);
+        }
+        let _timers = take(&mut *process.timers.lock());
+        let anchored = self.groups_anchored_by(process);
+        self.hand_over_children(process);
+        self.report(process, status);
+        for group in anchored {
+            self.hang_up_if_stranded(group);
+        }
+    }
+
+    /// The groups that may be orphaned when the process has gone.
+    fn groups_anchored_by(&self, process: &Process) -> Vec<u32> {
+        let Ok(member) = self.member(process.id) else { return Vec::new() };
+        let links = self.member(process.parent()).map(|parent| (parent, member)).into_iter();
+        let links = links.chain(
+            member.children.iter().filter_map(|&child| Some((member, self.member(child).ok()?))),
+        );
+        links
+            .filter(|(parent, child)| {
+                parent.group != child.group && parent.session == child.session
+            })
+            .map(|(_, child)| child.group)
+            .collect()
+    }
+
+    /// Nobody is left to continue the stopped processes of an orphaned group.
+    fn hang_up_if_stranded(&mut self, group: u32) {
+        if self
+            .members()
+            .any(|member| member.group == group && member.is_stopped && !member.is_zombie())
+            && self.is_orphaned(group)
+        {
+            for process in self.processes_where(|member| member.group == group) {
+                for signal in [Signal(SIGHUP), Signal::CONTINUE] {
+                    let _ = self.send(&process, None, Info::from_kernel(signal));
+                }
+            }
+        }
+    }
+
+    fn hand_over_children(&mut self, process: &Process) {
+        let Ok(member) = self.member_mut(process.id) else { return };
+        let children = take(&mut member.children);
+        member.children_with_news.clear();
+        if children.is_empty() {
+            return;
+        }
+        let mut ancestors = core::iter::successors(self.member(process.parent()).ok(), |member| {
+            self.member(member.process().parent()).ok()
+        });
+        let heir = ancestors
+            .find(|member| member.adopts_orphans)
+            .map_or(Process::FIRST, |member| member.process().id);
+        for id in children {
+            if let Ok(heir) = self.member_mut(heir) {
+                heir.children.insert(id);
+            }
+            let Ok(child) = self.member_mut(id) else { continue };
+            child.exit_signal = Some(Signal::CHILD);
+            let (child, news, farewell) =
+                (child.process().clone(), child.news, child.parent_death_signal);
+            child.parent.store(heir, Relaxed);
+            if let Some(signal) = farewell {
+                let _ = self.send(&child, None, Info::sent(signal, process.id, 0));
+            }
+            news.inspect(|&status| self.report(&child, status));
+        }
+    }
+}

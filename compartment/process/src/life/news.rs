@@ -1,0 +1,107 @@
+//! Telling a parent what has become of its child.
+
+use bulkhead_base::clock::SECOND;
+use linux_raw_sys::general::{
+    CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, SA_NOCLDSTOP, SA_NOCLDWAIT,
+};
+
+use crate::signal::Info;
+use crate::table::{Member, Table};
+use crate::{Process, Signal};
+
+/// The unit of a `clock_t`.
+pub const TICK: u64 = SECOND / 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Exited(u8),
+    Killed(Signal),
+    Stopped(Signal),
+    Continued,
+}
+
+// GAP: time in the kernel and the personality counts as user time, and faults are not counted.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub cpu_time: u64,
+    pub peak_resident: u64,
+}
+
+impl Usage {
+    pub fn and(self, other: Usage) -> Self {
+        Usage {
+            cpu_time: self.cpu_time + other.cpu_time,
+            peak_resident: self.peak_resident.max(other.peak_resident),
+        }
+    }
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        matches!(self, Status::Exited(_) | Status::Killed(_))
+    }
+
+    /// As `wait4` gives it.
+    pub fn word(self) -> u32 {
+        match self {
+            Status::Exited(code) => u32::from(code) << 8,
+            Status::Killed(signal) => signal.0,
+            Status::Stopped(signal) => signal.0 << 8 | 0x7f,
+            Status::Continued => 0xffff,
+        }
+    }
+
+    pub fn info(self, signal: Signal, child: &Member) -> Info {
+        let (code, value) = match self {
+            Status::Exited(code) => (CLD_EXITED, code.into()),
+            Status::Killed(signal) => (CLD_KILLED, signal.0),
+            Status::Stopped(signal) => (CLD_STOPPED, signal.0),
+            Status::Continued => (CLD_CONTINUED, Signal::CONTINUE.0),
+        };
+        let mut info = Info::sent(signal, child.process().id, child.leader.credentials().user.real);
+        (info.fields[1], info.fields[2]) = (value.into(), child.process().cpu_time() / TICK);
+        info.with_code(code as i32)
+    }
+}
+
+impl Table {
+    /// Goes by the process's state as it is now, so it does not matter who gets here first.
+    pub(crate) fn report_stop_or_continue(&mut self, process: &Process) {
+        let state = process.state.lock();
+        let (stop, runs) = (state.stop(), state.stopped_by.is_none() && state.ending.is_none());
+        drop(state);
+        let Ok(member) = self.member_mut(process.id) else { return };
+        let status = match stop {
+            _ if member.is_zombie() => return,
+            Some(signal) if !member.is_stopped => Status::Stopped(signal),
+            None if runs && member.is_stopped => Status::Continued,
+            _ => return,
+        };
+        member.is_stopped = stop.is_some();
+        self.report(process, status);
+    }
+
+    pub(super) fn report(&mut self, process: &Process, status: Status) {
+        let Ok(member) = self.member_mut(process.id) else { return };
+        member.news = Some(status);
+        let signal = if status.is_final() { member.exit_signal } else { Some(Signal::CHILD) };
+        let info = signal.map(|signal| status.info(signal, member));
+        let Ok(parent) = self.member_mut(process.parent()) else { return };
+        parent.children_with_news.insert(process.id);
+        let parent = parent.process().clone();
+
+        let action = parent.state.lock().actions.lock().get(Signal::CHILD);
+        let is_usual = signal == Some(Signal::CHILD);
+        let is_unwanted = is_usual
+            && (action.is_set_to_ignore() || (!status.is_final() && action.has(SA_NOCLDSTOP)));
+        if is_usual && status.is_final() && (action.is_set_to_ignore() || action.has(SA_NOCLDWAIT))
+        {
+            self.reap(process.id);
+        }
+        if let Some(info) = info.filter(|_| !is_unwanted) {
+            // Linux also drops one that does not fit in the queue.
+            let _ = self.send(&parent, None, info);
+        }
+        parent.child_changed.wake_all();
+    }
+}

@@ -1,0 +1,156 @@
+//! From the program into the personality, and back. [`Upcalls`] has the kernel's side.
+
+use alloc::sync::Arc;
+use core::mem::offset_of;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_abi::call::{Cause, Error, Registers, ThreadSpec, USER_CODE, USER_DATA, Upcalls};
+use bulkhead_abi::launch::OutcomeKind;
+use bulkhead_base::{Errno, Result};
+
+use super::Segment;
+use super::stacks::{SLOT_SIZE, Stack, TASK_OFFSET};
+use crate::signal::Interrupted;
+use crate::{Task, end_compartment};
+
+/// Restored by `popfq`, it would trap before the program was reached.
+const TRAP_FLAG: u64 = 1 << 8;
+
+core::arch::global_asm!(
+    include_str!("entry.s"),
+    rip = const offset_of!(Registers, rip),
+    rflags = const offset_of!(Registers, rflags),
+    rsp = const offset_of!(Registers, rsp),
+    slot_size = const SLOT_SIZE,
+    starved = const TASK_OFFSET + offset_of!(Task, starved) as u64,
+    no_memory = const Cause::NoMemory as u64,
+    on_call = sym on_call,
+    on_event = sym on_event,
+    on_start = sym on_start,
+    on_crash = sym on_crash,
+);
+
+unsafe extern "C" {
+    fn call_entry();
+    fn event_entry();
+    fn start_entry();
+    fn recover_entry();
+}
+
+/// The kernel's thread behind a Linux one.
+pub struct Running {
+    thread: bulkhead_task::Thread,
+    stack: Stack,
+}
+
+impl Running {
+    pub fn cpu_time(&self) -> u64 {
+        self.thread.cpu_time()
+    }
+}
+
+pub fn kick(running: &Running) {
+    if !running.stack.is_current() {
+        running.thread.kick();
+    }
+}
+
+/// Runs the task on a new thread, which has the caller's vector state and segment bases.
+pub fn start(task: Task) -> Result<()> {
+    let stack = Stack::take()?;
+    let (thread, memory) = (Arc::clone(&task.thread), Arc::clone(&task.memory));
+    let frame = stack.task() as u64;
+    let address = |entry: unsafe extern "C" fn()| entry as usize as u64;
+    let upcalls = Upcalls {
+        frame,
+        syscall: address(call_entry),
+        event: address(event_entry),
+        recover: address(recover_entry),
+    };
+    let spec = ThreadSpec { entry: address(start_entry), stack: frame, argument: 0, upcalls };
+    // Held until the handle is there, so that no kick is lost.
+    let mut running = thread.running.lock();
+    // SAFETY: the stack is nobody else's, and has room for a task. From here on only the new thread
+    // touches either, unless it was never made.
+    unsafe {
+        stack.task().write(task);
+        match bulkhead_task::Thread::start(None, Some(&memory.space), &spec) {
+            Ok(thread) => *running = Some(Running { thread, stack }),
+            Err(error) => {
+                drop(running);
+                stack.task().drop_in_place();
+                stack.give_back_unused();
+                return Err(if error == Error::LimitReached {
+                    Errno::EAGAIN
+                } else {
+                    error.into()
+                });
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Returns whether only `rax` has changed, and nothing is waiting.
+unsafe extern "C" fn on_call(pointer: *mut Task) -> bool {
+    // SAFETY: each entry passes the thread's own task.
+    let task = unsafe { &mut *pointer };
+    let number = task.call_number();
+    let result = (task.dispatch)(task);
+    let thread = &task.thread;
+    let is_plain = !(thread.sleeper.is_interrupted() | thread.has_saved_mask.load(Relaxed))
+        && task.frame.registers.rflags & TRAP_FLAG == 0;
+    let mut interrupted = None;
+    match result {
+        Ok(value) => task.frame.registers.rax = value,
+        Err(errno) => interrupted = task.fail_call(number, errno),
+    }
+    if is_plain && interrupted.is_none() {
+        return true;
+    }
+    // SAFETY: as above, and `task` is no longer used.
+    unsafe { leave(pointer, interrupted) };
+    false
+}
+
+unsafe extern "C" fn on_event(task: *mut Task) {
+    // SAFETY: each entry passes the thread's own task.
+    unsafe {
+        (*task).take_event();
+        leave(task, None);
+    }
+}
+
+unsafe extern "C" fn on_start(pointer: *mut Task) {
+    // SAFETY: each entry passes the thread's own task.
+    let task = unsafe { &mut *pointer };
+    task.own.first_fs_base.inspect(|&base| Segment::Fs.set_base(base));
+    // Linux ignores a fault here too.
+    let _ = task.own.store_id.cast().write_optional(&task.thread.id());
+    // SAFETY: as above, and `task` is no longer used.
+    unsafe { leave(pointer, None) };
+}
+
+/// Returns with registers that `iretq` will accept, or ends the thread.
+///
+/// # Safety
+/// The task must be the calling thread's, with no reference to it left.
+#[inline(never)]
+unsafe fn leave(pointer: *mut Task, interrupted: Option<Interrupted>) {
+    // SAFETY: the caller's promise.
+    let task = unsafe { &mut *pointer };
+    if task.attend(interrupted).is_continue() {
+        (task.frame.registers.cs, task.frame.registers.ss) = (USER_CODE, USER_DATA);
+        return;
+    }
+    // SAFETY: nothing reads the task's place again, since the thread ends here.
+    unsafe { pointer.read() }.finish();
+    Stack::exit_thread()
+}
+
+extern "C" fn on_crash(instruction: u64, cause: u64) -> ! {
+    match Cause::from_number(cause) {
+        Some(Cause::NoMemory) => end_compartment(OutcomeKind::OutOfMemory, 0),
+        cause => panic!("a fault, {cause:?}\n  at personality {instruction:#x}"),
+    }
+}

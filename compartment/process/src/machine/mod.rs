@@ -1,0 +1,9 @@
+//! All of this crate's unsafe code: the ways in and out of the personality, its stacks, and the
+//! registers that stay in the CPU meanwhile.
+
+mod entry;
+mod registers;
+mod stacks;
+
+pub use entry::{Running, kick, start};
+pub use registers::{Segment, VectorState};

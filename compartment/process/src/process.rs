@@ -1,0 +1,135 @@
+//! What the threads of a process share.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use bulkhead_base::{Mutex, WaitQueue, clock};
+
+use crate::calls::Timers;
+use crate::life::{Status, Usage, end_first_process};
+use crate::signal::{Actions, Pending, Signal};
+use crate::{Limits, Thread};
+
+pub struct Process {
+    pub id: u32,
+    /// Changes only with the table locked.
+    pub(crate) parent: AtomicU32,
+    pub started_at: u64,
+    pub limits: Limits,
+    pub(crate) is_dumpable: AtomicBool,
+    /// Signals for whichever thread will have them.
+    pub(crate) pending: Pending,
+    pub(crate) state: Mutex<State>,
+    pub(crate) timers: Mutex<Timers>,
+    /// Woken when a child has something to report.
+    pub(crate) child_changed: WaitQueue,
+    /// Woken when one of the threads ends.
+    pub(crate) thread_left: WaitQueue,
+}
+
+pub(crate) struct State {
+    /// Those that have not ended.
+    pub threads: Vec<Arc<Thread>>,
+    /// Shared with another process only by `CLONE_SIGHAND`.
+    pub actions: Arc<Mutex<Actions>>,
+    /// Set when all the threads are doomed.
+    pub ending: Option<Status>,
+    /// The leader's own, which stands if the threads end one by one.
+    pub exit_code: u8,
+    pub stopped_by: Option<Signal>,
+    /// How often it has been sent `SIGCONT`.
+    pub continues: u64,
+    /// How many of the threads have stopped.
+    pub parked: usize,
+    /// Of the threads that have ended.
+    pub used: Usage,
+    /// Of the children that were waited for.
+    pub used_by_children: Usage,
+}
+
+impl Process {
+    pub const FIRST: u32 = 1;
+
+    pub(crate) fn new(
+        id: u32,
+        parent: u32,
+        limits: Limits,
+        actions: Arc<Mutex<Actions>>,
+    ) -> Arc<Self> {
+        let (used, used_by_children) = Default::default();
+        let state = State {
+            threads: Vec::new(),
+            actions,
+            ending: None,
+            exit_code: 0,
+            stopped_by: None,
+            continues: 0,
+            parked: 0,
+            used,
+            used_by_children,
+        };
+        Arc::new(Process {
+            id,
+            parent: parent.into(),
+            started_at: clock::monotonic(),
+            limits,
+            is_dumpable: true.into(),
+            pending: Pending::default(),
+            state: Mutex::new(state),
+            timers: Mutex::default(),
+            child_changed: WaitQueue::new(),
+            thread_left: WaitQueue::new(),
+        })
+    }
+
+    #[inline]
+    pub fn parent(&self) -> u32 {
+        self.parent.load(Relaxed)
+    }
+
+    pub fn threads(&self) -> Vec<Arc<Thread>> {
+        self.state.lock().threads.clone()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.state.lock().stop().is_some()
+    }
+
+    pub fn cpu_time(&self) -> u64 {
+        let state = self.state.lock();
+        state.used.cpu_time + state.threads.iter().map(|thread| thread.cpu_time()).sum::<u64>()
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        let state = self.state.lock();
+        state.threads.iter().fold(state.used, |sum, thread| sum.and(thread.usage()))
+    }
+
+    pub fn children_cpu_time(&self) -> u64 {
+        self.state.lock().used_by_children.cpu_time
+    }
+
+    pub(crate) fn end(&self, status: Status) {
+        self.end_locked(&mut self.state.lock(), status);
+    }
+
+    /// The first reason to end is the one that the parent hears.
+    pub(crate) fn end_locked(&self, state: &mut State, status: Status) {
+        if state.ending.is_none() {
+            if self.id == Self::FIRST {
+                end_first_process(status);
+            }
+            (state.ending, state.stopped_by) = (Some(status), None);
+            state.threads.iter().for_each(|thread| thread.doom());
+        }
+    }
+}
+
+impl State {
+    /// The signal that stopped the process, once every thread has obeyed it.
+    pub fn stop(&self) -> Option<Signal> {
+        self.stopped_by.filter(|_| self.parked == self.threads.len())
+    }
+}

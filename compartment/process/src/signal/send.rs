@@ -1,0 +1,167 @@
+//! Sending a signal, and finding a thread to take it.
+//!
+//! A sender adds to a pending set and then reads the masks; a thread changes its mask and then reads
+//! the pending sets. So one of them always sees the other.
+
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use bulkhead_base::Result;
+use linux_raw_sys::general::SIGSTOP;
+
+use super::{Action, Disposition, Info, Signal, SignalSet};
+use crate::life::Status;
+use crate::process::State;
+use crate::table::{self, Table};
+use crate::{Process, Resource, Thread};
+
+/// On behalf of the host, for which even the first process is not out of reach.
+pub fn signal_first_process(signal: Signal) -> Result<()> {
+    let (signal, mut table) = (signal.checked()?, table::lock());
+    let process = table.member(Process::FIRST)?.process().clone();
+    match signal {
+        Signal::KILL => process.end(Status::Killed(signal)),
+        Signal(SIGSTOP) => process.begin_stop(&mut process.state.lock(), signal),
+        _ => table.send(&process, None, Info::sent(signal, 0, 0))?,
+    }
+    Ok(())
+}
+
+impl Table {
+    /// As [`Process::post`], for any signal.
+    pub(crate) fn send(
+        &mut self,
+        process: &Process,
+        thread: Option<&Thread>,
+        info: Info,
+    ) -> Result<()> {
+        let result = process.post(thread, info);
+        if info.signal() == Signal::CONTINUE {
+            self.report_stop_or_continue(process);
+        }
+        result
+    }
+}
+
+impl Process {
+    /// The first process has no default actions.
+    pub(super) fn disposition(&self, action: &Action, signal: Signal) -> Disposition {
+        match action.disposition(signal) {
+            Disposition::Stop | Disposition::Terminate if self.id == Self::FIRST => {
+                Disposition::Ignore
+            }
+            other => other,
+        }
+    }
+
+    /// Leaves a signal for one thread, or for any. This does not tell the parent of a `SIGCONT`.
+    pub(crate) fn post(&self, thread: Option<&Thread>, info: Info) -> Result<()> {
+        let (signal, state) = (info.signal(), &mut *self.state.lock());
+        if state.ending.is_some() || state.threads.is_empty() {
+            return Ok(());
+        }
+        if signal == Signal::CONTINUE {
+            self.discard_pending(state, SignalSet::STOPPING);
+            state.continues += 1;
+            if state.stopped_by.take().is_some() {
+                state.threads.iter().for_each(|thread| thread.interrupt());
+            }
+        } else if SignalSet::STOPPING.contains(signal) {
+            self.discard_pending(state, Signal::CONTINUE.set());
+        }
+
+        let disposition = self.disposition(&state.actions.lock().get(signal), signal);
+        // The action may change before a blocked signal is taken.
+        if disposition == Disposition::Ignore
+            && !thread.unwrap_or(&state.threads[0]).holds_back(signal)
+        {
+            return Ok(());
+        }
+        thread
+            .map_or(&self.pending, |thread| &thread.pending)
+            .add(info, self.limits.get(Resource::PENDING_SIGNALS).soft)?;
+        let wants_it = |thread: &&Thread| !thread.blocked().contains(signal) && !thread.is_doomed();
+        let taker = match thread {
+            Some(thread) => Some(thread).filter(wants_it),
+            None => state.threads.iter().map(|thread| &**thread).find(wants_it),
+        };
+        let can_run = state.stopped_by.is_none() || signal == Signal::KILL;
+        match taker {
+            Some(taker)
+                if disposition == Disposition::Terminate
+                    && can_run
+                    && !taker.holds_back(signal) =>
+            {
+                self.end_locked(state, Status::Killed(signal))
+            }
+            Some(taker) => taker.interrupt(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    pub(crate) fn discard_pending(&self, state: &State, signals: SignalSet) {
+        self.pending.discard(signals);
+        state.threads.iter().for_each(|thread| thread.pending.discard(signals));
+    }
+
+    pub(super) fn begin_stop(&self, state: &mut State, signal: Signal) {
+        if state.ending.is_none() && state.stopped_by.is_none() {
+            state.stopped_by = Some(signal);
+            state.threads.iter().for_each(|thread| thread.interrupt());
+        }
+    }
+
+    /// For shared signals that one thread may have been picked for, and will not take after all.
+    pub(crate) fn hand_on(&self, state: &State, signals: SignalSet) {
+        let mut left = self.pending.signals() & signals;
+        for thread in state.threads.iter().filter(|thread| !thread.is_doomed()) {
+            if !(left & !thread.blocked()).is_empty() {
+                thread.interrupt();
+                left = left & thread.blocked();
+            }
+        }
+    }
+
+    pub fn pending_signals(&self) -> SignalSet {
+        self.pending.signals()
+    }
+}
+
+impl Thread {
+    #[inline]
+    pub fn blocked(&self) -> SignalSet {
+        SignalSet(self.blocked.load(SeqCst))
+    }
+
+    pub fn pending_signals(&self) -> SignalSet {
+        self.pending.signals()
+    }
+
+    /// Whether the signal is blocked, or `sigtimedwait` has unblocked it only to take it.
+    fn holds_back(&self, signal: Signal) -> bool {
+        (self.blocked() | SignalSet(self.awaited.load(SeqCst))).contains(signal)
+    }
+
+    /// Only for the calling thread.
+    #[inline]
+    pub(crate) fn set_blocked(&self, signals: SignalSet) {
+        let signals = signals & !SignalSet::UNBLOCKABLE;
+        let old = SignalSet(self.blocked.swap(signals.0, SeqCst));
+        let shared = self.process.pending.signals();
+        if !(shared & signals & !old).is_empty() {
+            self.process.hand_on(&self.process.state.lock(), signals & !old);
+        }
+        if !((shared | self.pending.signals()) & !signals).is_empty() {
+            self.sleeper.set_interrupted(true);
+        }
+    }
+
+    /// The mask that the program had before the current call replaced it.
+    pub(super) fn take_saved_mask(&self) -> Option<SignalSet> {
+        self.has_saved_mask.swap(false, Relaxed).then(|| SignalSet(self.saved_mask.load(Relaxed)))
+    }
+
+    pub(crate) fn take_signal(&self, wanted: SignalSet) -> Option<Info> {
+        self.pending.take(wanted).or_else(|| self.process.pending.take(wanted))
+    }
+}

@@ -1,0 +1,166 @@
+//! The compartment's threads and processes by number, and how they are related.
+
+use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use bulkhead_base::{Errno, Mutex, MutexGuard, Result};
+
+use crate::life::Status;
+use crate::{Process, Signal, Thread};
+
+/// Linux's largest `pid_max`, and where it starts again from.
+pub const ID_LIMIT: u32 = 1 << 22;
+const FIRST_REUSED_ID: u32 = 300;
+
+static TABLE: Mutex<Table> = Mutex::new(Table {
+    last_id: 0,
+    has_wrapped: false,
+    threads: BTreeMap::new(),
+    members: BTreeMap::new(),
+});
+
+pub struct Table {
+    last_id: u32,
+    has_wrapped: bool,
+    /// A leader stays here until its process is reaped.
+    pub(crate) threads: BTreeMap<u32, Arc<Thread>>,
+    pub(crate) members: BTreeMap<u32, Member>,
+}
+
+/// A process's place in the family.
+pub struct Member {
+    pub leader: Arc<Thread>,
+    pub group: u32,
+    pub session: u32,
+    /// What the parent gets when it ends.
+    pub exit_signal: Option<Signal>,
+    pub(crate) parent_death_signal: Option<Signal>,
+    pub(crate) adopts_orphans: bool,
+    pub(crate) has_executed: bool,
+    /// As the parent was last told.
+    pub(crate) is_stopped: bool,
+    /// What `wait` has yet to collect.
+    pub(crate) news: Option<Status>,
+    pub(crate) children: BTreeSet<u32>,
+    pub(crate) children_with_news: BTreeSet<u32>,
+}
+
+pub fn lock() -> MutexGuard<'static, Table> {
+    TABLE.lock()
+}
+
+/// In many calls, zero stands for the caller.
+pub(crate) fn thread_or_own(id: u32, own: &Arc<Thread>) -> Result<Arc<Thread>> {
+    if id == 0 { Ok(own.clone()) } else { lock().thread(id).cloned() }
+}
+
+impl Member {
+    pub(crate) fn new(
+        leader: Arc<Thread>,
+        (group, session): (u32, u32),
+        exit_signal: Option<Signal>,
+    ) -> Self {
+        Member {
+            leader,
+            group,
+            session,
+            exit_signal,
+            parent_death_signal: None,
+            adopts_orphans: false,
+            has_executed: false,
+            is_stopped: false,
+            news: None,
+            children: BTreeSet::new(),
+            children_with_news: BTreeSet::new(),
+        }
+    }
+
+    pub fn process(&self) -> &Arc<Process> {
+        &self.leader.process
+    }
+
+    pub(crate) fn news(&self) -> Option<Status> {
+        self.news
+    }
+
+    pub fn is_zombie(&self) -> bool {
+        self.news.is_some_and(Status::is_final)
+    }
+}
+
+impl Table {
+    pub(crate) fn new_id(&mut self) -> u32 {
+        loop {
+            self.last_id += 1;
+            if self.last_id == ID_LIMIT {
+                (self.last_id, self.has_wrapped) = (FIRST_REUSED_ID, true);
+            }
+            let id = self.last_id;
+            let names_a_group =
+                || self.members.values().any(|member| member.group == id || member.session == id);
+            if !self.has_wrapped || !(self.threads.contains_key(&id) || names_a_group()) {
+                return id;
+            }
+        }
+    }
+
+    pub fn last_id(&self) -> u32 {
+        self.last_id
+    }
+
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
+    }
+
+    pub fn thread(&self, id: u32) -> Result<&Arc<Thread>> {
+        self.threads.get(&id).ok_or(Errno::ESRCH)
+    }
+
+    pub fn member(&self, id: u32) -> Result<&Member> {
+        self.members.get(&id).ok_or(Errno::ESRCH)
+    }
+
+    pub(crate) fn member_mut(&mut self, id: u32) -> Result<&mut Member> {
+        self.members.get_mut(&id).ok_or(Errno::ESRCH)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.members.values()
+    }
+
+    pub(crate) fn processes_where(&self, chosen: impl Fn(&Member) -> bool) -> Vec<Arc<Process>> {
+        self.members()
+            .filter(|member| chosen(member))
+            .map(|member| member.process().clone())
+            .collect()
+    }
+
+    pub(crate) fn add_member(&mut self, member: Member) {
+        let (id, parent) = (member.process().id, member.process().parent());
+        self.members.insert(id, member);
+        if let Ok(parent) = self.member_mut(parent) {
+            parent.children.insert(id);
+        }
+    }
+
+    /// Frees a zombie's number.
+    pub(crate) fn reap(&mut self, id: u32) {
+        self.threads.remove(&id);
+        let parent = self.members.remove(&id).map_or(0, |member| member.process().parent());
+        if let Ok(parent) = self.member_mut(parent) {
+            parent.children.remove(&id);
+            parent.children_with_news.remove(&id);
+        }
+    }
+
+    /// POSIX's word for a group with no parent left in its session to continue it.
+    pub(crate) fn is_orphaned(&self, group: u32) -> bool {
+        !self.members().filter(|member| member.group == group && !member.is_zombie()).any(
+            |member| {
+                let parent = self.member(member.process().parent());
+                parent.is_ok_and(|parent| parent.group != group && parent.session == member.session)
+            },
+        )
+    }
+}

@@ -1,0 +1,132 @@
+//! What a thread keeps to itself.
+
+use alloc::sync::Arc;
+use core::sync::atomic::AtomicBool;
+
+use bulkhead_abi::call::{Registers, UpcallFrame};
+use bulkhead_base::{Credentials, Deadline, Errno, Result, UserAddress};
+use bulkhead_memory::AddressSpace;
+use bulkhead_vfs::Caller;
+
+use crate::life::VforkWait;
+use crate::signal::AlternateStack;
+use crate::{Process, Resources, Thread};
+
+/// Carries out the system call that is in the task's registers.
+pub type Dispatch = fn(&mut Task) -> Result<u64>;
+
+/// It lies at the top of its thread's stack in the personality.
+#[repr(C)]
+pub struct Task {
+    /// First, since the kernel starts each upcall with the stack pointer here.
+    pub(crate) frame: UpcallFrame,
+    /// Set by the `recover` entry when a copy failed for want of memory.
+    pub(crate) starved: AtomicBool,
+    pub(crate) dispatch: Dispatch,
+    pub caller: Caller,
+    pub thread: Arc<Thread>,
+    pub memory: Arc<AddressSpace>,
+    pub(crate) own: Belongings,
+}
+
+/// What a new thread, and a new program, start without.
+#[derive(Default)]
+pub(crate) struct Belongings {
+    pub alternate_stack: AlternateStack,
+    pub robust_list: UserAddress,
+    /// Cleared and woken when the thread lets go of its memory.
+    pub clear_id: UserAddress,
+    /// Where the thread stores its id before it first runs.
+    pub store_id: UserAddress,
+    pub first_fs_base: Option<u64>,
+    pub vfork_parent: Option<Arc<VforkWait>>,
+    /// Left by a timed wait for when it starts again, so that it does not wait in full once more.
+    pub resumed_deadline: Option<Deadline>,
+    pub exit_code: u8,
+}
+
+impl Task {
+    pub(crate) fn new(
+        registers: Registers,
+        dispatch: Dispatch,
+        thread: Arc<Thread>,
+        resources: Resources,
+        own: Belongings,
+    ) -> Self {
+        let Resources { descriptors, view, credentials, memory } = resources;
+        let caller = Caller {
+            descriptors,
+            view,
+            credentials,
+            sleeper: thread.sleeper.clone(),
+            owner: thread.clone(),
+        };
+        let frame = UpcallFrame { registers, cause: 0, address: 0 };
+        Task { frame, starved: false.into(), dispatch, caller, thread, memory, own }
+    }
+
+    #[inline(always)]
+    pub fn call_number(&self) -> u64 {
+        self.frame.registers.rax
+    }
+
+    #[inline(always)]
+    pub fn call_arguments(&self) -> [u64; 6] {
+        let Registers { rdi, rsi, rdx, r10, r8, r9, .. } = self.frame.registers;
+        [rdi, rsi, rdx, r10, r8, r9]
+    }
+
+    #[inline]
+    pub fn process(&self) -> &Arc<Process> {
+        &self.thread.process
+    }
+
+    pub(crate) fn credentials(&self) -> &Credentials {
+        &self.caller.credentials
+    }
+
+    pub(crate) fn resources(&self) -> Resources {
+        let Caller { descriptors, view, credentials, .. } = &self.caller;
+        Resources {
+            descriptors: descriptors.clone(),
+            view: view.clone(),
+            credentials: credentials.clone(),
+            memory: self.memory.clone(),
+        }
+    }
+
+    /// Follows every replacement of one of the resources.
+    pub(crate) fn publish_resources(&self) {
+        self.thread.set_resources(Some(self.resources()));
+    }
+
+    /// Changes nothing if `change` fails.
+    pub(crate) fn change_credentials<T>(
+        &mut self,
+        change: impl FnOnce(&mut Credentials) -> Result<T>,
+    ) -> Result<T> {
+        let mut credentials = self.credentials().clone();
+        let value = change(&mut credentials)?;
+        self.edit_credentials(|current| *current = credentials);
+        Ok(value)
+    }
+
+    pub(crate) fn edit_credentials(&mut self, edit: impl FnOnce(&mut Credentials)) {
+        edit(Arc::make_mut(&mut self.caller.credentials));
+        self.publish_resources();
+    }
+
+    /// If the call may start again, leaves it the deadline.
+    pub(crate) fn keep_deadline<T>(&mut self, deadline: Deadline, result: Result<T>) -> Result<T> {
+        if matches!(result, Err(Errno::ERESTARTNOHAND)) {
+            self.own.resumed_deadline = Some(deadline);
+        }
+        result
+    }
+
+    /// Makes the way back to the program load every register, and not only a call's result.
+    pub(crate) fn replace_registers(&mut self, registers: Registers) {
+        self.frame.registers = registers;
+        self.thread.sleeper.set_interrupted(true);
+    }
+}

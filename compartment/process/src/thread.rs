@@ -1,0 +1,195 @@
+//! What others may see of a thread.
+
+use alloc::sync::Arc;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+
+use bulkhead_base::{Credentials, Mutex, Sleeper};
+use bulkhead_memory::AddressSpace;
+use bulkhead_vfs::{Caller, Descriptors, Owner, View};
+
+use crate::life::Usage;
+use crate::machine::{self, Running};
+use crate::signal::{Info, Pending, Signal, SignalSet};
+use crate::{Process, Resource};
+
+pub struct Thread {
+    /// Changes when a thread that does not lead its process calls `execve`.
+    pub(crate) id: AtomicU32,
+    pub process: Arc<Process>,
+    pub(crate) sleeper: Arc<Sleeper>,
+    pub(crate) pending: Pending,
+    /// Only the thread itself writes its masks.
+    pub(crate) blocked: AtomicU64,
+    /// The mask to go back to when the current call returns, if `has_saved_mask`.
+    pub(crate) saved_mask: AtomicU64,
+    pub(crate) has_saved_mask: AtomicBool,
+    /// The blocked signals that it waits for in `sigtimedwait`.
+    pub(crate) awaited: AtomicU64,
+    /// It will end before it next runs program code.
+    pub(crate) doomed: AtomicBool,
+    pub(crate) running: Mutex<Option<Running>>,
+    pub nice: AtomicI32,
+    name: Mutex<ThreadName>,
+    /// Outlives the other resources, since a zombie still has an owner.
+    credentials: Mutex<Arc<Credentials>>,
+    resources: Mutex<Option<Resources>>,
+}
+
+/// What `clone` either shares or copies.
+#[derive(Clone)]
+pub struct Resources {
+    pub descriptors: Arc<Descriptors>,
+    pub view: Arc<View>,
+    pub credentials: Arc<Credentials>,
+    pub memory: Arc<AddressSpace>,
+}
+
+/// Padded with NULs, of which it has at least one.
+#[derive(Clone, Copy, Default)]
+pub struct ThreadName(pub [u8; 16]);
+
+impl ThreadName {
+    pub fn new(text: &[u8]) -> Self {
+        let (mut name, length) = (Self::default(), text.len().min(15));
+        name.0[..length].copy_from_slice(&text[..length]);
+        name
+    }
+
+    pub fn text(&self) -> &[u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
+}
+
+impl Thread {
+    pub(crate) fn new(
+        id: u32,
+        process: Arc<Process>,
+        resources: &Resources,
+        creator: Option<&Thread>,
+    ) -> Arc<Self> {
+        Arc::new(Thread {
+            id: id.into(),
+            process,
+            sleeper: Arc::default(),
+            pending: Pending::default(),
+            blocked: creator.map_or(0, |creator| creator.blocked().0).into(),
+            saved_mask: 0.into(),
+            has_saved_mask: false.into(),
+            awaited: 0.into(),
+            doomed: false.into(),
+            running: Mutex::new(None),
+            nice: creator.map_or(0, |creator| creator.nice.load(Relaxed)).into(),
+            name: Mutex::new(creator.map(Thread::name).unwrap_or_default()),
+            credentials: Mutex::new(resources.credentials.clone()),
+            resources: Mutex::new(Some(resources.clone())),
+        })
+    }
+
+    #[inline]
+    pub fn id(&self) -> u32 {
+        self.id.load(Relaxed)
+    }
+
+    pub fn name(&self) -> ThreadName {
+        *self.name.lock()
+    }
+
+    pub fn set_name(&self, name: ThreadName) {
+        *self.name.lock() = name;
+    }
+
+    pub fn credentials(&self) -> Arc<Credentials> {
+        self.credentials.lock().clone()
+    }
+
+    /// "Ptrace access mode checking" in ptrace(2), for a reader in `/proc`.
+    pub fn may_be_inspected_by(&self, caller: &Caller) -> bool {
+        let (theirs, own) = (&caller.credentials, self.credentials());
+        let is_owner =
+            own.user.are_all(theirs.user.filesystem) && own.group.are_all(theirs.group.filesystem);
+        let has_no_less = own.capabilities.permitted & !theirs.capabilities.effective == 0;
+        caller.owner.process_id() == self.process.id
+            || (is_owner && has_no_less && self.process.is_dumpable.load(Relaxed))
+    }
+
+    /// `None` once it has ended.
+    pub fn resources(&self) -> Option<Resources> {
+        self.resources.lock().clone()
+    }
+
+    pub(crate) fn set_resources(&self, resources: Option<Resources>) {
+        if let Some(resources) = &resources {
+            *self.credentials.lock() = resources.credentials.clone();
+        }
+        // Dropping the old ones may close files, so it waits for the lock to be free.
+        let _old = core::mem::replace(&mut *self.resources.lock(), resources);
+    }
+
+    pub fn resident(&self) -> Option<u64> {
+        self.resources.lock().as_ref().map(|resources| resources.memory.resident())
+    }
+
+    pub fn cpu_time(&self) -> u64 {
+        self.running.lock().as_ref().map_or(0, Running::cpu_time)
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage { cpu_time: self.cpu_time(), peak_resident: self.resident().unwrap_or(0) }
+    }
+
+    /// Whether it waits in a system call.
+    pub fn is_asleep(&self) -> bool {
+        self.sleeper.is_asleep()
+    }
+
+    #[inline]
+    pub(crate) fn is_doomed(&self) -> bool {
+        self.doomed.load(SeqCst)
+    }
+
+    pub(crate) fn doom(&self) {
+        self.doomed.store(true, SeqCst);
+        self.interrupt();
+    }
+
+    /// Ends its wait or takes it out of program code, so that it attends to what has changed.
+    pub(crate) fn interrupt(&self) {
+        self.sleeper.set_interrupted(true);
+        self.running.lock().as_ref().inspect(|running| machine::kick(running));
+    }
+}
+
+impl Owner for Thread {
+    fn process_id(&self) -> u32 {
+        self.process.id
+    }
+
+    fn thread_id(&self) -> u32 {
+        self.id()
+    }
+
+    fn descriptor_limit(&self) -> u32 {
+        self.process.limits.get(Resource::OPEN_FILES).soft as u32
+    }
+
+    fn file_size_limit(&self) -> u64 {
+        self.process.limits.get(Resource::FILE_SIZE).soft
+    }
+
+    fn raise(&self, signal: u32) {
+        let info = Info::sent(Signal(signal), self.process.id, self.credentials().user.real);
+        // Only a real-time signal can be refused.
+        let _ = self.process.post(Some(self), info);
+    }
+
+    fn mask_signals_for_call(&self, mask: u64) {
+        self.saved_mask.store(self.blocked().0, Relaxed);
+        self.has_saved_mask.store(true, Relaxed);
+        self.set_blocked(SignalSet(mask));
+    }
+
+    fn is_signal_fatal(&self) -> bool {
+        self.is_doomed()
+    }
+}
