@@ -99,6 +99,8 @@ numbered! {
         ThreadTime,
         /// No arguments → the number of the CPU that runs the caller
         ThreadCpu,
+        /// `&Registers`: loads them all in one step, except the selectors and privileged flags
+        ThreadResume,
         /// `address, expected, deadline, WaitFlags, mask`: sleeps if the `u32` there is `expected`
         AddressWait,
         /// `address, count, WaitFlags, mask` → how many woke, of those whose masks overlap this one

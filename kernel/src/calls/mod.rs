@@ -153,6 +153,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::ThreadYield => thread::make_way(body),
         Call::ThreadTime => thread::time(body, a),
         Call::ThreadCpu => Ok(crate::arch::cpu() as u64),
+        Call::ThreadResume => thread::resume(body, a),
         Call::AddressWait => address::wait(body, a, b, c, d, e),
         Call::AddressWake => address::wake(body, a, b, c, d),
         Call::AddressRequeue => address::requeue(body, a, b, c, d),

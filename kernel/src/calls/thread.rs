@@ -57,6 +57,12 @@ pub fn exit(body: &mut Body, running: u64) -> Result<u64> {
     Err(Stop::Exit)
 }
 
+/// `Context::enter` makes any registers safe to load.
+pub fn resume(body: &mut Body, registers: u64) -> Result<u64> {
+    body.context.registers = body.read(registers)?;
+    Ok(body.context.registers.rax)
+}
+
 pub fn kick(body: &Body, thread: u64) -> Result<u64> {
     body.get::<Thread>(thread, Rights::WRITE)?.kick();
     Ok(0)

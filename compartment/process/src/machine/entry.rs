@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::call::{Cause, Error, Registers, ThreadSpec, USER_CODE, USER_DATA, Upcalls};
+use bulkhead_abi::call::{Call, Cause, Error, Registers, ThreadSpec, Upcalls};
 use bulkhead_abi::launch::OutcomeKind;
 use bulkhead_base::{Errno, Result};
 
@@ -23,6 +23,7 @@ core::arch::global_asm!(
     rsp = const offset_of!(Registers, rsp),
     slot_size = const SLOT_SIZE,
     starved = const TASK_OFFSET + offset_of!(Task, starved) as u64,
+    resume = const Call::ThreadResume as u64,
     no_memory = const Cause::NoMemory as u64,
     on_call = sym on_call,
     on_event = sym on_event,
@@ -131,7 +132,7 @@ unsafe extern "C" fn on_start(pointer: *mut Task) {
     unsafe { leave(pointer, None) };
 }
 
-/// Returns with registers that `iretq` will accept, or ends the thread.
+/// Returns with the registers that the program is to go on with, or ends the thread.
 ///
 /// # Safety
 /// The task must be the calling thread's, with no reference to it left.
@@ -140,7 +141,6 @@ unsafe fn leave(pointer: *mut Task, interrupted: Option<Interrupted>) {
     // SAFETY: the caller's promise.
     let task = unsafe { &mut *pointer };
     if task.attend(interrupted).is_continue() {
-        (task.frame.registers.cs, task.frame.registers.ss) = (USER_CODE, USER_DATA);
         return;
     }
     // SAFETY: nothing reads the task's place again, since the thread ends here.

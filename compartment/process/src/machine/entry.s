@@ -52,9 +52,11 @@ start_entry:
 event_entry:
     call_with_task {on_event}
 load_everything:
-    each_register pop, rax, rbx, rcx, rdx, rsi, rdi, rbp, r8, r9, r10, r11, r12, r13, r14, r15
-    add rsp, 16
-    iretq
+    // Not `iretq`: QEMU before 9.1 reads its operands with ring 0's rights, which SMAP refuses.
+    mov rdi, rsp
+    mov eax, {resume}
+    syscall
+    ud2
 
 // r11 is the instruction that faulted, and rcx the cause.
 .global recover_entry

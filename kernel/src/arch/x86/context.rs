@@ -129,7 +129,8 @@ impl Context {
         match registers.vector {
             CALL if registers.rip > PRIVATE.end => Trap::Call,
             CALL => Trap::StrayCall,
-            PAGE_FAULT => {
+            // An access that the CPU makes with ring 0's rights would fault again whatever is mapped.
+            PAGE_FAULT if registers.error_code & 1 << 2 != 0 => {
                 let access = match registers.error_code {
                     code if code & 1 << 1 != 0 => Access::Write,
                     code if code & 1 << 4 != 0 => Access::Execute,
