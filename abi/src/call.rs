@@ -22,7 +22,8 @@ numbered! {
 
         /// `parent, &BudgetSpec` → Budget
         BudgetCreate,
-        /// `budget, signal?`: ends everything beneath it, and raises `signal` when all of it is free
+        /// `budget, signal?`: ends everything beneath it, and raises `signal` when all of it is free.
+        /// A Signal that a dead Budget pays for, or whose Port one does, is dropped instead
         BudgetKill,
         /// `budget, &mut BudgetUsage`
         BudgetUsage,

@@ -79,3 +79,12 @@ TEST(ppoll_and_pselect_lift_the_mask_only_while_they_wait) {
     EQUAL(interruptions, 2);
     CHECK(is_blocked(SIGALRM) && !is_blocked(SIGUSR2));
 }
+
+TEST(ppoll_that_finds_something_ready_leaves_a_blocked_signal_pending) {
+    sigset_t other = only(SIGUSR2), pending;
+    block(SIGUSR1);
+    OK(raise(SIGUSR1));
+    EQUAL(ppoll(&(struct pollfd){new_pipe(0).writer, POLLOUT, 0}, 1, NULL, &other), 1);
+    OK(sigpending(&pending));
+    CHECK(sigismember(&pending, SIGUSR1));
+}

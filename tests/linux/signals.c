@@ -221,3 +221,40 @@ TEST(an_interval_timer_repeats_until_it_is_cleared) {
     CHECK(!timerisset(&timer.it_value));
     FAILS(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1000000}, NULL), EINVAL);
 }
+
+static void do_nothing(int, siginfo_t *, void *) {}
+
+TEST(a_timer_never_rings_after_it_is_turned_off) {
+    for (int round = 0; round < 2000; round++) {
+        handle(SIGALRM, do_nothing, 0);
+        OK(setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1 + round % 200}, NULL));
+        usleep(round % 100);
+        OK(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL));
+        signal(SIGALRM, SIG_DFL);
+    }
+}
+
+static atomic_int was_told;
+static void note_signal(int, siginfo_t *, void *) { was_told = 1; }
+
+/* Each child ends when it is told, and holds the pipe open until then. */
+static void fork_until_told(int ready) {
+    OK(setpgid(0, 0));
+    handle(SIGUSR1, note_signal, 0);
+    put(ready, "x");
+    for (int count = 0; count < 100 && !was_told; count++) CHILD(WAIT_UNTIL(was_told));
+    WAIT_UNTIL(was_told);
+}
+
+TEST(a_signal_to_a_group_reaches_a_child_that_is_being_forked) {
+    for (int round = 0; round < 10; round++) {
+        struct pipe pipe = new_pipe(0);
+        pid_t leader = CHILD(fork_until_told(pipe.writer));
+        close(pipe.writer);
+        EQUAL(read(pipe.reader, &(char){0}, 1), 1);
+        usleep(300 * round);
+        OK(kill(-leader, SIGUSR1));
+        SAME_TEXT(read_to_end(pipe.reader), "");
+        SUCCEEDS(leader);
+    }
+}

@@ -15,11 +15,18 @@ impl Errno {
     /// A signal interrupted the call. It starts again unless a handler without `SA_RESTART` runs,
     /// in which case the program sees `EINTR`.
     pub const ERESTARTSYS: Errno = Errno::new(512);
+    /// The call starts again, whatever runs first.
+    pub const ERESTARTNOINTR: Errno = Errno::new(513);
     /// As `ERESTARTSYS`, but after any handler the program sees `EINTR`.
     pub const ERESTARTNOHAND: Errno = Errno::new(514);
 
     const fn new(number: u32) -> Self {
         Errno(NonZeroU32::new(number).unwrap())
+    }
+
+    /// Whether a program never sees it.
+    pub fn restarts(self) -> bool {
+        self.number() >= Self::ERESTARTSYS.number()
     }
 
     pub const fn number(self) -> u32 {
@@ -37,6 +44,7 @@ macro_rules! errnos {
                 match self {
                     $(Errno::$name => (stringify!($name), $text),)*
                     Errno::ERESTARTSYS => ("ERESTARTSYS", "To be restarted if SA_RESTART is set"),
+                    Errno::ERESTARTNOINTR => ("ERESTARTNOINTR", "To be restarted"),
                     _ => ("ERESTARTNOHAND", "To be restarted if no handler"),
                 }
             }

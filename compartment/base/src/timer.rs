@@ -21,7 +21,8 @@ pub trait Alarm: Send + Sync {
         remaining
     }
 
-    /// `count` is more than one if whole intervals were missed. No timer's lock is held.
+    /// `count` is more than one if whole intervals were missed. The timer is locked meanwhile, so
+    /// that it never rings after it has been turned off.
     fn ring(&self, count: u64);
 }
 
@@ -99,7 +100,6 @@ impl Timer {
                 (interval > 0).then(|| due.saturating_add(interval.saturating_mul(count)));
         }
         self.requeue(&mut state, SHORTEST_DELAY);
-        drop(state);
         count.inspect(|&count| self.alarm.ring(count));
     }
 }

@@ -64,11 +64,7 @@ pub fn dispatch(task: &mut Task) -> Result<u64> {
             );
         }
         Err(errno) => {
-            let value = if matches!(errno, Errno::ERESTARTSYS | Errno::ERESTARTNOHAND) {
-                "?"
-            } else {
-                "-1"
-            };
+            let value = if errno.restarts() { "?" } else { "-1" };
             let (name, text) = errno.describe();
             say(task, &arguments, format_args!("{value} {name} ({text})"));
         }

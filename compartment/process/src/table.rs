@@ -38,6 +38,8 @@ pub struct Member {
     pub(crate) parent_death_signal: Option<Signal>,
     pub(crate) adopts_orphans: bool,
     pub(crate) has_executed: bool,
+    /// A `fork` that finds this set starts again, lest its child miss a signal for the whole group.
+    pub(crate) was_in_audience: bool,
     /// As the parent was last told.
     pub(crate) is_stopped: bool,
     /// What `wait` has yet to collect.
@@ -69,6 +71,7 @@ impl Member {
             parent_death_signal: None,
             adopts_orphans: false,
             has_executed: false,
+            was_in_audience: false,
             is_stopped: false,
             news: None,
             children: BTreeSet::new(),
@@ -129,11 +132,13 @@ impl Table {
         self.members.values()
     }
 
-    pub(crate) fn processes_where(&self, chosen: impl Fn(&Member) -> bool) -> Vec<Arc<Process>> {
-        self.members()
-            .filter(|member| chosen(member))
-            .map(|member| member.process().clone())
-            .collect()
+    /// The processes that are about to get a signal as a group.
+    pub(crate) fn audience(&mut self, chosen: impl Fn(&Member) -> bool) -> Vec<Arc<Process>> {
+        let mark = |member: &mut Member| {
+            member.was_in_audience = true;
+            member.process().clone()
+        };
+        self.members.values_mut().filter(|member| chosen(member)).map(mark).collect()
     }
 
     pub(crate) fn add_member(&mut self, member: Member) {

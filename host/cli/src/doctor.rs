@@ -101,7 +101,10 @@ fn devices(qemu: &Path) -> Result<Finding> {
 fn acceleration() -> Finding {
     match hardware::check_kvm() {
         Ok(()) => Fine("KVM".to_owned()),
-        Err(why) => Warning(format!("emulation (TCG), which is slower than KVM, because {why}")),
+        Err(why) => Warning(format!(
+            "emulation (TCG), because {why}. It is slower than KVM, and not safe against hostile \
+             programs"
+        )),
     }
 }
 

@@ -66,10 +66,10 @@ pub fn kill(task: &Task, id: i32, signal: Signal) -> Result<()> {
     let (mut table, own, info) = (table::lock(), task.process().id, task.own_info(signal));
     let targets = match id {
         1.. => return task.send(&mut table, id as u32, Reach::Process, info),
-        -1 => table.processes_where(|member| ![Process::FIRST, own].contains(&member.process().id)),
+        -1 => table.audience(|member| ![Process::FIRST, own].contains(&member.process().id)),
         _ => {
             let group = if id == 0 { table.member(own)?.group } else { id.unsigned_abs() };
-            table.processes_where(|member| member.group == group)
+            table.audience(|member| member.group == group)
         }
     };
     let results =

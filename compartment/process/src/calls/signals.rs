@@ -42,7 +42,7 @@ pub fn rt_sigaction(
         }
     }
     drop(state);
-    old.write_optional(&previous)
+    task.persist(|| old.write_optional(&previous))
 }
 
 pub fn rt_sigprocmask(
@@ -62,7 +62,7 @@ pub fn rt_sigprocmask(
             _ => return Err(Errno::EINVAL),
         });
     }
-    old.write_optional(&blocked)
+    task.persist(|| old.write_optional(&blocked))
 }
 
 pub fn rt_sigreturn(task: &mut Task) -> Result<u64> {
@@ -118,10 +118,12 @@ pub fn rt_sigtimedwait(
             Errno::ERESTARTNOHAND
         });
         thread.set_blocked(blocked);
+        // A sender reads both masks under this lock, and must find the signal in one of them.
+        let _state = thread.process.state.lock();
         thread.awaited.store(0, SeqCst);
     }
     let taken = task.keep_deadline(deadline, taken)?;
-    taken.write_to(info)?;
+    task.persist(|| taken.write_to(info))?;
     Ok(taken.number)
 }
 
@@ -133,5 +135,5 @@ pub fn sigaltstack(
     let (stack, pointer) = (&mut task.own.alternate_stack, task.frame.registers.rsp);
     let previous = stack.shown(pointer);
     new.read_optional()?.map_or(Ok(()), |new| stack.replace(new, pointer))?;
-    old.write_optional(&previous)
+    task.persist(|| old.write_optional(&previous))
 }

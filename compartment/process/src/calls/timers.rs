@@ -89,7 +89,8 @@ pub fn setitimer(
 ) -> Result<()> {
     let [interval, delay] = new.read_optional()?.unwrap_or_default().map(Timeval::nanoseconds);
     let timer = timer(task, which)?;
-    old.write_optional(&schedule(&timer, start(&timer, delay?, interval?)))
+    let previous = schedule(&timer, start(&timer, delay?, interval?));
+    task.persist(|| old.write_optional(&previous))
 }
 
 pub fn alarm(task: &Task, seconds: u32) -> Result<u64> {

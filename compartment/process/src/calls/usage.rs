@@ -61,7 +61,8 @@ pub fn prlimit64(
     new: UserPointer<Limit>,
     old: UserPointer<Limit>,
 ) -> Result<()> {
-    old.write_optional(&exchange_limit(task, id, resource, new.read_optional()?)?)
+    let previous = exchange_limit(task, id, resource, new.read_optional()?)?;
+    task.persist(|| old.write_optional(&previous))
 }
 
 fn exchange_limit(task: &Task, id: u32, resource: Resource, new: Option<Limit>) -> Result<Limit> {

@@ -127,8 +127,8 @@ pub fn wait4(
         _ => in_group(task, id.unsigned_abs())?,
     };
     let Some(child) = wait(task, children, options | WaitOptions::EXITED)? else { return Ok(0) };
-    status.write_optional(&child.status.word())?;
-    usage.write_optional(&child.usage.into())?;
+    task.persist(|| status.write_optional(&child.status.word()))?;
+    task.persist(|| usage.write_optional(&child.usage.into()))?;
     Ok(child.id)
 }
 
@@ -153,6 +153,6 @@ pub fn waitid(
         _ => return Err(Errno::EINVAL),
     };
     let Some(child) = wait(task, children, options)? else { return Info::default().write_to(info) };
-    usage.write_optional(&child.usage.into())?;
-    child.info.write_to(info)
+    task.persist(|| usage.write_optional(&child.usage.into()))?;
+    task.persist(|| child.info.write_to(info))
 }

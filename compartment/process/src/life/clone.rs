@@ -112,6 +112,9 @@ impl Task {
         let registers = Registers { rax: 0, rsp, ..self.frame.registers };
 
         let mut table = table::lock();
+        if core::mem::take(&mut table.member_mut(self.process().id)?.was_in_audience) {
+            return Err(Errno::ERESTARTNOINTR);
+        }
         let id = table.new_id();
         let process = if request.has(CloneFlags::THREAD) {
             self.process().clone()

@@ -100,7 +100,7 @@ impl Table {
             .any(|member| member.group == group && member.is_stopped && !member.is_zombie())
             && self.is_orphaned(group)
         {
-            for process in self.processes_where(|member| member.group == group) {
+            for process in self.audience(|member| member.group == group) {
                 for signal in [Signal(SIGHUP), Signal::CONTINUE] {
                     let _ = self.send(&process, None, Info::from_kernel(signal));
                 }

@@ -40,6 +40,7 @@ impl Task {
         let (errno, restart) = match errno {
             Errno::ERESTARTSYS => (Errno::EINTR, Some(Restart::IfAsked)),
             Errno::ERESTARTNOHAND => (Errno::EINTR, Some(Restart::Never)),
+            Errno::ERESTARTNOINTR => (Errno::EINTR, Some(Restart::Always)),
             Errno::EFAULT if self.relieve_starvation() => (errno, Some(Restart::Always)),
             _ => (errno, None),
         };
@@ -49,6 +50,12 @@ impl Task {
 
     /// Breaks if the thread must end. Otherwise the instruction pointer lies in the program's range.
     pub(crate) fn attend(&mut self, mut interrupted: Option<Interrupted>) -> ControlFlow<()> {
+        // A mask that was set for one call lets signals in only if they have ended that call.
+        let has_failed =
+            self.frame.registers.rax == u64::from(Errno::EINTR.number()).wrapping_neg();
+        if !has_failed && let Some(mask) = self.thread.take_saved_mask() {
+            self.thread.set_blocked(mask);
+        }
         loop {
             self.thread.sleeper.set_interrupted(false);
             if self.thread.is_doomed() {

@@ -2,6 +2,7 @@
 
 use bulkhead_abi::call::Cause;
 use bulkhead_abi::layout::PRIVATE;
+use bulkhead_base::Result;
 use linux_raw_sys::general::*;
 
 use super::{Disposition, Info, Signal};
@@ -50,9 +51,20 @@ impl Task {
         }
     }
 
+    /// For a copy that reports what a call has done. Starting the call again would lose that.
+    #[inline]
+    pub(crate) fn persist(&self, copy: impl Fn() -> Result<()>) -> Result<()> {
+        loop {
+            match copy() {
+                Err(_) if self.relieve_starvation() && !self.thread.is_doomed() => {}
+                result => return result,
+            }
+        }
+    }
+
     /// If a copy has just failed for want of memory, frees some and says so.
     #[cold]
-    pub(crate) fn relieve_starvation(&mut self) -> bool {
+    pub(crate) fn relieve_starvation(&self) -> bool {
         let starved = self.starved.swap(false, core::sync::atomic::Ordering::Relaxed);
         if starved {
             free_some_memory(&self.thread);

@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use bulkhead_base::Result;
-use linux_raw_sys::general::SIGSTOP;
+use linux_raw_sys::general::{SIGPROF, SIGSTOP, SIGVTALRM};
 
 use super::{Action, Disposition, Info, Signal, SignalSet};
 use crate::life::Status;
@@ -82,7 +82,12 @@ impl Process {
         let wants_it = |thread: &&Thread| !thread.blocked().contains(signal) && !thread.is_doomed();
         let taker = match thread {
             Some(thread) => Some(thread).filter(wants_it),
-            None => state.threads.iter().map(|thread| &**thread).find(wants_it),
+            None => {
+                let mut takers = state.threads.iter().map(|thread| &**thread).filter(wants_it);
+                // A profiler wants to see a thread that uses the CPU.
+                let is_sample = matches!(signal.0, SIGPROF | SIGVTALRM);
+                takers.clone().find(|thread| !(is_sample && thread.is_asleep())).or(takers.next())
+            }
         };
         let can_run = state.stopped_by.is_none() || signal == Signal::KILL;
         match taker {
