@@ -31,6 +31,8 @@ use crate::host::HOST;
 use crate::launch::Job;
 use crate::stream::Stream;
 
+bulkhead_task::entry!(run, Grants);
+
 fn run(grants: Grants) -> ! {
     host::connect(grants);
     let port: Port = grants.take("port");

@@ -14,8 +14,6 @@ use bulkhead_task::{Capability, Grants, Heap, Memory, Port, Signal, Space};
 
 use crate::host::TIMERS_CHANGED;
 
-bulkhead_task::entry!(crate::run, Grants);
-
 /// In a guard of the first stack slot, where it needs no page table of its own.
 const CLOCK_PAGE: u64 = COMMON.start;
 
