@@ -284,7 +284,39 @@ numbered! {
     }
 }
 
+numbered! {
+    pub enum ObjectKind {
+        Budget,
+        Domain,
+        Space,
+        Memory,
+        Thread,
+        Port,
+        Signal,
+        Endpoint,
+        Gate,
+        Interrupt,
+        Node,
+        Reply,
+        /// A handle's place in a clone, until something is granted there.
+        Vacant,
+    }
+}
+
 plain! {
+    pub struct HandleInfo {
+        pub handle: Handle,
+        /// Of a Memory, in bytes.
+        pub size: u64,
+        /// Its place in the table.
+        pub index: u32,
+        /// An [`ObjectKind`].
+        pub kind: u32,
+        pub rights: Rights,
+        /// Not zero for a Signal or a Gate that has been revoked.
+        pub revoked: u32,
+    }
+
     /// Sizes are in bytes.
     pub struct BudgetSpec {
         /// Taken from the parent at once, so allocations within it never fail.

@@ -104,6 +104,30 @@ plain! {
     }
 }
 
+/// The keys on a compartment's Port: its first session's doorbell, and a change to its table of
+/// further sessions. The doorbell of entry N in that table has the key `FIRST_ENTRY_KEY + N`.
+pub const DOORBELL_KEY: u64 = 0;
+pub const TABLE_CHANGED_KEY: u64 = 1;
+pub const FIRST_ENTRY_KEY: u64 = 1 << 16;
+
+pub const MAX_ENTRIES: usize = 512;
+
+plain! {
+    /// An entry of the Memory that a compartment is granted as `sessions`. The supervisor always
+    /// uses the first free entry, and writes `session` last.
+    ///
+    /// A session's handles are the compartment's to close. When the session is taken away, its
+    /// doorbells are revoked, and the entry is freed or may already hold another.
+    pub struct SessionEntry {
+        /// The kind of session, padded with NULs: `host`. Empty if the entry has never been used.
+        pub name: [u8; 8],
+        pub rings: crate::call::Handle,
+        pub doorbell: crate::call::Handle,
+        /// The host's number for it, or zero if the entry is free.
+        pub session: u64,
+    }
+}
+
 /// The key on the driver's Port for its device and its control gate. Others are session numbers.
 pub const DEVICE_KEY: u64 = 1 << 32;
 

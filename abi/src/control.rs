@@ -1,6 +1,12 @@
 //! Messages between the daemon and the supervisor, on the supervisor's control lanes.
 //!
-//! Each is a [`MessageHeader`] and then `length` bytes. Frames may cut a message anywhere.
+//! Each is a [`MessageHeader`] and then `length` bytes. Frames may cut a message anywhere. The
+//! supervisor answers requests in their order. One about a compartment that has ended is refused with
+//! `Error::Dead`.
+
+use crate::call::HandleInfo;
+
+pub const MAX_HOLDINGS: usize = 256;
 
 /// The longest [`Launch`](crate::launch::Launch), strings included.
 pub const MAX_LAUNCH: usize = 4 * 1024 * 1024;
@@ -16,6 +22,23 @@ numbered! {
         Probe,
         /// A [`SetClock`].
         SetClock,
+        /// A [`Session`]: stops all of that compartment's threads. The answer is `Done` or `Refused`.
+        Pause,
+        /// A [`Session`]. The answer is `Done` or `Refused`.
+        Resume,
+        /// An [`Attach`]: gives a running compartment one more session. The answer, for the new
+        /// session, is `Done` or `Refused`. Its lanes end with a `Detach`, or with the compartment.
+        Attach,
+        /// An [`Attach`]: takes that session away again. There is no answer.
+        Detach,
+        /// A [`Session`]. The answer is `Measured` or `Refused`.
+        Measure,
+        /// A [`ListHoldings`]. The answer is `Holdings` or `Refused`.
+        ListHoldings,
+        /// A [`NewBudget`]. There is no answer: if it fails, each start in it is refused.
+        NewBudget,
+        /// A budget's number, as a `u32`. Ends whatever is in it. There is no answer.
+        RemoveBudget,
     }
 }
 
@@ -31,6 +54,12 @@ numbered! {
         Exited,
         /// A [`Released`]: the compartment's last page is free.
         Released,
+        /// A [`Session`].
+        Done,
+        /// A [`Measured`].
+        Measured,
+        /// A [`Session`], and then up to [`MAX_HOLDINGS`] of [`Holding`]. Fewer means the end.
+        Holdings,
     }
 }
 
@@ -47,10 +76,64 @@ plain! {
 
     pub struct Start {
         pub session: u32,
-        pub unused: u32,
+        /// The number of the budget that it shares, or zero.
+        pub budget: u32,
         /// The image's place in the image window. Both are multiples of the page size.
         pub image_offset: u64,
         pub image_size: u64,
+        pub limits: Limits,
+    }
+
+    /// Zero means the default.
+    pub struct Limits {
+        /// In bytes. A compartment's default is half of the node's, and a budget's is all.
+        pub memory: u64,
+        /// The bytes that it can count on, whatever others take.
+        pub reservation: u64,
+        /// Linux processes and threads.
+        pub threads: u64,
+        /// One bit for each CPU that may be used.
+        pub cpus: u64,
+        /// CPU time, in thousandths of one CPU.
+        pub quota: u64,
+    }
+
+    pub struct NewBudget {
+        /// Chosen by the host, and not zero. It replaces nothing: one in use is left as it is.
+        pub number: u32,
+        /// Zero for none.
+        pub parent: u32,
+        pub limits: Limits,
+    }
+
+    pub struct Attach {
+        pub session: u32,
+        /// The session that the compartment was started with.
+        pub compartment: u32,
+    }
+
+    pub struct Measured {
+        pub session: u32,
+        pub threads: u32,
+        pub memory: u64,
+        pub peak_memory: u64,
+        pub memory_limit: u64,
+        /// Nanoseconds of CPU time, and the node's monotonic clock.
+        pub cpu_time: u64,
+        pub monotonic: u64,
+    }
+
+    pub struct ListHoldings {
+        pub session: u32,
+        /// The place in the compartment's table to start from.
+        pub index: u32,
+    }
+
+    /// A capability that a compartment holds.
+    pub struct Holding {
+        /// The manifest's name for it, padded with NULs. Empty for one that the compartment made.
+        pub name: [u8; 16],
+        pub info: HandleInfo,
     }
 
     pub struct SetClock {
@@ -70,7 +153,7 @@ plain! {
 
     pub struct Refused {
         pub session: u32,
-        /// The [`Error`](crate::call::Error) that stopped the start.
+        /// An [`Error`](crate::call::Error).
         pub error: u32,
     }
 

@@ -1,12 +1,17 @@
 //! What the host and a compartment's personality tell each other. The supervisor passes these on
 //! without reading them.
+//!
+//! A compartment's first session runs its first process. Each further one does one *job*, which its
+//! first [`Order`] names, and which ends with [`NoticeKind::Ended`]. The host then detaches it.
 
 plain! {
     /// How to start a compartment's first process.
     ///
     /// After it come `group_count` supplementary groups, as `u32`, and then NUL-terminated strings:
-    /// the host name, the working directory, `argument_count` arguments and `environment_count`
-    /// variables. The personality creates a missing working directory, looks the first argument up
+    /// the host name, the working directory, `argument_count` arguments, `environment_count`
+    /// variables, and `tmpfs_count` paths. Last comes a [`Tmpfs`] for each of those, not aligned.
+    ///
+    /// The personality creates a missing working directory, looks the first argument up
     /// in the environment's `PATH`, and writes `/etc/hosts`, `/etc/hostname` and `/etc/resolv.conf`.
     pub struct Launch {
         /// Seeds the compartment's random numbers.
@@ -17,6 +22,32 @@ plain! {
         pub group_count: u32,
         pub argument_count: u32,
         pub environment_count: u32,
+        pub tmpfs_count: u32,
+        /// With `TERMINAL`: as for [`OrderKind::Resize`].
+        pub terminal_size: u32,
+        /// Linux capabilities to leave out of Docker's default set, one bit each.
+        pub dropped_capabilities: u64,
+        /// The size of `/dev/shm` in bytes, or zero for 64 MiB.
+        pub shm_size: u64,
+    }
+
+    pub struct Tmpfs {
+        /// In bytes, or zero for no limit but the compartment's.
+        pub size: u64,
+        pub mode: u32,
+        /// Linux's `MS_RDONLY`, `MS_NOSUID`, `MS_NODEV` and `MS_NOEXEC`.
+        pub flags: u32,
+        pub uid: u32,
+        pub gid: u32,
+    }
+
+    /// Sent on an outbound control lane, amid the text there, which never holds a NUL.
+    pub struct Notice {
+        /// Zero.
+        pub marker: u32,
+        /// A [`NoticeKind`].
+        pub kind: u32,
+        pub outcome: Outcome,
     }
 
     /// A message on a compartment's inbound control lane.
@@ -40,13 +71,55 @@ flags! {
         const INTERACTIVE = 1 << 0;
         /// Writes a line for each system call to the outbound control lane.
         const TRACE = 1 << 1;
+        /// The standard streams are a new controlling terminal, between `Stdin` and `Stdout`.
+        const TERMINAL = 1 << 2;
+        /// Sends [`NoticeKind::Running`]. A job always does.
+        const NOTIFY = 1 << 3;
+        /// The rest apply to a first process alone. Programs cannot change the root file system.
+        const READ_ONLY = 1 << 4;
+        /// The command is process 2. Process 1 passes signals on to it, and reaps orphans.
+        const INIT = 1 << 5;
+        /// Makes the file system, and serves jobs, but runs nothing before [`OrderKind::Go`].
+        const HELD = 1 << 6;
+        /// In place of exiting with an [`Outcome`], ends every process, sends
+        /// [`NoticeKind::Ended`], and serves jobs until it is killed.
+        const LINGER = 1 << 7;
     }
 }
 
 numbered! {
     pub enum OrderKind {
-        /// Sends signal `value` to the first process.
+        /// Sends signal `value` to the session's process.
         Signal,
+        /// The terminal's rows are the high half of `value`, and its columns the low half.
+        Resize,
+        /// Ends `LaunchFlags::HELD`.
+        Go,
+        /// The rest are jobs, each followed by `value` bytes.
+        ///
+        /// Runs a [`Launch`] as one more process. It is killed if its session is taken away.
+        Execute,
+        /// Writes the file at this path, and all beneath it, to `Stdout` as a tar. A final symbolic
+        /// link is not followed unless the path ends in `/` or `/.`. The first entry is the file
+        /// itself, and is called `.`; the others start with `./`.
+        Archive,
+        /// Unpacks the tar on `Stdin` into the folder at this path, which must exist.
+        Extract,
+        /// Ends with status 0 if the path leads to a folder, and 1 if to any other file.
+        Examine,
+        /// Writes all that differs from the image to `Stdout`, as an OCI layer. No bytes follow.
+        SaveChanges,
+        /// Applies such a layer from `Stdin`, even to a read-only root. No bytes follow.
+        RestoreChanges,
+    }
+}
+
+numbered! {
+    pub enum NoticeKind {
+        /// The session's program has been executed.
+        Running,
+        /// The session's program or job is over, and all of its output is in the rings.
+        Ended,
     }
 }
 
@@ -66,5 +139,7 @@ numbered! {
         OutOfMemory,
         /// The personality failed. It has said why on the outbound control lane.
         Crashed,
+        /// A job on files failed; `value` is the errno. It may have named the file in text.
+        JobFailed,
     }
 }

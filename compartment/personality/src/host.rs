@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use bulkhead_abi::channel::Lane;
+use bulkhead_abi::channel::{DOORBELL_KEY, Lane};
 use bulkhead_abi::launch::{Order, OrderKind};
 use bulkhead_base::{
     Deadline, Errno, Mutex, MutexGuard, Once, Pages, Result, Sleeper, WaitQueue, timer,
@@ -12,9 +12,8 @@ use bulkhead_ring::{End, View};
 use bulkhead_task::{Grants, Port};
 use zerocopy::{FromZeros, IntoBytes};
 
-/// The keys on the Port. The supervisor chose the first.
-const DOORBELL: u64 = 0;
-pub const TIMERS_CHANGED: u64 = 1;
+/// The one key on the Port that the supervisor does not choose.
+pub const TIMERS_CHANGED: u64 = 2;
 
 struct Session {
     rings: Pages,
@@ -141,7 +140,7 @@ pub fn serve(port: &Port) -> ! {
                 let _ = signal_first_process(Signal(order.value));
             }
         }
-        while port.wait(timer::run_due().0) != Ok(DOORBELL) {}
+        while port.wait(timer::run_due().0) != Ok(DOORBELL_KEY) {}
         let Host { orders, text, input, output, errors } = &HOST;
         [orders, text, input, output, errors].into_iter().for_each(Link::answer_doorbell);
     }

@@ -104,6 +104,7 @@ impl Supervisor {
                 let request = SetClock::read_from_bytes(body).expect(MALFORMED);
                 self.system.set_clock(request.realtime_offset)?;
             }
+            _ => panic!("{MALFORMED}"),
         }
         Ok(())
     }

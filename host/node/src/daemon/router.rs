@@ -53,8 +53,12 @@ impl Router {
         let session = self.last_session.checked_add(1)?;
         self.last_session = session;
         self.sessions.insert(session, Session::new(session, image, place.lease, client));
-        let start =
-            Start { session, unused: 0, image_offset: place.offset, image_size: place.size };
+        let start = Start {
+            session,
+            image_offset: place.offset,
+            image_size: place.size,
+            ..Start::default()
+        };
         self.supervisor.start(start, launch);
         Some(session)
     }

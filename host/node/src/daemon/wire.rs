@@ -73,6 +73,7 @@ pub fn next_event(bytes: &mut &[u8]) -> Result<Option<Event>, Violation> {
         control::Event::Started => take_body(bytes, header, Event::Started),
         control::Event::Exited => take_body(bytes, header, Event::Exited),
         control::Event::Released => take_body(bytes, header, Event::Released),
+        _ => Err(Violation::Event(header)),
     }
 }
 

@@ -70,6 +70,7 @@ impl Process {
             group_count: self.user.groups.len() as u32,
             argument_count: self.arguments.len() as u32,
             environment_count: self.environment.0.len() as u32,
+            ..Launch::default()
         };
         let mut bytes = [launch.as_bytes(), self.user.groups.as_bytes()].concat();
         let places = [self.host_name.clone().into(), self.working_directory.clone()];
