@@ -86,6 +86,8 @@ numbered! {
         MemoryWrite,
         /// `memory, &mut MemoryInfo`
         MemoryInfo,
+        /// `local memory, offset` → the first offset from there on that is not in a hole, or the size
+        MemorySeek,
 
         /// `domain?, space?, &ThreadSpec` → a running Thread. No Space means the common one. In
         /// the caller's own Domain it starts with the caller's vector state and segment bases.

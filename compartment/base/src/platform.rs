@@ -101,6 +101,11 @@ impl Pages {
         self.0.info().map_or(0, |info| info.committed)
     }
 
+    /// The first offset from there on that is not in a hole, or else the size.
+    pub fn next_data(&self, offset: u64) -> u64 {
+        self.0.seek(offset).unwrap_or(offset)
+    }
+
     /// The whole range must lie within the size.
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         Ok(self.0.read(offset, buffer)?)

@@ -109,6 +109,12 @@ impl Pages {
         lock(&self.0).chunks(4096).filter(used).count() as u64 * 4096
     }
 
+    pub fn next_data(&self, offset: u64) -> u64 {
+        let (bytes, first) = (lock(&self.0), offset as usize / 4096);
+        let used = bytes.chunks(4096).skip(first).position(|page| *page != [0; 4096][..page.len()]);
+        used.map_or(bytes.len() as u64, |skipped| offset.max((first + skipped) as u64 * 4096))
+    }
+
     pub fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
         let range = offset as usize..offset as usize + buffer.len();
         buffer.copy_from_slice(lock(&self.0).get(range).ok_or(Errno::EINVAL)?);

@@ -110,3 +110,7 @@ fn transfer(
 pub fn info(body: &mut Body, memory: u64, answer: u64) -> Result<u64> {
     body.write(answer, &body.get::<Memory>(memory, Rights::READ)?.info())
 }
+
+pub fn seek(body: &Body, memory: u64, offset: u64) -> Result<u64> {
+    Ok(body.get::<Memory>(memory, Rights::READ)?.local()?.next_data(offset))
+}

@@ -146,6 +146,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::MemoryRead => memory::read(body, a, b, c, d),
         Call::MemoryWrite => memory::write(body, a, b, c, d),
         Call::MemoryInfo => memory::info(body, a, b),
+        Call::MemorySeek => memory::seek(body, a, b),
 
         Call::ThreadCreate => thread::create(body, a, b, c),
         Call::ThreadExit => thread::exit(body, a),

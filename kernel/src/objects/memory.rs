@@ -173,6 +173,12 @@ impl Paged {
         contents.pages.remove(pages, &self.budget, &NOBODY)
     }
 
+    pub fn next_data(&self, offset: u64) -> u64 {
+        let contents = self.contents.lock();
+        let page = contents.pages.first_in(offset / PAGE_SIZE..u64::MAX);
+        page.map_or(u64::MAX, |page| offset.max(page * PAGE_SIZE)).min(contents.size)
+    }
+
     pub fn grow_to(&self, size: u64) {
         let mut contents = self.contents.lock();
         contents.size = contents.size.max(size);

@@ -103,3 +103,13 @@ fn a_discard_that_runs_out_of_memory_does_not_claim_to_be_done() {
     assert_eq!((result, failed), (Ok(0), true));
     assert_eq!(tasks.map(|task| task.load(BASE + PAGE)), [Ok(0u8); 3]);
 }
+
+#[test]
+fn seeking_skips_holes_and_stops_at_the_size() {
+    let rig = Rig::new();
+    let (memory, _tasks) = mapped_thrice(&rig);
+    rig.main.must(MemoryDiscard, &[memory, PAGE, 2 * PAGE]);
+    rig.main.must(MemoryResize, &[memory, 1 << 40]);
+    let found = [5, PAGE, 4 * PAGE, u64::MAX].map(|at| rig.main.must(MemorySeek, &[memory, at]));
+    assert_eq!(found, [5, 3 * PAGE, 1 << 40, 1 << 40]);
+}

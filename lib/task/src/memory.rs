@@ -30,6 +30,10 @@ impl Memory {
         Ok(query(Call::MemoryInfo, |info| [self.0, info])?.1)
     }
 
+    pub fn seek(&self, offset: u64) -> Result<u64> {
+        harmless(Call::MemorySeek, [self.0, offset])
+    }
+
     /// Returns how much was copied, which is zero only at the end.
     ///
     /// # Safety
