@@ -7,7 +7,7 @@ use zerocopy::{Immutable, IntoBytes};
 
 use crate::path::resolve;
 
-// From statfs(2).
+// From statfs(2). The other flags have the values that they have for mount(2).
 const ST_VALID: u64 = 0x20;
 const ST_RELATIME: u64 = 0x1000;
 
@@ -53,7 +53,7 @@ fn describe(caller: &Caller, location: &Location) -> Statfs {
         id: status.device.encoded(),
         longest_name: NAME_MAX.into(),
         fragment_size: Status::BLOCK_SIZE,
-        flags: ST_VALID | ST_RELATIME,
+        flags: ST_VALID | ST_RELATIME | u64::from(location.mount_flags().bits()),
         _reserved: [0; _],
     }
 }

@@ -7,7 +7,7 @@ use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
 use bulkhead_base::platform::{budget, memory_usage};
 use bulkhead_base::{Errno, Form, Pages, Result, argument, names};
 use bulkhead_task::{Capability, Error};
-use bulkhead_vfs::{Backing, OpenFile, View, flags};
+use bulkhead_vfs::{Backing, MountFlags, OpenFile, View, flags};
 use linux_raw_sys::general::*;
 
 use crate::space::{LOWEST_ADDRESS, Layout, pages, round_up};
@@ -172,13 +172,20 @@ impl AddressSpace {
         {
             return Err(Errno::EACCES);
         }
+        let no_code = file.location().mount_flags().contains(MountFlags::NOEXEC);
+        if no_code && request.protection.contains(Protection::EXECUTE) {
+            return Err(Errno::EPERM);
+        }
         // A handle's rights bound the mapping for good, which is what holds `mprotect` back.
+        let mut rights = Rights::READ;
+        rights.set(Rights::WRITE, file.is_writable() || !shared);
+        rights.set(Rights::EXECUTE, !no_code);
         let memory = match file.backing(shared && file.is_writable())? {
             Backing::Zero => return self.map_zeroes(request, place),
-            Backing::Pages(pages) if file.is_writable() || !shared => {
+            Backing::Pages(pages) if rights.contains(Rights::WRITE | Rights::EXECUTE) => {
                 return place(MapRequest { memory: pages.memory().handle(), ..request });
             }
-            Backing::Pages(pages) => pages.memory().duplicate(Rights::READ | Rights::EXECUTE)?,
+            Backing::Pages(pages) => pages.memory().duplicate(rights)?,
             Backing::Image { offset, size } => {
                 SOURCES.image.slice(budget(), offset, size.next_multiple_of(PAGE_SIZE))?
             }

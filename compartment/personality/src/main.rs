@@ -55,8 +55,15 @@ fn start_job(grants: Grants, image: &'static [u8]) -> core::result::Result<(), F
     let job = Job::read(grants).map_err(failure(OutcomeKind::ExecFailed))?;
     random::seed(job.seed);
     HOST_NAME.set(job.host_name);
-    let setup =
-        Setup { image, proc: Arc::new(bulkhead_procfs::Root), host_name: &HOST_NAME, capacity };
+    let setup = Setup {
+        image,
+        proc: Arc::new(bulkhead_procfs::Root),
+        host_name: &HOST_NAME,
+        capacity,
+        read_only: false,
+        shm_size: 0,
+        tmpfs: &[],
+    };
     let first = FirstProgram::new(
         initial_view(setup).map_err(failure(OutcomeKind::BadImage))?,
         job.credentials,

@@ -108,6 +108,10 @@ flags! {
 
 flags! { RenameFlags { NOREPLACE = RENAME_NOREPLACE, EXCHANGE = RENAME_EXCHANGE } }
 
+flags! {
+    MountFlags { RDONLY = MS_RDONLY, NOSUID = MS_NOSUID, NODEV = MS_NODEV, NOEXEC = MS_NOEXEC }
+}
+
 flags! { XattrFlags { CREATE = XATTR_CREATE, REPLACE = XATTR_REPLACE } }
 
 flags! {

@@ -34,7 +34,8 @@ mod poll;
 mod tree;
 
 pub use arguments::{
-    Access, AtFlags, DirFd, Fd, Mode, OpenFlags, RenameFlags, Seals, TransferFlags, XattrFlags,
+    Access, AtFlags, DirFd, Fd, Mode, MountFlags, OpenFlags, RenameFlags, Seals, TransferFlags,
+    XattrFlags,
 };
 pub use bulkhead_image::{Device, FileType, Timestamp};
 pub use caller::{Caller, Owner};
@@ -47,6 +48,6 @@ pub use locks::{LockKind, RecordLock, RecordOwner};
 pub use node::{NewTime, Status};
 pub use poll::{Watch, wait_for_events};
 pub use tree::{
-    Capacity, Entry, FileSystemStatus, Generator, Location, NewNode, Setup, Synthetic, View,
-    initial_view,
+    Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location, NewNode, Scope,
+    Setup, Synthetic, View, initial_view,
 };

@@ -69,6 +69,11 @@ impl<'a> Image<'a> {
         self.inodes.len() as u32
     }
 
+    /// The whole image, which [`Inode::data_offset`] counts in.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     /// The whole image's length, a multiple of the page size.
     pub fn size(&self) -> u64 {
         self.bytes.len() as u64

@@ -6,6 +6,7 @@ mod descriptors;
 mod layer;
 mod listing;
 mod locks;
+mod mounts;
 mod paths;
 mod pipes;
 mod process;

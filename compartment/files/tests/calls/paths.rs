@@ -92,7 +92,11 @@ fn synthetic_text_is_kept_between_reads_until_it_is_rewound() {
     assert_eq!(p.read(fd, 9).unwrap(), "mp");
     lseek(&p, fd, 0, Whence(0)).unwrap();
     assert_eq!(p.read(fd, 9).unwrap(), "/data");
-    assert!(p.read_file("/proc/mounts").unwrap().contains("\nproc /proc proc rw,relatime 0 0\n"));
+    assert!(
+        p.read_file("/proc/mounts")
+            .unwrap()
+            .contains("\nproc /proc proc rw,nosuid,nodev,noexec,relatime 0 0\n")
+    );
 }
 
 #[test]

@@ -55,6 +55,12 @@ pub fn image() -> Vec<u8> {
         .unwrap()
 }
 
+pub fn setup(image: &'static [u8]) -> Setup<'static> {
+    let capacity = || Capacity { total: 1 << 30, free: 1 << 20 };
+    let (proc, host_name) = (Arc::new(Proc), b"box");
+    Setup { image, proc, host_name, capacity, read_only: false, shm_size: 0, tmpfs: &[] }
+}
+
 pub struct Thread {
     id: u32,
     pub file_size_limit: AtomicU64,
@@ -141,10 +147,11 @@ impl Process {
     }
 
     pub fn on(image: &'static [u8]) -> Result<Self> {
-        let capacity = || Capacity { total: 1 << 30, free: 1 << 20 };
-        let view =
-            initial_view(Setup { image, proc: Arc::new(Proc), host_name: b"box", capacity })?;
-        Ok(Self::new(Descriptors::new(), view, Credentials::new(0, 0, vec![])))
+        Self::with(setup(image))
+    }
+
+    pub fn with(setup: Setup) -> Result<Self> {
+        Ok(Self::new(Descriptors::new(), initial_view(setup)?, Credentials::new(0, 0, vec![])))
     }
 
     fn new(descriptors: Descriptors, view: bulkhead_vfs::View, credentials: Credentials) -> Self {

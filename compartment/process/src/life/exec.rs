@@ -31,7 +31,8 @@ impl Prepared {
     ) -> Result<Self> {
         let file =
             find_program(caller, file, is_reachable.then_some(path), &mut arguments.arguments)?;
-        let credentials = credentials_for(&file.status(), &caller.credentials);
+        let credentials =
+            credentials_for(&file.location().status_as_program(), &caller.credentials);
         let stack_limit = limits.get(Resource::STACK).soft;
         let loaded = load(
             caller,

@@ -22,7 +22,7 @@ pub(crate) const DEVICES: [(&[u8], Device); 6] = [
     (b"tty", TTY),
 ];
 
-pub(crate) static ZEROS: [u8; PAGE_SIZE as usize] = [0; _];
+static ZEROS: [u8; PAGE_SIZE as usize] = [0; _];
 
 #[derive(PartialEq)]
 enum Driver {

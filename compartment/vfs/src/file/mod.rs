@@ -19,7 +19,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use bulkhead_base::{Credentials, Errno, Mutex, Result};
 
 pub use self::buffer::{MAX_TRANSFER, Sink, Source};
-pub(crate) use self::device::{DEVICES, ZEROS};
+pub(crate) use self::device::DEVICES;
 pub(crate) use self::event_counter::EventCounter;
 pub use self::operations::{Backing, DirectoryEntry, Events, FileOperations, Request, Seeking};
 pub(crate) use self::pipe::Pipe;
@@ -184,7 +184,7 @@ impl OpenFile {
 
     #[inline]
     fn note_access(&self) {
-        if !self.flags().contains(OpenFlags::NOATIME) {
+        if !self.flags().contains(OpenFlags::NOATIME) && self.location.check_writable().is_ok() {
             self.node().times.note_access();
         }
     }

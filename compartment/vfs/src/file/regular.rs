@@ -67,7 +67,7 @@ impl OpenFile {
 
     /// Returns how much it read, which is less than asked for only at the end of the file.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.contents()?.read(offset, buffer.len(), &mut Sink::own(buffer))
+        self.location.read_at(offset, buffer)
     }
 
     pub fn truncate(&self, caller: &Caller, size: u64) -> Result<()> {

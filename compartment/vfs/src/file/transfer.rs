@@ -151,9 +151,8 @@ impl OpenFile {
             (_, None) => None,
             (SEEK_END, Some(size)) => size.checked_add_signed(offset),
             (_, Some(size)) if offset as u64 >= size => return Err(Errno::ENXIO),
-            // GAP: holes are reported as data, which lseek(2) allows.
-            (SEEK_DATA, _) => Some(offset as u64),
-            (_, size) => size,
+            (SEEK_DATA, _) => Some(self.location.next_data(offset as u64).ok_or(Errno::ENXIO)?),
+            _ => Some(self.location.next_hole(offset as u64)),
         };
         let position = position.filter(|&position| position <= MAX_OFFSET).ok_or(Errno::EINVAL)?;
         self.position.store(position, Relaxed);

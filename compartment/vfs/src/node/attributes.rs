@@ -86,12 +86,13 @@ impl Location {
         if node.contents().is_none() {
             return Err(if node.is_directory() { Errno::EISDIR } else { Errno::EINVAL });
         }
-        node.check_access(&caller.credentials, Access::WRITE)?;
+        self.check_access(&caller.credentials, Access::WRITE)?;
         node.resize(caller, size)
     }
 
     /// A synthetic node is made anew by each lookup, so a change to it would be lost.
     fn changeable_node(&self) -> Result<&Node> {
+        self.check_writable()?;
         if self.mount.file_system.is_synthetic() { Err(Errno::EPERM) } else { Ok(self.node()) }
     }
 }

@@ -1,6 +1,7 @@
 //! A regular file's bytes. They are read from where they lie until the first change, which copies
 //! them to [`Pages`].
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -9,6 +10,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use bulkhead_base::{Errno, Mutex, Pages, Result};
 use bulkhead_image::PAGE_SIZE;
 
+use super::quota::{Charge, Quota};
 use crate::bytes::Bytes;
 use crate::{Backing, Caller, Seals, Sink, Source};
 
@@ -26,6 +28,8 @@ struct State {
     store: Store,
     seals: Seals,
     was_mapped_for_writing: bool,
+    /// In a file system of limited size.
+    charge: Option<Box<Charge>>,
 }
 
 enum Store {
@@ -45,6 +49,23 @@ impl State {
         if let Store::Pages(pages) = &self.store { Ok(pages) } else { Err(Errno::EIO) }
     }
 
+    /// Pays for the holes in a range, and returns how far it could.
+    #[inline]
+    fn pay_for(&mut self, range: Range<u64>, size: u64) -> Result<u64> {
+        match (&mut self.charge, &self.store) {
+            (Some(charge), Store::Pages(pages)) => charge.cover(pages, range, size),
+            _ => Ok(range.end),
+        }
+    }
+
+    /// Makes the charge exact, after pages have gone or were not written after all.
+    #[inline]
+    fn settle(&mut self) {
+        if let (Some(charge), Store::Pages(pages)) = (&mut self.charge, &self.store) {
+            charge.settle(pages.committed());
+        }
+    }
+
     /// Each mapping holds a reference to the pages.
     fn is_mapped(&self) -> bool {
         matches!(&self.store, Store::Pages(pages) if Arc::strong_count(pages) > 1)
@@ -60,12 +81,19 @@ impl Contents {
     pub fn fixed(bytes: Bytes, image_offset: Option<u64>) -> Self {
         let size = AtomicU64::new(bytes.len() as u64);
         let store = Store::Fixed { bytes, image_offset };
-        let state = State { store, seals: Seals::SEAL, was_mapped_for_writing: false };
+        let state =
+            State { store, seals: Seals::SEAL, was_mapped_for_writing: false, charge: None };
         Self { state: Mutex::new(state), size, may_have_holes: false.into() }
     }
 
     pub fn empty() -> Self {
         Self::fixed(Bytes::EMPTY, None)
+    }
+
+    pub fn charged_to(quota: Option<&Arc<Quota>>) -> Self {
+        let mut contents = Self::empty();
+        contents.state.get_mut().charge = quota.map(|quota| Box::new(Charge::new(quota)));
+        contents
     }
 
     pub fn sealable() -> Self {
@@ -122,13 +150,30 @@ impl Contents {
         if append {
             *offset = size;
         }
-        let mut at = *offset;
+        let at = *offset;
         let end = at.saturating_add(source.remaining() as u64).min(limit).min(Pages::MAX_SIZE);
         if at >= end {
             return Err(Errno::EFBIG);
         }
         state.check_unsealed(if end > size { WRITE_SEALS | Seals::GROW } else { WRITE_SEALS })?;
-        let pages = state.pages(size)?;
+        state.pages(size)?;
+        let end = state.pay_for(at..end, size)?;
+        let result = self.fill(caller, state.pages(size)?, at..end, source);
+        if result.is_err() {
+            state.settle();
+        }
+        result
+    }
+
+    #[inline]
+    fn fill(
+        &self,
+        caller: &Caller,
+        pages: &Pages,
+        Range { start: mut at, end }: Range<u64>,
+        source: &mut Source,
+    ) -> Result<()> {
+        let size = self.size();
         if at > size {
             self.may_have_holes.store(true, Relaxed);
         }
@@ -157,6 +202,7 @@ impl Contents {
             }
             _ => state.pages(size)?.resize(size)?,
         }
+        state.settle();
         if size > old_size || size == 0 {
             self.may_have_holes.store(size != 0, Relaxed);
         }
@@ -174,17 +220,18 @@ impl Contents {
         state.check_unsealed(if range.end > size { Seals::GROW } else { Seals::empty() })?;
         // GAP: holes within a mapped file stay, since filling one could undo a program's store.
         let fills_holes = self.may_have_holes.load(Relaxed) && !state.is_mapped();
-        let pages = state.pages(size)?;
+        let pages = state.pages(size)?.clone();
         if range.start > size {
             self.may_have_holes.store(true, Relaxed);
         }
         let mut at = if fills_holes { range.start } else { range.start.max(size) };
         while at < range.end {
             at = (at + 1).next_multiple_of(PAGE_SIZE).min(range.end);
-            let touched = caller.check_not_killed().and_then(|()| touch(pages, at - 1, size));
-            if touched.is_err() {
+            let paid = caller.check_not_killed().and_then(|()| state.pay_for(at - 1..at, size));
+            if let Err(errno) = paid.and_then(|_| touch(&pages, at - 1, size)) {
                 pages.resize(size)?;
-                return touched;
+                state.settle();
+                return Err(errno);
             }
         }
         self.size.store(size.max(range.end), Relaxed);
@@ -199,18 +246,36 @@ impl Contents {
             return Ok(());
         }
         self.may_have_holes.store(true, Relaxed);
-        let (pages, end) = (state.pages(size)?, range.end.min(size));
-        // Only whole pages can be given back. The ragged ends are zeroed.
-        let first_whole = range.start.next_multiple_of(PAGE_SIZE).min(end);
-        let last_whole = (end - end % PAGE_SIZE).max(first_whole);
-        for ragged in [range.start..first_whole, last_whole..end] {
-            pages
-                .write(ragged.start, &crate::file::ZEROS[..(ragged.end - ragged.start) as usize])?;
+        state.pages(size)?.discard(range.start, range.end.min(size) - range.start)?;
+        state.settle();
+        Ok(())
+    }
+
+    /// The pages, unless there is certainly no hole in them.
+    pub(super) fn sparse_pages(&self) -> Option<Arc<Pages>> {
+        match &self.state.lock().store {
+            Store::Pages(pages) if self.may_have_holes.load(Relaxed) => Some(pages.clone()),
+            _ => None,
         }
-        if first_whole == last_whole {
-            return Ok(());
+    }
+
+    /// Where the bytes lie in the image, for as long as they are read from there.
+    pub fn image_offset(&self) -> Option<u64> {
+        match self.state.lock().store {
+            Store::Fixed { image_offset, .. } => image_offset,
+            Store::Pages(_) => None,
         }
-        pages.discard(first_whole, last_whole - first_whole)
+    }
+
+    /// For a file that nothing has written or mapped.
+    pub fn take_from_image(&self, bytes: &'static [u8], offset: u64) {
+        let mut state = self.state.lock();
+        state.store = Store::Fixed { bytes: Bytes::Static(bytes), image_offset: Some(offset) };
+        self.size.store(bytes.len() as u64, Relaxed);
+    }
+
+    pub fn was_mapped_for_writing(&self) -> bool {
+        self.state.lock().was_mapped_for_writing
     }
 
     pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {

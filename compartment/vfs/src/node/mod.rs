@@ -2,7 +2,9 @@
 
 mod attributes;
 mod contents;
+mod holes;
 mod permission;
+mod quota;
 mod status;
 mod table;
 mod times;
@@ -19,6 +21,7 @@ use linux_raw_sys::general::{PATH_MAX, S_IFDIR, S_IFLNK, S_IFMT};
 
 pub(crate) use self::contents::Contents;
 pub(crate) use self::permission::keeps_set_group_id;
+pub(crate) use self::quota::Quota;
 pub use self::status::Status;
 pub(crate) use self::table::{Populate, Table};
 pub use self::times::NewTime;

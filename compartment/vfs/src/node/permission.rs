@@ -3,7 +3,8 @@
 
 use bulkhead_base::{Credentials, Errno, Result};
 use linux_raw_sys::general::{
-    CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER, CAP_FSETID, S_IFDIR, S_IFMT, S_ISVTX,
+    CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_FOWNER, CAP_FSETID, S_IFDIR, S_IFMT, S_ISGID,
+    S_ISUID, S_ISVTX, S_IXGRP,
 };
 
 use super::Node;
@@ -56,6 +57,16 @@ impl Node {
     pub fn check_owner(&self, who: &Credentials) -> Result<()> {
         let owns = who.user.filesystem == self.owner().uid || who.is_capable(CAP_FOWNER);
         owns.then_some(()).ok_or(Errno::EPERM)
+    }
+
+    /// That the file may be given another name, with `fs.protected_hardlinks` on. See proc(5).
+    pub fn check_linking(&self, who: &Credentials) -> Result<()> {
+        let is_privileged =
+            self.mode() & S_ISUID != 0 || self.mode() & (S_ISGID | S_IXGRP) == S_ISGID | S_IXGRP;
+        let is_harmless = self.contents().is_some()
+            && !is_privileged
+            && self.check_access(who, Access::READ | Access::WRITE).is_ok();
+        if is_harmless { Ok(()) } else { self.check_owner(who) }
     }
 
     /// That a name may be added to this directory.

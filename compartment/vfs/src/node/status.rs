@@ -1,9 +1,10 @@
 //! What `stat` reports.
 
 use bulkhead_image::{Device, Timestamp};
+use linux_raw_sys::general::{S_ISGID, S_ISUID};
 
 use super::Body;
-use crate::Location;
+use crate::{Location, MountFlags};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
@@ -30,6 +31,15 @@ impl Status {
 }
 
 impl Location {
+    /// Without the set-ID bits, if the mount does not honour them.
+    pub fn status_as_program(&self) -> Status {
+        let mut status = self.status();
+        if self.mount_flags().contains(MountFlags::NOSUID) {
+            status.mode &= !(S_ISUID | S_ISGID);
+        }
+        status
+    }
+
     #[inline]
     pub fn status(&self) -> Status {
         let node = self.node();

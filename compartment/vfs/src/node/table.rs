@@ -123,6 +123,20 @@ impl Table {
         self.added.is_empty() && self.whiteouts >= self.lower.map_or(0, |lower| lower.entry_count())
     }
 
+    /// The first name at or after a position, with its own position. Those with whiteouts count, and
+    /// with `slots_only` those that nothing has looked up do not.
+    pub fn next_name(&self, from: u64, slots_only: bool) -> Option<(u64, Bytes)> {
+        let skips_image = slots_only && self.slots.len() == self.added.len();
+        let mut index = u32::try_from(from).unwrap_or(u32::MAX);
+        while !skips_image && let Some(lower) = self.lower.and_then(|lower| lower.entry(index)) {
+            if !slots_only || self.get(lower.name).is_some() {
+                return Some((index.into(), Bytes::Static(lower.name)));
+            }
+            index += 1;
+        }
+        self.added.range(from..).next().map(|(&position, name)| (position, name.clone()))
+    }
+
     /// Offers `emit` each entry at or after a position, with its own position, until it declines.
     pub fn list(&mut self, from: u64, mut emit: impl FnMut(u64, DirectoryEntry) -> bool) {
         let mut index = u32::try_from(from).unwrap_or(u32::MAX).max(self.first_visible);

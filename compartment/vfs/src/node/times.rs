@@ -1,7 +1,7 @@
 //! A node's three times.
 
-use core::sync::atomic::AtomicI64;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicI64};
 
 use bulkhead_base::clock;
 use bulkhead_image::Timestamp;
@@ -14,6 +14,8 @@ pub(crate) struct Times {
     accessed: AtomicI64,
     modified: AtomicI64,
     changed: AtomicI64,
+    /// Whether the node is as the compartment found it. A clock that steps could not tell.
+    pristine: AtomicBool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,15 +42,30 @@ fn split(time: &AtomicI64) -> Timestamp {
 
 impl Times {
     pub fn now() -> Self {
-        Self::all(now())
+        Self::all(now(), false)
     }
 
     pub fn at(time: Timestamp) -> Self {
-        Self::all(join(time))
+        Self::all(join(time), true)
     }
 
-    fn all(time: i64) -> Self {
-        Self { accessed: time.into(), modified: time.into(), changed: time.into() }
+    fn all(time: i64, pristine: bool) -> Self {
+        let pristine = pristine.into();
+        Self { accessed: time.into(), modified: time.into(), changed: time.into(), pristine }
+    }
+
+    pub fn is_pristine(&self) -> bool {
+        self.pristine.load(Relaxed)
+    }
+
+    pub fn set_pristine(&self, pristine: bool) {
+        self.pristine.store(pristine, Relaxed);
+    }
+
+    #[inline]
+    fn changed_at(&self, time: i64) {
+        self.changed.store(time, Relaxed);
+        self.pristine.store(false, Relaxed);
     }
 
     /// Of the last access, modification and change.
@@ -66,7 +83,7 @@ impl Times {
                 NewTime::At(new) => time.store(join(new), Relaxed),
             }
         }
-        self.changed.store(now, Relaxed);
+        self.changed_at(now);
     }
 
     /// As `relatime`: only the first access after a change counts, so most reads need no clock.
@@ -83,10 +100,10 @@ impl Times {
     pub fn note_modification(&self) {
         let now = now();
         self.modified.store(now, Relaxed);
-        self.changed.store(now, Relaxed);
+        self.changed_at(now);
     }
 
     pub fn note_change(&self) {
-        self.changed.store(now(), Relaxed);
+        self.changed_at(now());
     }
 }

@@ -109,6 +109,7 @@ impl Location {
         name: &[u8],
         change: impl FnOnce(&mut List) -> Result<()>,
     ) -> Result<()> {
+        self.check_writable()?;
         self.check_xattr_access(who, name, Access::WRITE)?;
         self.with_xattrs(change)?;
         self.node().times.note_change();

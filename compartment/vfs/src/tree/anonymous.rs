@@ -11,14 +11,14 @@ use super::{Dentry, Location};
 use crate::bytes::Bytes;
 use crate::file::{EventCounter, Pipe};
 use crate::node::{Body, Contents, Ownership};
-use crate::{Caller, FileOperations, OpenFile, OpenFlags};
+use crate::{Caller, FileOperations, MountFlags, OpenFile, OpenFlags};
 
 fn anonymous(name: Bytes, mode: u32, owner: Ownership, body: Body) -> Location {
     static MOUNT: Mutex<Option<Arc<Mount>>> = Mutex::new(None);
     let new_mount = || {
         let file_system = FileSystem::new(Kind::Anonymous);
         let root = file_system.new_node(0, Ownership::ROOT, Body::Inert);
-        Mount::new(file_system, root, None)
+        Mount::new(file_system, root, None, MountFlags::empty())
     };
     let mount = MOUNT.lock().get_or_insert_with(new_mount).clone();
     let dentry = Dentry::new(None, name, mount.file_system.new_node(mode, owner, body));

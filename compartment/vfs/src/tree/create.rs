@@ -31,13 +31,17 @@ impl Caller {
         })
     }
 
-    /// As `mkdir -p`.
+    /// As `mkdir -p`, for the personality's own use: a read-only mount does not stop it.
     pub fn make_directories(&self, path: &[u8], mode: Mode) -> Result<()> {
         let ends = (1..=path.len()).filter(|&end| matches!(path.get(end), None | Some(b'/')));
         for end in ends {
-            match self.create(DirFd::CWD, &path[..end], NewNode::Directory, mode) {
-                Ok(()) | Err(Errno::EEXIST) => {}
-                Err(errno) => return Err(errno),
+            let (parent, last) = self.resolve_parent(DirFd::CWD, &path[..end])?;
+            if last.is_plain() && parent.child(self, last.name).is_err() {
+                let parent = parent.unrestricted();
+                let mut directory = parent.lock_directory()?;
+                if directory.lookup(last.name)?.is_none() {
+                    self.create_in(&mut directory, last.name, NewNode::Directory, mode)?;
+                }
             }
         }
         let made = self.resolve(DirFd::CWD, path, AtFlags::empty())?;
@@ -46,11 +50,13 @@ impl Caller {
 
     pub fn link(&self, existing: &Location, from: DirFd, path: &[u8]) -> Result<()> {
         self.with_free_name(from, path, false, |directory, name| {
+            directory.location.check_writable()?;
             if !existing.shares_mount_with(directory.location) {
                 return Err(Errno::EXDEV);
             }
-            directory.node().check_insertion(&self.credentials)?;
             let node = &existing.dentry.node;
+            node.check_linking(&self.credentials)?;
+            directory.node().check_insertion(&self.credentials)?;
             if node.is_directory() {
                 return Err(Errno::EPERM);
             }
@@ -113,7 +119,9 @@ impl Caller {
         mode: Mode,
     ) -> Result<Arc<Node>> {
         let who = &*self.credentials;
+        parent.check_writable()?;
         parent.node().check_insertion(who)?;
+        let file_system = &parent.mount.file_system;
         let mut owner = Ownership::of(who);
         let inherited = parent.node().mode() & S_ISGID;
         if inherited != 0 {
@@ -129,7 +137,9 @@ impl Caller {
         let special =
             |kind: FileType, device| (kind.mode_bits() | bits, Body::special(kind, device));
         let (mode, body) = match new {
-            NewNode::Regular => (S_IFREG | bits, Body::Regular(Contents::empty())),
+            NewNode::Regular => {
+                (S_IFREG | bits, Body::Regular(Contents::charged_to(file_system.quota())))
+            }
             NewNode::Directory => (S_IFDIR | bits, Body::empty_directory()),
             NewNode::Symlink(target) => (S_IFLNK | 0o777, Body::Symlink(Bytes::copy(target))),
             NewNode::Fifo => special(FileType::Fifo, Device::default()),
@@ -138,6 +148,6 @@ impl Caller {
             NewNode::CharacterDevice(device) => special(FileType::CharacterDevice, device),
             NewNode::BlockDevice(device) => special(FileType::BlockDevice, device),
         };
-        Ok(parent.mount.file_system.new_node(mode, owner, body))
+        Ok(file_system.new_node(mode, owner, body))
     }
 }

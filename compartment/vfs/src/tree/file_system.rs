@@ -12,13 +12,13 @@ use linux_raw_sys::general::{
 };
 
 use super::{Location, View};
-use crate::node::{Body, Node, Ownership};
+use crate::node::{Body, Node, Ownership, Quota};
 
 pub(crate) enum Kind {
     /// An image under a writable layer.
     Overlay(Image<'static>),
-    /// The same layer with nothing under it.
-    Tmpfs,
+    /// The same layer with nothing under it, and maybe a size.
+    Tmpfs(Option<Arc<Quota>>),
     Proc,
     /// Holds the files that have no path.
     Anonymous,
@@ -64,7 +64,7 @@ impl FileSystem {
     pub fn type_name(&self) -> &'static str {
         match self.kind {
             Kind::Overlay(_) => "overlay",
-            Kind::Tmpfs => "tmpfs",
+            Kind::Tmpfs(_) => "tmpfs",
             Kind::Proc => "proc",
             Kind::Anonymous => "anon_inodefs",
         }
@@ -72,6 +72,10 @@ impl FileSystem {
 
     pub fn is_synthetic(&self) -> bool {
         matches!(self.kind, Kind::Proc)
+    }
+
+    pub fn quota(&self) -> Option<&Arc<Quota>> {
+        if let Kind::Tmpfs(quota) = &self.kind { quota.as_ref() } else { None }
     }
 
     /// Numbers are never used twice.
@@ -91,6 +95,24 @@ impl FileSystem {
         let node = Node::from_image(inode)?;
         hard_links.insert(node.number, node.clone());
         Ok(node)
+    }
+
+    /// As `image_node`, but nothing is remembered. A change to the node might be lost.
+    pub fn peek_image_node(&self, number: InodeNumber) -> Result<Arc<Node>> {
+        let known = self.hard_links.lock().get(&number.0.into()).cloned();
+        known.map_or_else(|| Node::from_image(self.inode(number).ok_or(Errno::EIO)?), Ok)
+    }
+
+    pub fn has_changed_hard_links(&self) -> bool {
+        let mut next = 0;
+        loop {
+            // A node's contents may not be locked under this table.
+            let found = self.hard_links.lock().range(next..).next().map(|(_, node)| node.clone());
+            match found {
+                Some(node) if node.is_pristine() => next = node.number + 1,
+                found => return found.is_some(),
+            }
+        }
     }
 
     /// For a node that has lost its last name.
@@ -115,12 +137,16 @@ impl Location {
         let file_system = &self.mount.file_system;
         let (magic, holds_files) = match (&file_system.kind, self.file_type()) {
             (Kind::Overlay(_), _) => (OVERLAYFS_SUPER_MAGIC, true),
-            (Kind::Tmpfs, _) | (Kind::Anonymous, Some(FileType::Regular)) => (TMPFS_MAGIC, true),
+            (Kind::Tmpfs(_), _) | (Kind::Anonymous, Some(FileType::Regular)) => (TMPFS_MAGIC, true),
             (Kind::Proc, _) => (PROC_SUPER_MAGIC, false),
             (Kind::Anonymous, Some(FileType::Fifo)) => (PIPEFS_MAGIC, false),
             (Kind::Anonymous, _) => (ANON_INODE_FS_MAGIC, false),
         };
-        let capacity = if holds_files { (view.mounts.capacity)() } else { Capacity::default() };
+        let capacity = match file_system.quota() {
+            Some(quota) => quota.capacity(),
+            None if holds_files => view.memory(),
+            None => Capacity::default(),
+        };
         FileSystemStatus { magic, device: file_system.device, capacity }
     }
 }

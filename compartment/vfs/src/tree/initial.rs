@@ -3,18 +3,26 @@
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
-use alloc::vec;
 
+use bulkhead_abi::launch::Tmpfs;
 use bulkhead_base::{Errno, Result};
 use bulkhead_image::{Image, InodeNumber};
 use linux_raw_sys::general::{S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG};
 
 use super::file_system::{FileSystem, Kind};
 use super::mount::{Mount, MountTable};
+use super::tmpfs;
 use super::{Capacity, Dentry, Entry, Location, LockedDirectory, Synthetic, View};
+use crate::MountFlags;
 use crate::bytes::Bytes;
 use crate::file::DEVICES;
 use crate::node::{Body, Contents, Ownership, Populate};
+
+/// The files in `/etc` that each start makes anew.
+pub const GENERATED_FILES: [&[u8]; 3] = [b"hosts", b"hostname", b"resolv.conf"];
+
+const DEFAULT_SHM_SIZE: u64 = 64 << 20;
+const DATA_ONLY: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
 pub struct Setup<'a> {
     pub image: &'static [u8],
@@ -22,15 +30,22 @@ pub struct Setup<'a> {
     pub host_name: &'a [u8],
     /// Asked by `statfs`. Files share the compartment's memory with its programs.
     pub capacity: fn() -> Capacity,
+    /// Of the root file system alone.
+    pub read_only: bool,
+    /// In bytes, or zero for 64 MiB.
+    pub shm_size: u64,
+    /// Each with an absolute path, in any order. A missing mount point is made.
+    pub tmpfs: &'a [(&'a [u8], Tmpfs)],
 }
 
-/// Fails with `EIO` if the image is corrupt.
+/// Fails with `EIO` if the image is corrupt. Any other error is that of a tmpfs's mount point.
 pub fn initial_view(setup: Setup) -> Result<View> {
     let image = Image::open(setup.image).map_err(|_| Errno::EIO)?;
     let file_system = FileSystem::new(Kind::Overlay(image));
     let root_node = file_system.image_node(InodeNumber::ROOT)?;
-    let root_mount = Mount::new(file_system, root_node, None);
-    let root = root_mount.top();
+    let flags = if setup.read_only { MountFlags::RDONLY } else { MountFlags::empty() };
+    let mounts = MountTable::new(Mount::new(file_system, root_node, None, flags), setup.capacity);
+    let root = mounts.top();
 
     let mut top = root.lock_directory()?;
     if top.table.get_lower(b"tmp").is_none() {
@@ -40,14 +55,20 @@ pub fn initial_view(setup: Setup) -> Result<View> {
         Some(etc) => etc,
         None => add_directory(&mut top, b"etc", 0o755)?,
     };
-    let host_name = Bytes::copy(setup.host_name);
-    // GAP: an image whose `/etc` is a symbolic link keeps its own versions of the files.
-    populate_later(&etc, Box::new(move |etc| populate_etc(etc, &host_name)));
-    let proc = mount_proc(mount_point(&mut top, b"proc")?, setup.proc);
-    let dev = mount_dev(mount_point(&mut top, b"dev")?);
+    mounts.add(mount_proc(mount_point(&mut top, b"proc")?, setup.proc));
+    mounts.add(mount_dev(mount_point(&mut top, b"dev")?, mounts.clone(), setup.shm_size));
     drop(top);
 
-    Ok(View::new(MountTable::new(vec![root_mount, proc, dev], setup.capacity), root))
+    let mut etc = root.with(etc);
+    let view = View::new(mounts, root);
+    if !setup.tmpfs.is_empty() {
+        tmpfs::mount_all(&view, setup.tmpfs)?;
+        view.mounts.cross(&mut etc);
+    }
+    let host_name = Bytes::copy(setup.host_name);
+    // GAP: an image whose `/etc` is a symbolic link keeps its own versions of the files.
+    populate_later(&etc.dentry, Box::new(move |etc| populate_etc(etc, &host_name)));
+    Ok(view)
 }
 
 fn mount_point(top: &mut LockedDirectory, name: &'static [u8]) -> Result<Location> {
@@ -60,16 +81,16 @@ fn mount_point(top: &mut LockedDirectory, name: &'static [u8]) -> Result<Locatio
 
 fn mount_proc(at: Location, contents: Arc<dyn Synthetic>) -> Arc<Mount> {
     let root = Entry::Directory(contents).into_node(1, (0, 0));
-    Mount::new(FileSystem::new(Kind::Proc), root, Some(at))
+    Mount::new(FileSystem::new(Kind::Proc), root, Some(at), DATA_ONLY)
 }
 
-fn mount_dev(at: Location) -> Arc<Mount> {
-    let file_system = FileSystem::new(Kind::Tmpfs);
+fn mount_dev(at: Location, mounts: Arc<MountTable>, shm_size: u64) -> Arc<Mount> {
+    let file_system = FileSystem::new(Kind::Tmpfs(None));
     let root = file_system.new_node(S_IFDIR | 0o755, Ownership::ROOT, Body::empty_directory());
     // For `shm`, since `stat` does not populate.
     root.change_links(|links| Some(links + 1));
-    let mount = Mount::new(file_system, root, Some(at));
-    populate_later(&mount.root, Box::new(populate_dev));
+    let mount = Mount::new(file_system, root, Some(at), MountFlags::NOSUID);
+    populate_later(&mount.root, Box::new(move |dev| populate_dev(dev, &mounts, shm_size)));
     mount
 }
 
@@ -79,7 +100,7 @@ fn populate_later(directory: &Dentry, populate: Populate) {
     }
 }
 
-fn populate_dev(dev: &mut LockedDirectory) -> Result<()> {
+fn populate_dev(dev: &mut LockedDirectory, mounts: &MountTable, shm_size: u64) -> Result<()> {
     const LINKS: [(&[u8], &[u8]); 4] = [
         (b"fd", b"/proc/self/fd"),
         (b"stdin", b"/proc/self/fd/0"),
@@ -92,18 +113,22 @@ fn populate_dev(dev: &mut LockedDirectory) -> Result<()> {
     for (name, target) in LINKS {
         add(dev, name, S_IFLNK | 0o777, Body::Symlink(Bytes::Static(target)))?;
     }
-    add(dev, b"shm", S_IFDIR | 0o1777, Body::empty_directory()).map(drop)
+    let shm = add(dev, b"shm", S_IFDIR | 0o1777, Body::empty_directory())?;
+    let size = if shm_size == 0 { DEFAULT_SHM_SIZE } else { shm_size };
+    let options = Tmpfs { size, mode: 0o1777, flags: DATA_ONLY.bits(), uid: 0, gid: 0 };
+    mounts.add(tmpfs::new_mount(dev.location.with(shm), &options));
+    Ok(())
 }
 
 fn populate_etc(etc: &mut LockedDirectory, host_name: &[u8]) -> Result<()> {
     const LOOPBACK: &[u8] = b"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
-    let files: [(&[u8], Bytes); 3] = [
-        (b"hosts", Bytes::copy(&[LOOPBACK, b"127.0.1.1\t", host_name, b"\n"].concat())),
-        (b"hostname", Bytes::copy(&[host_name, b"\n"].concat())),
+    let texts = [
+        Bytes::copy(&[LOOPBACK, b"127.0.1.1\t", host_name, b"\n"].concat()),
+        Bytes::copy(&[host_name, b"\n"].concat()),
         // There is no network, and so no name server.
-        (b"resolv.conf", Bytes::EMPTY),
+        Bytes::EMPTY,
     ];
-    for (name, text) in files {
+    for (name, text) in GENERATED_FILES.into_iter().zip(texts) {
         match add(etc, name, S_IFREG | 0o644, Body::Regular(Contents::fixed(text, None))) {
             // The image has a directory of that name, which stays.
             Ok(_) | Err(Errno::ENOTEMPTY) => {}
@@ -122,7 +147,7 @@ fn add_directory(
     add(parent, name, S_IFDIR | permissions, Body::empty_directory())
 }
 
-/// Replaces what the image has under that name.
+/// Replaces what the image has under that name. Every start does so, and it counts as no change.
 fn add(
     parent: &mut LockedDirectory,
     name: &'static [u8],
@@ -133,5 +158,6 @@ fn add(
     parent.table.reserve()?;
     replaced.map_or(Ok(()), |replaced| parent.retire(&replaced))?;
     let node = parent.location.mount.file_system.new_node(mode, Ownership::ROOT, body);
+    node.times.set_pristine(true);
     Ok(parent.attach(Bytes::Static(name), node))
 }

@@ -11,8 +11,8 @@ use linux_raw_sys::general::PATH_MAX;
 use super::file_system::Kind;
 use super::mount::Mount;
 use super::{Dentry, View};
-use crate::Access;
 use crate::node::{Body, Node};
+use crate::{Access, MountFlags};
 
 /// A file, with the name and the mount that it was reached by.
 #[derive(Clone)]
@@ -58,8 +58,29 @@ impl Location {
         Arc::ptr_eq(&self.dentry.node, &other.dentry.node)
     }
 
+    #[inline]
+    pub fn mount_flags(&self) -> MountFlags {
+        self.mount.flags
+    }
+
+    #[inline]
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        if self.mount.flags.contains(MountFlags::RDONLY) { Err(Errno::EROFS) } else { Ok(()) }
+    }
+
+    /// Asks the mount as well as the file.
+    #[inline]
     pub fn check_access(&self, who: &Credentials, wanted: Access) -> Result<()> {
-        self.node().check_access(who, wanted)
+        let node = self.node();
+        let runs = wanted.contains(Access::EXECUTE) && node.contents().is_some();
+        if runs && self.mount.flags.contains(MountFlags::NOEXEC) {
+            return Err(Errno::EACCES);
+        }
+        node.check_access(who, wanted)?;
+        // What is written to a device or a FIFO is not stored.
+        let stores = wanted.contains(Access::WRITE)
+            && matches!(node.body, Body::Regular(_) | Body::Directory(_) | Body::Symlink(_));
+        if stores { self.check_writable() } else { Ok(()) }
     }
 
     /// The text of a symbolic link.

@@ -1,7 +1,8 @@
 //! Where file systems are attached.
-// GAP: programs cannot mount or unmount, and no mount is read-only.
+// GAP: programs cannot mount or unmount.
 
 use alloc::format;
+use alloc::string::String;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
@@ -11,6 +12,7 @@ use bulkhead_base::{Mutex, Result};
 
 use super::file_system::FileSystem;
 use super::{Capacity, Dentry, Location, View};
+use crate::MountFlags;
 use crate::bytes::Bytes;
 use crate::node::Node;
 
@@ -20,17 +22,52 @@ pub(crate) struct Mount {
     pub root: Arc<Dentry>,
     /// `None` for the first mount of a table, and for the one that anonymous files are in.
     pub covers: Option<Location>,
+    pub flags: MountFlags,
 }
 
 impl Mount {
-    pub fn new(file_system: FileSystem, root: Arc<Node>, covers: Option<Location>) -> Arc<Self> {
+    pub fn new(
+        file_system: FileSystem,
+        root: Arc<Node>,
+        covers: Option<Location>,
+        flags: MountFlags,
+    ) -> Arc<Self> {
         static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let (id, root) = (NEXT_ID.fetch_add(1, Relaxed), Dentry::new(None, Bytes::EMPTY, root));
-        Arc::new(Self { id, file_system: Arc::new(file_system), root, covers })
+        Arc::new(Self { id, file_system: Arc::new(file_system), root, covers, flags })
     }
 
     pub fn top(self: &Arc<Self>) -> Location {
         Location { mount: self.clone(), dentry: self.root.clone() }
+    }
+
+    fn options(&self) -> String {
+        let mut options =
+            String::from(if self.flags.contains(MountFlags::RDONLY) { "ro" } else { "rw" });
+        let names = [
+            (MountFlags::NOSUID, ",nosuid"),
+            (MountFlags::NODEV, ",nodev"),
+            (MountFlags::NOEXEC, ",noexec"),
+        ];
+        options.extend(
+            names.iter().filter(|(flag, _)| self.flags.contains(*flag)).map(|(_, name)| *name),
+        );
+        options + ",relatime"
+    }
+
+    fn size_option(&self) -> String {
+        let size = self.file_system.quota().map(|quota| quota.capacity().total >> 10);
+        size.map(|size| format!(",size={size}k")).unwrap_or_default()
+    }
+}
+
+impl Location {
+    /// The same place, through a mount that has no flags and that nothing is mounted on.
+    pub(super) fn unrestricted(&self) -> Self {
+        let Mount { id, file_system, root, .. } = &*self.mount;
+        let (file_system, root) = (file_system.clone(), root.clone());
+        let mount = Mount { id: *id, file_system, root, covers: None, flags: MountFlags::empty() };
+        Self { mount: Arc::new(mount), dentry: self.dentry.clone() }
     }
 }
 
@@ -41,9 +78,19 @@ pub(crate) struct MountTable {
 }
 
 impl MountTable {
-    pub fn new(mounts: Vec<Arc<Mount>>, capacity: fn() -> Capacity) -> Self {
-        mounts.iter().flat_map(|mount| &mount.covers).for_each(|at| at.dentry.mark_mounted_on());
-        Self { mounts: Mutex::new(mounts), capacity }
+    pub fn new(root: Arc<Mount>, capacity: fn() -> Capacity) -> Arc<Self> {
+        let mut mounts = Vec::with_capacity(4);
+        mounts.push(root);
+        Arc::new(Self { mounts: Mutex::new(mounts), capacity })
+    }
+
+    pub fn add(&self, mount: Arc<Mount>) {
+        mount.covers.iter().for_each(|at| at.dentry.mark_mounted_on());
+        self.mounts.lock().push(mount);
+    }
+
+    pub fn top(&self) -> Location {
+        self.mounts.lock()[0].top()
     }
 
     /// Moves to the root of whatever is mounted there.
@@ -62,7 +109,8 @@ impl View {
     pub fn print_mounts(&self) -> Result<Vec<u8>> {
         self.print_each_mount(|mount, path| {
             let name = mount.file_system.type_name().as_bytes();
-            [name, b" ", path, b" ", name, b" rw,relatime 0 0\n"].concat()
+            let end = format!(" {}{} 0 0\n", mount.options(), mount.size_option());
+            [name, b" ", path, b" ", name, end.as_bytes()].concat()
         })
     }
 
@@ -72,13 +120,16 @@ impl View {
             let parent = mount.covers.as_ref().map_or(mount.id, Location::mount_id);
             let (name, device) = (mount.file_system.type_name(), mount.file_system.device);
             let start = format!("{} {parent} {}:{} / ", mount.id, device.major, device.minor);
-            let end = format!(" rw,relatime - {name} {name} rw\n");
+            let end = format!(" {} - {name} {name} rw{}\n", mount.options(), mount.size_option());
             [start.as_bytes(), path, end.as_bytes()].concat()
         })
     }
 
     /// Leaves out the mounts that lie outside the root.
     fn print_each_mount(&self, line: impl Fn(&Mount, &[u8]) -> Vec<u8>) -> Result<Vec<u8>> {
+        // Filling `/dev` mounts what is beneath it.
+        let early = self.mounts.mounts.lock().clone();
+        early.iter().for_each(|mount| drop(mount.top().lock_directory()));
         let (mounts, root) = (self.mounts.mounts.lock().clone(), self.root());
         let mut text = Vec::new();
         for mount in mounts {

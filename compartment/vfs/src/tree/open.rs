@@ -11,7 +11,7 @@ use super::walk::Walk;
 use super::{Dentry, Location, NewNode};
 use crate::bytes::Bytes;
 use crate::node::Body;
-use crate::{Access, AtFlags, Caller, DirFd, Mode, OpenFile, OpenFlags};
+use crate::{Access, AtFlags, Caller, DirFd, Mode, MountFlags, OpenFile, OpenFlags};
 
 /// `O_TMPFILE` includes `O_DIRECTORY`, so that a kernel without it refuses to write.
 const TMPFILE_BIT: OpenFlags = OpenFlags::TMPFILE.difference(OpenFlags::DIRECTORY);
@@ -52,7 +52,7 @@ impl Caller {
         if node.contents().is_none() {
             return Err(if node.is_symlink() { Errno::ELOOP } else { Errno::EACCES });
         }
-        node.check_access(&self.credentials, Access::EXECUTE)?;
+        location.check_access(&self.credentials, Access::EXECUTE)?;
         OpenFile::open(self, location, OpenFlags::RDONLY | OpenFlags::LARGEFILE)
     }
 
@@ -79,11 +79,20 @@ impl Caller {
         if writes && matches!(node.body, Body::Text(_)) {
             return Err(Errno::EACCES);
         }
-        node.check_access(&self.credentials, needed)?;
+        if matches!(node.body, Body::Device(_))
+            && location.mount_flags().contains(MountFlags::NODEV)
+        {
+            return Err(Errno::EACCES);
+        }
+        let truncates = flags.contains(OpenFlags::TRUNC) && node.contents().is_some();
+        if truncates {
+            location.check_writable()?;
+        }
+        location.check_access(&self.credentials, needed)?;
         if flags.contains(OpenFlags::NOATIME) {
             node.check_owner(&self.credentials)?;
         }
-        if flags.contains(OpenFlags::TRUNC) && node.contents().is_some() {
+        if truncates {
             node.resize(self, 0)?;
         }
         OpenFile::open(self, location, flags)

@@ -43,6 +43,7 @@ impl Caller {
         name: &[u8],
         check: impl FnOnce(&Node) -> Result<()>,
     ) -> Result<()> {
+        parent.check_writable()?;
         if parent.mount.file_system.is_synthetic() {
             return check(&parent.child(self, name)?.node).and(Err(Errno::EPERM));
         }

@@ -90,6 +90,7 @@ impl Caller {
         if !new.is_plain() {
             return Err(if flags == RenameFlags::NOREPLACE { Errno::EEXIST } else { Errno::EBUSY });
         }
+        old_parent.check_writable()?;
         let _renaming = old_parent.mount.file_system.renames.lock();
         rename(&self.credentials, Parents::lock(&old_parent, &new_parent)?, old, new, flags)
     }

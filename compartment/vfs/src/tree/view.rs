@@ -8,8 +8,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_base::{Errno, Mutex, Result};
 use linux_raw_sys::general::CAP_SYS_CHROOT;
 
-use super::Location;
 use super::mount::MountTable;
+use super::{Capacity, Location};
 use crate::{AtFlags, Caller, DirFd, Mode};
 
 pub struct View {
@@ -20,9 +20,9 @@ pub struct View {
 }
 
 impl View {
-    pub(super) fn new(mounts: MountTable, root: Location) -> Self {
+    pub(super) fn new(mounts: Arc<MountTable>, root: Location) -> Self {
         Self {
-            mounts: Arc::new(mounts),
+            mounts,
             working_directory: Mutex::new(root.clone()),
             root: Mutex::new(root),
             umask: AtomicU32::new(0o022),
@@ -37,6 +37,16 @@ impl View {
             working_directory: Mutex::new(self.working_directory()),
             umask: AtomicU32::new(self.umask().0),
         }
+    }
+
+    /// Has the root file system alone: nothing is mounted on it, and it is never read-only.
+    pub fn bare(&self) -> Self {
+        Self::new(self.mounts.clone(), self.mounts.top().unrestricted())
+    }
+
+    /// That of the compartment, which its files share with its programs.
+    pub fn memory(&self) -> Capacity {
+        (self.mounts.capacity)()
     }
 
     #[inline]
