@@ -45,7 +45,7 @@ def repository():
 
 
 def test_a_binary_installed_by_path_runs_an_image(busybox, install):
-    busybox.binary = install(busybox.home / "cargo", "--path", "host/cli")
+    busybox.binary = install(busybox.home / "cargo", "--path", ".")
     assert busybox.run("busybox", "echo", "installed") == Result(0, "installed\n")
 
 
