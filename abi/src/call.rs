@@ -20,13 +20,15 @@ numbered! {
         /// `gate or signal`: every handle to it stops working
         HandleRevoke,
 
-        /// `parent, &BudgetSpec` → Budget
+        /// `parent, &BudgetSpec` → Budget. The caller must be able to manage the parent.
         BudgetCreate,
         /// `budget, signal?`: ends everything beneath it, and raises `signal` when all of it is free.
         /// A Signal that a dead Budget pays for, or whose Port one does, is dropped instead
         BudgetKill,
         /// `budget, &mut BudgetUsage`
         BudgetUsage,
+        /// `budget?`: it pays too for the CPU time that the caller has used since it last called this
+        BudgetBill,
 
         /// `budget, signal?` → Domain, which raises `signal` when it ends
         DomainCreate,
@@ -36,6 +38,8 @@ numbered! {
         DomainGrant,
         /// `domain, &mut DomainStatus`
         DomainStatus,
+        /// `domain, index, &mut HandleInfo`: the first of its handles from that place on
+        DomainHandle,
         /// `detail`: ends the caller's Domain
         DomainExit,
         /// `domain`: returns once all its threads are parked
@@ -102,7 +106,8 @@ numbered! {
         ThreadTime,
         /// No arguments → the number of the CPU that runs the caller
         ThreadCpu,
-        /// `&Registers`: loads them all in one step, except the selectors and privileged flags
+        /// `&Registers, guarded`: loads them all in one step, except the selectors and privileged
+        /// flags. A guarded thread has no common range, and so no kernel call, until its next upcall.
         ThreadResume,
         /// `address, expected, deadline, WaitFlags, mask`: sleeps if the `u32` there is `expected`
         AddressWait,
@@ -137,6 +142,9 @@ numbered! {
         NodeAddress,
         /// `node, budget, signal, &mut Msi` → Interrupt
         NodeInterrupt,
+        /// `node, &mut [u32; SPARE_PAGES]` → how many free pages it has numbered there, for the host
+        /// to take back. The caller's Budget holds them until the next such call.
+        NodeSpare,
         /// `node, buffer, size`
         NodeLog,
         /// `node`: resets the machine
@@ -154,7 +162,7 @@ numbered! {
         BadArgument,
         /// A pointer into the caller's memory is not mapped as the call needs.
         BadAddress,
-        /// A Budget's memory limit. Private ranges and local Memories meet it 256 KiB early.
+        /// A Budget's memory limit. Private ranges and local Memories meet it [`HEADROOM`] early.
         NoMemory,
         /// Any other limit: threads, handles, mappings, nesting or interrupt vectors.
         LimitReached,
@@ -186,12 +194,17 @@ impl Handle {
     pub const NONE: Handle = Handle(0);
 }
 
+pub const SPARE_PAGES: usize = 128;
+
+/// What a program's pages and files must leave of a Budget, so that its Domain can still act.
+pub const HEADROOM: u64 = 256 << 10;
+
 /// The deadline that never comes.
 pub const NEVER: u64 = u64::MAX;
 
 flags! {
     pub struct Rights {
-        /// Read a Memory or a Space; see a Budget's or a Domain's state.
+        /// Read a Memory or a Space; see a Budget's or a Domain's state; borrow a Node's free pages.
         const READ = 1 << 0;
         /// Write a Memory or a Space; allocate from a Budget; call, raise, kick or log.
         const WRITE = 1 << 1;
@@ -327,6 +340,8 @@ plain! {
         pub threads: u64,
         /// One bit for each CPU that may be used, within the parent's.
         pub cpus: u64,
+        /// The most CPU time that it may use, in thousandths of one CPU, or zero for no limit.
+        pub quota: u64,
     }
 
     /// Figures include the Budgets beneath.
@@ -451,3 +466,8 @@ pub const MESSAGE_HANDLES: usize = 4;
 /// The selectors of ring 3. They are Linux's, which some programs look at.
 pub const USER_CODE: u64 = 0x33;
 pub const USER_DATA: u64 = 0x2b;
+
+impl BudgetSpec {
+    pub const UNLIMITED: Self =
+        BudgetSpec { reservation: 0, limit: u64::MAX, threads: u64::MAX, cpus: u64::MAX, quota: 0 };
+}

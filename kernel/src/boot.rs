@@ -30,7 +30,7 @@ pub fn start_supervisor(machine: Machine) {
 }
 
 fn start(budget: &Ref<Budget>, machine: Machine) -> Result<()> {
-    let own = BudgetSpec { reservation: RESERVATION, limit: u64::MAX, threads: 1, cpus: u64::MAX };
+    let own = BudgetSpec { reservation: RESERVATION, threads: 1, ..BudgetSpec::UNLIMITED };
     let domain = Domain::new(&Budget::new(budget, &own)?, None, false)?;
     let bundle = Ref::new(budget, Memory::Physical(machine.bundle, PhysicalKind::Sealed))?;
     let program = machine.supervisor;

@@ -17,8 +17,8 @@
 //! 4. a Memory's `contents`
 //! 5. a queue of waiters: a Domain's `sleepers`, a Port, an Inbox, a CPU's timers
 //! 6. a Signal's `ticket`; a Thread's `envelope`, then its `state`
-//! 7. a run queue
-//! 8. a Budget's heap, then the reaper's queue or the free lists
+//! 7. a Budget's seats, or a run queue
+//! 8. a Budget's heap, or the host's loan; then the reaper's queue or the free lists
 
 #![cfg_attr(target_os = "none", no_std, no_main)]
 // On the host the kernel is built for its tests, which never boot it.

@@ -61,6 +61,13 @@ impl Credentials {
         Self { user: Ids::all(uid), group: Ids::all(gid), groups, capabilities, ..Self::default() }
     }
 
+    /// Whether there is nothing in the compartment to keep from this user.
+    pub fn owns_compartment(&self) -> bool {
+        let has_all =
+            self.capabilities.effective & Self::ROOT_CAPABILITIES == Self::ROOT_CAPABILITIES;
+        self.user.effective == 0 && has_all
+    }
+
     /// Takes one of Linux's `CAP_` numbers.
     #[inline]
     pub fn is_capable(&self, capability: u32) -> bool {

@@ -6,6 +6,7 @@ use bulkhead_vfs::flags;
 use linux_raw_sys::general::{MREMAP_DONTUNMAP, MREMAP_FIXED, MREMAP_MAYMOVE};
 
 use crate::map::could_be_backed;
+use crate::names;
 use crate::space::{pages, round_up};
 use crate::{AddressSpace, MmapFlags};
 
@@ -49,6 +50,10 @@ impl AddressSpace {
         }
         let kept = address..address + old_size.min(size);
         if kept.end > mapping.end {
+            return Err(Errno::EFAULT);
+        }
+        // What follows the vDSO in its Memory is the personality.
+        if size > old_size && [names::VDSO, names::CLOCK].contains(&mapping.tag) {
             return Err(Errno::EFAULT);
         }
         if old_size == 0 && !mapping.flags.contains(MapFlags::SHARED) {

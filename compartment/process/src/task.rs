@@ -22,6 +22,8 @@ pub struct Task {
     pub(crate) frame: UpcallFrame,
     /// Set by the `recover` entry when a copy failed for want of memory.
     pub(crate) starved: AtomicBool,
+    /// Whether the program runs without the personality in its address space.
+    pub(crate) is_guarded: bool,
     pub(crate) dispatch: Dispatch,
     pub caller: Caller,
     pub thread: Arc<Thread>,
@@ -62,7 +64,8 @@ impl Task {
             owner: thread.clone(),
         };
         let frame = UpcallFrame { registers, cause: 0, address: 0 };
-        Task { frame, starved: false.into(), dispatch, caller, thread, memory, own }
+        let is_guarded = !caller.credentials.owns_compartment();
+        Task { frame, starved: false.into(), is_guarded, dispatch, caller, thread, memory, own }
     }
 
     #[inline(always)]
@@ -96,7 +99,8 @@ impl Task {
     }
 
     /// Follows every replacement of one of the resources.
-    pub(crate) fn publish_resources(&self) {
+    pub(crate) fn publish_resources(&mut self) {
+        self.is_guarded = !self.credentials().owns_compartment();
         self.thread.set_resources(Some(self.resources()));
     }
 

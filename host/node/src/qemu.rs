@@ -14,8 +14,13 @@ use crate::home::QMP_SOCKET;
 use crate::settings::{Accel, Settings};
 
 pub const FIRMWARE: &str = "qboot.rom";
-pub const DEVICES: [&str; 4] =
-    ["isa-debugcon", "virtio-serial-pci", "virtserialport", "virtio-pmem-pci"];
+pub const DEVICES: [&str; 5] = [
+    "isa-debugcon",
+    "virtio-serial-pci",
+    "virtserialport",
+    "virtio-pmem-pci",
+    "virtio-balloon-pci",
+];
 
 const PROGRAM: &str = "qemu-system-x86_64";
 const GIB: u64 = 1 << 30;
@@ -103,6 +108,7 @@ pub(crate) fn arguments(
          -object memory-backend-file,id=images,size={window_size},share=on,readonly=on,\
          mem-path=/proc/self/fd/{window}
          -device virtio-pmem-pci,memdev=images,memaddr={window_address:#x}
+         -device virtio-balloon-pci,disable-legacy=on
          -qmp unix:{QMP_SOCKET},server=on,wait=off"
     );
     Ok(arguments.split_whitespace().map(str::to_owned).collect())

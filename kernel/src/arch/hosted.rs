@@ -128,14 +128,19 @@ pub fn relax() {
     std::thread::yield_now();
 }
 
-// The model has no TLB, no interrupts and no devices.
+// The model has no TLB, no shadow root, no interrupts and no devices.
 pub(super) fn forget_page(_: u64) {}
 pub(super) fn forget_all_pages() {}
+pub fn guard(_: Physical, _: u64) {}
 pub fn interrupt(_: usize, _: Vector) {}
 pub fn acknowledge(_: Vector) {}
 pub fn set_timer(_: u64) {}
 pub fn set_bounce(_: Bounce) {}
 pub fn log(_: &[u8]) {}
+
+pub fn unguard() -> bool {
+    false
+}
 
 pub fn poll_interrupt() -> Option<Vector> {
     None

@@ -17,11 +17,14 @@ pub use machine::*;
 pub use tlb::Viewers;
 pub use user::{UserFault, copy_from_user, copy_page_bytes, copy_to_user};
 
+/// Ring 3's flags with nothing set but what always is.
+pub const PLAIN_FLAGS: u64 = 0x202;
+
 /// Why ring 3 stopped running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trap {
     Call,
-    /// `syscall` in a program, on a thread that has nowhere to bounce it to.
+    /// `syscall` in a program, on a thread that is guarded, or has nowhere to bounce it to.
     StrayCall,
     PageFault {
         address: u64,

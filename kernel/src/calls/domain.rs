@@ -23,7 +23,8 @@ pub fn reserve(body: &Body, count: u64) -> Result<u64> {
 }
 
 pub fn create_budget(body: &mut Body, parent: u64, spec: u64) -> Result<u64> {
-    let budget = Budget::new(&body.get(parent, Rights::WRITE)?, &body.read(spec)?)?;
+    let budget =
+        Budget::new(&body.get(parent, Rights::WRITE | Rights::MANAGE)?, &body.read(spec)?)?;
     body.install(budget.clone()).inspect_err(|_| _ = Budget::kill(&budget, None))
 }
 
@@ -34,6 +35,13 @@ pub fn kill_budget(body: &Body, budget: u64, signal: u64) -> Result<u64> {
 
 pub fn budget_usage(body: &mut Body, budget: u64, answer: u64) -> Result<u64> {
     body.write(answer, &body.get::<Budget>(budget, Rights::READ)?.usage())
+}
+
+pub fn bill(body: &mut Body, budget: u64) -> Result<u64> {
+    let (budget, used) = (body.get_optional::<Budget>(budget, Rights::WRITE)?, body.cpu_time());
+    let unbilled = used.saturating_sub(core::mem::replace(&mut body.billed, used));
+    budget.inspect(|budget| budget.bill(unbilled));
+    Ok(0)
 }
 
 pub fn create(body: &Body, budget: u64, signal: u64) -> Result<u64> {
@@ -62,6 +70,18 @@ pub fn grant(body: &Body, domain: u64, handle: u64, rights: u64, at: u64) -> Res
 
 pub fn status(body: &mut Body, domain: u64, answer: u64) -> Result<u64> {
     body.write(answer, &body.get::<Domain>(domain, Rights::READ)?.status())
+}
+
+pub fn describe_handle(body: &mut Body, domain: u64, index: u64, answer: u64) -> Result<u64> {
+    let domain = body.get::<Domain>(domain, Rights::READ)?;
+    let found = domain.handles.lock().describe_in_chunk(index.try_into().unwrap_or(u32::MAX))?;
+    match found {
+        Ok(info) => body.write(answer, &info),
+        Err(next) => {
+            body.context.registers.rsi = next.into();
+            Err(Stop::Again)
+        }
+    }
 }
 
 pub fn exit(body: &Body, detail: u64) -> Result<u64> {

@@ -12,6 +12,7 @@ pub mod upcall;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::call::{Call, Cause, Error};
+use bulkhead_abi::layout::COMMON;
 
 use crate::arch::Trap;
 use crate::objects::{Body, Chance, Queue};
@@ -49,7 +50,13 @@ fn attempt(body: &mut Body, trap: Trap) -> Result<u64> {
         body.eviction = None;
     }
     match trap {
+        Trap::Call | Trap::StrayCall if body.is_guarded => {
+            upcall::deliver_call(body).map(|()| body.context.registers.rax)
+        }
         Trap::Call => dispatch(body),
+        Trap::PageFault { address, .. } if body.is_guarded && address >= COMMON.start => {
+            Err(Error::Unmapped.into())
+        }
         Trap::PageFault { address, access } => {
             body.space.fault(address, access, &mut body.eviction).map(|()| 0)
         }
@@ -115,11 +122,13 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::BudgetCreate => domain::create_budget(body, a, b),
         Call::BudgetKill => domain::kill_budget(body, a, b),
         Call::BudgetUsage => domain::budget_usage(body, a, b),
+        Call::BudgetBill => domain::bill(body, a),
 
         Call::DomainCreate => domain::create(body, a, b),
         Call::DomainSpace => domain::common_space(body, a),
         Call::DomainGrant => domain::grant(body, a, b, c, d),
         Call::DomainStatus => domain::status(body, a, b),
+        Call::DomainHandle => domain::describe_handle(body, a, b, c),
         Call::DomainExit => domain::exit(body, a),
         Call::DomainFreeze => domain::freeze(body, a),
         Call::DomainThaw => domain::thaw(body, a),
@@ -154,7 +163,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::ThreadYield => thread::make_way(body),
         Call::ThreadTime => thread::time(body, a),
         Call::ThreadCpu => Ok(crate::arch::cpu() as u64),
-        Call::ThreadResume => thread::resume(body, a),
+        Call::ThreadResume => thread::resume(body, a, b),
         Call::AddressWait => address::wait(body, a, b, c, d, e),
         Call::AddressWake => address::wake(body, a, b, c, d),
         Call::AddressRequeue => address::requeue(body, a, b, c, d),
@@ -172,6 +181,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::NodeMemory => node::memory(body, a, b, c, d, e),
         Call::NodeAddress => node::address(body, a, b, c),
         Call::NodeInterrupt => node::interrupt(body, a, b, c, d),
+        Call::NodeSpare => node::spare(body, a, b),
         Call::NodeLog => node::log(body, a, b, c),
         Call::NodeHalt => node::halt(body, a),
     }

@@ -1,11 +1,11 @@
 //! Calls on the machine itself, which only the supervisor can manage.
 
-use bulkhead_abi::call::{Error, MemoryKind, Msi, PhysicalKind, Rights};
+use bulkhead_abi::call::{Error, MemoryKind, Msi, PhysicalKind, Rights, SPARE_PAGES};
 use bulkhead_abi::layout::PAGE_SIZE;
 
 use crate::arch::{self, Lock};
 use crate::objects::{Body, Capability, Intent, Interrupt, Memory, Node};
-use crate::pages::{Access, Ref};
+use crate::pages::{Access, Ref, free};
 use crate::{Result, Stop, require};
 
 pub fn memory(
@@ -44,6 +44,13 @@ pub fn interrupt(body: &mut Body, node: u64, budget: u64, signal: u64, answer: u
         Interrupt::new(&body.get(budget, Rights::WRITE)?, body.get(signal, Rights::WRITE)?)?;
     body.write::<Msi>(answer, &arch::msi(interrupt.0))?;
     body.install(interrupt)
+}
+
+pub fn spare(body: &mut Body, node: u64, answer: u64) -> Result<u64> {
+    body.get::<Node>(node, Rights::READ)?;
+    let mut numbers = [0; SPARE_PAGES];
+    let count = free::lend(&body.domain().budget, &mut numbers)?;
+    body.write(answer, &numbers).and(Ok(count as u64))
 }
 
 pub fn log(body: &mut Body, node: u64, address: u64, size: u64) -> Result<u64> {

@@ -5,7 +5,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_abi::call::{Error, Handle, Rights, ThreadSpec, UpcallFrame, Upcalls};
 use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
 
-use crate::arch::{self, Context};
+use super::upcall;
+use crate::arch::Context;
 use crate::objects::{Body, Domain, Space, Thread};
 use crate::{Result, Stop, require};
 
@@ -58,8 +59,11 @@ pub fn exit(body: &mut Body, running: u64) -> Result<u64> {
 }
 
 /// `Context::enter` makes any registers safe to load.
-pub fn resume(body: &mut Body, registers: u64) -> Result<u64> {
+pub fn resume(body: &mut Body, registers: u64, guarded: u64) -> Result<u64> {
     body.context.registers = body.read(registers)?;
+    if guarded != 0 {
+        upcall::set_guarded(body, true);
+    }
     Ok(body.context.registers.rax)
 }
 
@@ -74,12 +78,7 @@ pub fn make_way(body: &mut Body) -> Result<u64> {
 }
 
 pub fn time(body: &Body, thread: u64) -> Result<u64> {
-    let thread =
-        body.get_optional::<Thread>(thread, Rights::READ)?.unwrap_or_else(|| body.thread.clone());
-    let uncharged = if thread == body.thread {
-        arch::now().saturating_sub(body.standing.charged_until)
-    } else {
-        0
-    };
-    Ok(thread.cpu_time.load(Relaxed) + uncharged)
+    let other =
+        body.get_optional::<Thread>(thread, Rights::READ)?.filter(|thread| *thread != body.thread);
+    Ok(other.map_or_else(|| body.cpu_time(), |thread| thread.cpu_time.load(Relaxed)))
 }

@@ -3,6 +3,8 @@
 //! Holding a `Body` is the right to run the thread. It moves between a run queue, a CPU and its
 //! sleeping [`Thread`], so two CPUs cannot run one thread.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use bulkhead_abi::call::{Error, Handle, NEVER, Rights, Upcalls};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -21,6 +23,8 @@ pub struct Body {
     pub upcalls: Upcalls,
     /// The page of the upcall frame, once it has been looked up.
     pub frame: Option<Page>,
+    /// It runs a program without the common range.
+    pub is_guarded: bool,
     /// The call or fault that has yet to be seen through.
     pub pending: Option<Trap>,
     pub chance: Chance,
@@ -29,6 +33,8 @@ pub struct Body {
     pub eviction: Option<Eviction>,
     pub job: Option<Job>,
     pub standing: Standing,
+    /// Its CPU time at its last `BudgetBill`.
+    pub billed: u64,
 }
 
 /// Whether the pending trap has run out of memory before.
@@ -80,12 +86,14 @@ impl Body {
             space,
             upcalls,
             frame: None,
+            is_guarded: false,
             pending: None,
             chance: Chance::First,
             wait: None,
             eviction: None,
             job: None,
             standing: Standing::default(),
+            billed: 0,
         };
         Node::new(&thread.domain.budget, body)
     }
@@ -93,6 +101,11 @@ impl Body {
     #[inline]
     pub fn domain(&self) -> &Ref<Domain> {
         &self.thread.domain
+    }
+
+    /// For the running thread.
+    pub fn cpu_time(&self) -> u64 {
+        self.thread.cpu_time.load(Relaxed) + arch::now().saturating_sub(self.standing.charged_until)
     }
 
     #[inline]

@@ -12,12 +12,13 @@ use bulkhead_abi::layout::PAGE_SIZE;
 use super::{Domain, Signal};
 use crate::arch::Lock;
 use crate::pages::{Heap, Object, Ref};
+use crate::scheduler::Share;
 use crate::tree::{Node, Tree};
 use crate::{Result, in_batches, require};
 
 const MAX_DEPTH: usize = 16;
 /// In pages.
-const HEADROOM: i64 = 64;
+const HEADROOM: i64 = (bulkhead_abi::call::HEADROOM / PAGE_SIZE) as i64;
 
 pub struct Budget {
     parent: Option<Ref<Budget>>,
@@ -32,8 +33,7 @@ pub struct Budget {
     dead: AtomicBool,
     members: Lock<Members>,
     pub cpus: u64,
-    /// How many of its own threads are running or ready.
-    pub runnable: AtomicU64,
+    pub share: Share,
     /// How many of its own objects wait for the reaper to free them.
     pub garbage: AtomicUsize,
     pub heap: Lock<Heap>,
@@ -66,14 +66,14 @@ impl Budget {
             dead: AtomicBool::new(false),
             members: Lock::new(Members { by_id: Tree::new(), next_to_kill: 0, when_free: None }),
             cpus: spec.cpus,
-            runnable: AtomicU64::new(0),
+            share: Share::new(spec),
             garbage: AtomicUsize::new(0),
             heap: Lock::new(Heap::EMPTY),
         }
     }
 
     pub fn root(pages: u64, cpus: u64) -> Ref<Budget> {
-        let spec = BudgetSpec { reservation: 0, limit: pages * PAGE_SIZE, threads: u64::MAX, cpus };
+        let spec = BudgetSpec { limit: pages * PAGE_SIZE, cpus, ..BudgetSpec::UNLIMITED };
         Ref::immortal(Budget::with(None, &spec))
     }
 
@@ -92,6 +92,12 @@ impl Budget {
 
     fn lineage(&self) -> impl Iterator<Item = &Budget> {
         core::iter::successors(Some(self), |budget| budget.parent.as_deref())
+    }
+
+    /// This Budget and those above it that compete for the CPU. The root has no rival, and its
+    /// counters would be contended by every CPU.
+    pub fn competitors(&self) -> impl Iterator<Item = &Budget> {
+        self.lineage().filter(|budget| budget.parent.is_some())
     }
 
     /// What the parent is charged when this Budget's use goes up by `pages` from `old`.
@@ -169,10 +175,16 @@ impl Budget {
     }
 
     pub fn charge_time(&self, nanoseconds: u64) {
-        // The root's counter would be contended by every CPU, and nothing limits it.
-        for budget in self.lineage().filter(|budget| budget.parent.is_some()) {
+        for budget in self.competitors() {
             budget.cpu_time.fetch_add(nanoseconds, Relaxed);
+            budget.share.spend(nanoseconds);
         }
+    }
+
+    /// For time that a service or the reaper has spent on its behalf.
+    pub fn bill(&self, nanoseconds: u64) {
+        self.charge_time(nanoseconds);
+        self.share.owe(nanoseconds);
     }
 
     pub fn usage(&self) -> BudgetUsage {

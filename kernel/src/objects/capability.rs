@@ -1,5 +1,7 @@
 //! What a handle can stand for.
 
+use bulkhead_abi::call::{HandleInfo, ObjectKind};
+
 use super::endpoint::Reply;
 use super::{Budget, Domain, Endpoint, Gate, Interrupt, Memory, Port, Signal, Space, Thread};
 use crate::pages::{Object, Ref};
@@ -32,6 +34,14 @@ macro_rules! kinds {
                     Capability::Reply(_) | Capability::Vacant => None,
                 }
             }
+
+            fn kind(&self) -> ObjectKind {
+                match self {
+                    $(Capability::$kind(_) => ObjectKind::$kind,)*
+                    Capability::Reply(_) => ObjectKind::Reply,
+                    Capability::Vacant => ObjectKind::Vacant,
+                }
+            }
         }
 
         $(impl Kind for $kind {
@@ -47,3 +57,21 @@ macro_rules! kinds {
 }
 
 kinds!(Budget, Domain, Space, Memory, Thread, Port, Signal, Endpoint, Gate, Interrupt, Node);
+
+impl Capability {
+    /// All but the handle's own part.
+    pub fn describe(&self) -> HandleInfo {
+        let (size, revoked) = match self {
+            Capability::Memory(memory) => (memory.info().size, false),
+            Capability::Signal(signal) => (0, signal.is_revoked()),
+            Capability::Gate(gate) => (0, gate.is_revoked()),
+            _ => (0, false),
+        };
+        HandleInfo {
+            kind: self.kind() as u32,
+            size,
+            revoked: revoked.into(),
+            ..HandleInfo::default()
+        }
+    }
+}

@@ -227,6 +227,6 @@ fn copy_thread(original: &Thread, domain: &Ref<Domain>, twins: &Twins) -> Result
         return Err(Error::Running.into());
     };
     let mut body = Body::new(&thread, space, frozen.context.clone(), frozen.upcalls)?;
-    body.pending = frozen.pending;
+    (body.pending, body.is_guarded) = (frozen.pending, frozen.is_guarded);
     Ok(body)
 }

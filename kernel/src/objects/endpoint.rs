@@ -135,6 +135,10 @@ impl Gate {
     }
 
     /// Calls that are queued already fail when their turn comes.
+    pub fn is_revoked(&self) -> bool {
+        self.revoked.load(SeqCst)
+    }
+
     pub fn revoke(&self) {
         self.revoked.store(true, SeqCst);
     }

@@ -3,7 +3,7 @@
 //! A handle is a slot's index and its generation, which changes whenever the slot is emptied. The
 //! table grows only in [`Handles::reserve`], so receiving a capability never allocates.
 
-use bulkhead_abi::call::{Error, Handle, Rights};
+use bulkhead_abi::call::{Error, Handle, HandleInfo, Rights};
 
 use super::{Budget, Capability, Kind};
 use crate::pages::Ref;
@@ -127,6 +127,23 @@ impl Handles {
         self.first_free = handle.0 as u32 % (1 << INDEX_BITS);
         self.free += 1;
         Ok(capability)
+    }
+
+    /// The first handle from `index` to the end of its chunk, or else where the next chunk starts.
+    pub fn describe_in_chunk(
+        &mut self,
+        index: u32,
+    ) -> Result<core::result::Result<HandleInfo, u32>> {
+        let (number, slots) = self.chunks.get_mut(index / CHUNK as u32).ok_or(Error::OutOfRange)?;
+        let describe = |(index, slot): (u32, &Slot)| {
+            let handle = Handle(u64::from(slot.generation) << INDEX_BITS | u64::from(index));
+            let rights = Rights::from_bits_retain(slot.detail);
+            Some(HandleInfo { handle, index, rights, ..slot.capability.as_ref()?.describe() })
+        };
+        Ok((index..)
+            .zip(&slots[index as usize % CHUNK..])
+            .find_map(describe)
+            .ok_or((*number + 1) * CHUNK as u32))
     }
 
     /// Drops one chunk of capabilities, and admits no more. False once the table is empty.

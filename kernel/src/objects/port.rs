@@ -84,6 +84,10 @@ impl Signal {
         Ok(())
     }
 
+    pub fn is_revoked(&self) -> bool {
+        self.revoked.load(SeqCst)
+    }
+
     pub fn revoke(&self) {
         self.revoked.store(true, SeqCst);
     }

@@ -123,6 +123,12 @@ impl Space {
         }
     }
 
+    /// Hides the common range from this CPU, which must have the Space loaded.
+    pub fn guard(&self) {
+        let state = self.state.lock();
+        arch::guard(self.root, if self.is_common() { 0 } else { state.pages.root_lines() });
+    }
+
     fn bounds(&self) -> Range<u64> {
         if self.is_common() { COMMON } else { PRIVATE }
     }

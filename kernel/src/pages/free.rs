@@ -8,13 +8,17 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::layout::PAGE_SIZE;
 
-use super::Physical;
 use super::frame::{RECORDS, Record};
+use super::{Physical, Ref};
+use crate::Result;
 use crate::arch::{self, Lock, PerCpu};
+use crate::objects::Budget;
 
 pub const MAX_RANGES: usize = 16;
 const CACHE_LIMIT: usize = 1024;
 const TRANSFER: usize = 64;
+/// This many used pages are never offered to the host.
+const CUSHION: usize = 1024;
 
 /// Page tables are empty when they are freed, which saves their next owner from clearing them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,12 +52,14 @@ impl List {
 
 struct Common {
     used: List,
+    /// Those that the host has taken back. Like the untouched ones, they are slow to use.
+    bare: List,
     untouched: [Range<u64>; MAX_RANGES],
 }
 
 impl Common {
     fn pop(&mut self) -> Option<Physical> {
-        self.used.pop().or_else(|| {
+        self.used.pop().or_else(|| self.bare.pop()).or_else(|| {
             let range = self.untouched.iter_mut().find(|range| !range.is_empty())?;
             range.start += PAGE_SIZE;
             Some(Physical(range.start - PAGE_SIZE))
@@ -61,8 +67,11 @@ impl Common {
     }
 }
 
-static COMMON: Lock<Common> =
-    Lock::new(Common { used: List::EMPTY, untouched: [const { 0..0 }; MAX_RANGES] });
+static COMMON: Lock<Common> = Lock::new(Common {
+    used: List::EMPTY,
+    bare: List::EMPTY,
+    untouched: [const { 0..0 }; MAX_RANGES],
+});
 
 /// Indexed by [`Wear`].
 static CACHES: PerCpu<Lock<[List; 2]>> = arch::per_cpu!(Lock::new([List::EMPTY; 2]));
@@ -137,4 +146,25 @@ pub(super) fn give(page: Physical, wear: Wear) {
 fn spill(list: &mut List) {
     let mut common = COMMON.lock();
     core::iter::from_fn(|| list.pop()).take(TRANSFER).for_each(|page| common.used.push(page));
+}
+
+/// Ends the last loan, and sets some used pages aside, so that the host can discard their contents.
+pub fn lend(budget: &Ref<Budget>, numbers: &mut [u32]) -> Result<usize> {
+    static LOAN: Lock<(Option<Ref<Budget>>, List)> = Lock::new((None, List::EMPTY));
+    let ((borrower, lent), most) = (&mut *LOAN.lock(), numbers.len() as i64);
+    let returned =
+        core::iter::from_fn(|| lent.pop()).map(|page| COMMON.lock().bare.push(page)).count();
+    borrower.replace(budget.clone()).inspect(|old| Budget::refund(old, returned as i64));
+
+    Budget::charge(budget, most)?;
+    let mut common = COMMON.lock();
+    let spare =
+        core::iter::from_fn(|| (common.used.length > CUSHION).then(|| common.used.pop())?);
+    for (number, page) in numbers.iter_mut().zip(spare) {
+        *number = (page.0 / PAGE_SIZE) as u32;
+        lent.push(page);
+    }
+    drop(common);
+    Budget::refund(budget, most - lent.length as i64);
+    Ok(lent.length)
 }

@@ -70,6 +70,11 @@ impl PageTree {
         Physical(self.root.load(Relaxed) & ADDRESS)
     }
 
+    /// One bit for each run of eight of the root's own entries that may be in use.
+    pub fn root_lines(&self) -> u64 {
+        self.table().lines()
+    }
+
     /// How many pages it holds.
     pub fn count(&self) -> u64 {
         match self.root.load(Relaxed) {

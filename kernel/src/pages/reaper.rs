@@ -65,6 +65,6 @@ pub fn step() -> bool {
         (object.as_ref().reap)(object);
         payer
     };
-    payer.charge_time(arch::now().saturating_sub(start));
+    payer.bill(arch::now().saturating_sub(start));
     true
 }

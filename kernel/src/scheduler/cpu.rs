@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use super::{queue, timers};
+use super::{queue, share, timers};
 use crate::Stop;
 use crate::arch::{self, Trap, Vector, Viewers};
 use crate::calls::{self, upcall};
@@ -22,6 +22,8 @@ static ONLINE: AtomicU64 = AtomicU64::new(0);
 
 enum Departure {
     Sleep,
+    /// Until its quota allows more.
+    Rest(u64),
     MakeWay,
     Freeze,
     Exit,
@@ -67,36 +69,47 @@ pub fn take_interrupt(vector: Vector) -> bool {
 }
 
 pub fn run_thread(mut body: Node<Body>) {
+    if let Some(cpu) = body.standing.resting_on.take() {
+        timers::cancel_timer(&body.thread, cpu);
+    }
     if body.domain().has_ended() {
         queue::suspend(&mut body);
         return Body::finish(body);
     }
-    let thread = body.thread.clone();
-    queue::start_slice(&mut body);
+    let (thread, now) = (body.thread.clone(), arch::now());
+    queue::start_slice(&mut body, now);
     Space::load(Some(&body.space));
     body.context.restore();
     upcall::install(&body);
     thread.set_running(true);
 
-    let departure = run_until_departure(&mut body);
+    let departure =
+        run_until_departure(&mut body, share::overdrawn_until(&thread.domain.budget, now));
 
     thread.set_running(false);
     queue::charge(&mut body, arch::now());
     if !matches!(departure, Departure::Exit) {
         body.context.save();
     }
-    if matches!(departure, Departure::MakeWay) {
-        return queue::requeue(body);
+    match departure {
+        Departure::MakeWay => return queue::requeue(body),
+        Departure::Rest(deadline) => {
+            timers::add_timer(&thread, deadline);
+            body.standing.resting_on = Some(arch::cpu());
+        }
+        _ => {}
     }
     queue::suspend(&mut body);
     match departure {
-        Departure::Sleep => thread.fall_asleep(body).map_or((), |body| queue::wake(body, true)),
+        Departure::Sleep | Departure::Rest(_) => {
+            thread.fall_asleep(body).map_or((), |body| queue::wake(body, true))
+        }
         Departure::Freeze => thread.domain.park(body),
         _ => Body::finish(body),
     }
 }
 
-fn run_until_departure(body: &mut Body) -> Departure {
+fn run_until_departure(body: &mut Body, overdrawn_until: Option<u64>) -> Departure {
     loop {
         if body.domain().is_halted() {
             if body.domain().has_ended() {
@@ -105,6 +118,12 @@ fn run_until_departure(body: &mut Body) -> Departure {
             if body.wait.is_none() && body.eviction.is_none() {
                 return Departure::Freeze;
             }
+        }
+        // A wait must be wound up first, since a thread has only one timer.
+        if let Some(deadline) = overdrawn_until
+            && body.wait.is_none()
+        {
+            return Departure::Rest(deadline);
         }
         let mut interrupt = None;
         if body.pending.is_none() {
@@ -120,6 +139,8 @@ fn run_until_departure(body: &mut Body) -> Departure {
                 // Whatever it waits for may itself be waiting for this CPU's timer or reaper.
                 arch::poll_interrupt().map(take_interrupt);
                 reaper::step();
+                queue::charge(body, arch::now());
+                queue::step_back(body);
                 return Departure::MakeWay;
             }
             Err(Stop::Block) => return Departure::Sleep,
@@ -148,12 +169,16 @@ fn enter(body: &mut Body) -> Trap {
             reaper::step();
         }
     }
+    if body.is_guarded {
+        body.space.guard();
+    }
     body.context.enter()
 }
 
 fn should_make_way(body: &mut Body, may_reap: bool) -> bool {
     let now = arch::now();
     queue::charge(body, now);
+    queue::balance(ONLINE.load(SeqCst), now);
     let make_way = queue::review(body, now);
     while may_reap && reaper::step() && arch::now() < now + REAPING_TIME {}
     // The reaper has charged its time to those whose objects it freed.

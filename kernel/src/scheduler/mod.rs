@@ -1,16 +1,23 @@
-//! Which thread runs where, and when. Each CPU has a run queue and timers of its own, and no tick:
-//! the timer is set only when something is waiting for it.
+//! Which thread runs where, and when. Each CPU has a run queue and timers of its own, and an idle one
+//! has no tick.
 
 mod cpu;
 mod queue;
+mod share;
 mod timers;
 
 #[cfg(target_os = "none")]
 pub use cpu::run;
 pub use queue::{Standing, wake};
+pub use share::Share;
 pub use timers::{add_timer, cancel_timer};
 #[cfg(test)]
 pub use {
     cpu::{run_thread, take_interrupt},
-    queue::{charge, next, requeue, review},
+    queue::{balance, charge, next, requeue, review},
 };
+
+/// How often a CPU that has a choice of threads looks at them.
+const SLICE: u64 = 2_000_000;
+/// How far ahead of another a thread gets before it is preempted.
+const LEAD: u64 = 500_000;

@@ -1,7 +1,8 @@
 //! The run queues, and the policy.
 //!
-//! A CPU runs the thread with the least *virtual time*. That passes faster the more threads its
-//! Budget has runnable, so more threads win a Budget no more of the CPU.
+//! A CPU runs the seat with the least *virtual time*, which passes faster for a seat with more weight.
+//! Each CPU's clock follows the virtual time of its seats, and so runs slow on a crowded one. A CPU
+//! whose clock is ahead takes a seat from the one that is most behind, with what that seat is owed.
 //!
 //! Waking another CPU costs far more than a switch, and a waker often sleeps next. So a wake-up may
 //! *hand over*: it queues the thread here, and moves it only if it is still waiting a moment later.
@@ -10,23 +11,32 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::timers::alarm_by;
+use super::{LEAD, SLICE, share};
 use crate::arch::{self, Lock, PerCpu, Vector};
 use crate::objects::Body;
 use crate::tree::{Node, Tree};
 
 /// How long a thread waits here for its waker to sleep.
 const HAND_OVER_TIME: u64 = 250_000;
-/// How often a CPU with more than one thread looks at them.
-const SLICE: u64 = 2_000_000;
-/// How far ahead in virtual time a thread gets before it is preempted.
-const LEAD: u64 = 500_000;
+/// How often a CPU with one thread looks at the other CPUs.
+const TICK: u64 = 4 * SLICE;
+/// Virtual time counts in this many nanoseconds, so that it cannot overflow.
+const UNIT: u64 = 256;
+/// How far ahead a CPU's clock gets before it takes a seat, and the most that it ever makes up for.
+const IMBALANCE: u64 = 4 * TICK / UNIT;
+const MOST_IMBALANCE: u64 = 8 * IMBALANCE;
 
 #[derive(Default)]
 pub struct Standing {
-    /// On a CPU or in its queue, on that CPU's clock. Otherwise, the lead over the clock it left.
+    /// On a CPU or in its queue, on that CPU's clock. Otherwise, the lead over the clock it left,
+    /// which may have wrapped below zero.
     pub virtual_time: u64,
     /// While it runs: the moment up to which its time has been charged.
     pub charged_until: u64,
+    /// Its place among its Budget's own threads.
+    pub(super) turn: u64,
+    /// While it sleeps in its seat for want of quota: the CPU that has its timer.
+    pub(super) resting_on: Option<usize>,
     queued_at: u64,
     last_cpu: usize,
 }
@@ -34,14 +44,17 @@ pub struct Standing {
 struct Queue {
     ready: Lock<Tree<Body>>,
     length: AtomicUsize,
-    /// The least virtual time here. Only its own CPU moves it, and only forward.
+    /// Only its own CPU moves it, and only forward. It starts high, to leave room for what is owed.
     clock: AtomicU64,
+    /// Added when clocks are compared: lag that can never be made up for.
+    forgiven: AtomicU64,
 }
 
 static QUEUES: PerCpu<Queue> = arch::per_cpu!(Queue {
     ready: Lock::new(Tree::new()),
     length: AtomicUsize::new(0),
-    clock: AtomicU64::new(0)
+    clock: AtomicU64::new(1 << 40),
+    forgiven: AtomicU64::new(0),
 });
 static IDLE: AtomicU64 = AtomicU64::new(0);
 
@@ -69,9 +82,21 @@ fn least_busy(allowed: u64) -> usize {
     arch::cpus_in(allowed).min_by_key(|&cpu| (length(cpu), cpu != here)).unwrap_or(here)
 }
 
+fn attach(body: &mut Body, cpu: usize) {
+    body.standing.virtual_time =
+        body.standing.virtual_time.wrapping_add(QUEUES.of(cpu).clock.load(Relaxed));
+}
+
+fn detach(body: &mut Body, cpu: usize) {
+    let earliest = QUEUES.of(cpu).clock.load(Relaxed) - MOST_IMBALANCE;
+    body.standing.virtual_time =
+        body.standing.virtual_time.saturating_sub(earliest).wrapping_sub(MOST_IMBALANCE);
+    body.standing.last_cpu = cpu;
+}
+
 fn put(mut body: Node<Body>, cpu: usize) {
     let (queue, now) = (QUEUES.of(cpu), arch::now());
-    body.standing.virtual_time += queue.clock.load(Relaxed);
+    attach(&mut body, cpu);
     body.standing.queued_at = now;
     let mut ready = queue.ready.lock();
     ready.insert(body);
@@ -93,40 +118,57 @@ fn take_first(cpu: usize, wanted: impl FnOnce(&Body) -> bool) -> Option<Node<Bod
     Some(body)
 }
 
-fn detach(body: &mut Body, cpu: usize) {
-    let clock = QUEUES.of(cpu).clock.load(Relaxed);
-    body.standing.virtual_time = body.standing.virtual_time.saturating_sub(clock);
-    body.standing.last_cpu = cpu;
+fn in_virtual_time(body: &Body, nanoseconds: u64) -> u64 {
+    (nanoseconds * share::weight(&body.domain().budget)).div_ceil(UNIT)
 }
 
 /// Makes a thread runnable.
 pub fn wake(body: Node<Body>, hand_over: bool) {
-    body.domain().budget.runnable.fetch_add(1, Relaxed);
-    let (here, allowed) = (arch::cpu(), allowed(&body));
-    let cpu = if hand_over && allowed >> here & 1 != 0 && length(here) == 0 {
+    let budget = body.domain().budget.clone();
+    let seated =
+        if body.standing.resting_on.is_some() { Some(body) } else { budget.share.seat(body) };
+    let Some(mut body) = seated else { return alarm_by(arch::now() + HAND_OVER_TIME) };
+    share::claim(&budget);
+    body.standing.virtual_time = in_virtual_time(&body, budget.share.take_debt());
+    let here = arch::cpu();
+    let cpu = if hand_over && budget.cpus >> here & 1 != 0 && length(here) == 0 {
         here
     } else {
-        claim_idle(allowed, body.standing.last_cpu).unwrap_or_else(|| least_busy(allowed))
+        claim_idle(budget.cpus, body.standing.last_cpu).unwrap_or_else(|| least_busy(budget.cpus))
     };
     put(body, cpu);
 }
 
-/// For the running thread, which is about to sleep or end.
+/// For the running thread, which is about to sleep or end. It keeps its seat only if it is resting.
 pub(super) fn suspend(body: &mut Body) {
-    body.domain().budget.runnable.fetch_sub(1, Relaxed);
     detach(body, arch::cpu());
+    let (budget, lead) = (&body.domain().budget, body.standing.virtual_time);
+    if body.standing.resting_on.is_none()
+        && let Some(mut next) = budget.share.unseat()
+    {
+        next.standing.virtual_time = lead;
+        return put(next, arch::cpu());
+    }
+    if lead as i64 > 0 {
+        budget.share.owe(lead * UNIT / share::weight(budget));
+    }
+    share::withdraw(budget);
 }
 
-/// Puts the running thread back, behind the first that waits.
-pub fn requeue(mut body: Node<Body>) {
+/// Makes the running thread's seat go behind the first that waits.
+pub(super) fn step_back(body: &mut Body) {
     if let Some(first) = QUEUES.mine().ready.lock().first() {
         body.standing.virtual_time =
             body.standing.virtual_time.max(first.standing.virtual_time + 1);
     }
+}
+
+/// Puts the running thread's seat back, with the next of its Budget's threads in it.
+pub fn requeue(body: Node<Body>) {
+    let budget = body.domain().budget.clone();
+    let mut body = budget.share.rotate(body);
     detach(&mut body, arch::cpu());
-    // This CPU is about to take one from its queue, and each of the others has one running.
-    let other = least_busy(allowed(&body));
-    put(body, if length(other) + 1 < length(arch::cpu()) { other } else { arch::cpu() });
+    put(body, arch::cpu());
 }
 
 /// The thread to run now: this CPU's first, or else another's.
@@ -135,8 +177,8 @@ pub fn next(cpus: u64) -> Option<Node<Body>> {
     let fits = |body: &Body| allowed(body) >> here & 1 != 0;
     let mut body = take_first(here, |_| true)
         .or_else(|| arch::cpus_in(cpus).find_map(|cpu| take_first(cpu, fits)))?;
-    body.standing.virtual_time += QUEUES.mine().clock.load(Relaxed);
-    QUEUES.mine().clock.store(body.standing.virtual_time, Relaxed);
+    attach(&mut body, here);
+    QUEUES.mine().clock.fetch_max(body.standing.virtual_time, Relaxed);
     Some(body)
 }
 
@@ -156,35 +198,66 @@ pub(super) fn set_idle(idle: bool) {
 pub fn charge(body: &mut Body, now: u64) {
     let nanoseconds = now.saturating_sub(core::mem::replace(&mut body.standing.charged_until, now));
     body.thread.charge_time(nanoseconds);
-    let weight = body.domain().budget.runnable.load(Relaxed);
-    // Anything longer was run while nobody else wanted the CPU.
-    body.standing.virtual_time += nanoseconds.min(2 * SLICE) * weight;
+    body.standing.turn += nanoseconds;
+    // Anything longer is the host's doing.
+    let nanoseconds = nanoseconds.min(2 * TICK) + body.domain().budget.share.take_debt();
+    body.standing.virtual_time += in_virtual_time(body, nanoseconds);
     if !has_waiting() {
         QUEUES.mine().clock.fetch_max(body.standing.virtual_time, Relaxed);
     }
 }
 
+/// Takes a seat from the CPU that is most behind, if that is far behind this one.
+pub fn balance(cpus: u64, now: u64) {
+    let (here, position) = (arch::cpu(), |cpu| {
+        QUEUES.of(cpu).clock.load(Relaxed) + QUEUES.of(cpu).forgiven.load(Relaxed)
+    });
+    let Some(slowest) =
+        arch::cpus_in(cpus).filter(|&cpu| length(cpu) > 0).min_by_key(|&cpu| position(cpu))
+    else {
+        return;
+    };
+    let gap = position(here).saturating_sub(position(slowest));
+    QUEUES.of(slowest).forgiven.fetch_add(gap.saturating_sub(MOST_IMBALANCE), Relaxed);
+    let movable = |body: &Body| {
+        allowed(body) >> here & 1 != 0 && now >= body.standing.queued_at + HAND_OVER_TIME
+    };
+    if gap > IMBALANCE
+        && let Some(mut body) = take_first(slowest, movable)
+    {
+        body.standing.virtual_time =
+            body.standing.virtual_time.wrapping_sub(gap.min(MOST_IMBALANCE));
+        put(body, here);
+    }
+}
+
 /// Sends waiting threads to idle CPUs, and says whether the running one should make way.
-pub fn review(running: &Body, now: u64) -> bool {
-    let here = arch::cpu();
+pub fn review(running: &mut Body, now: u64) -> bool {
+    let (here, budget) = (arch::cpu(), running.domain().budget.clone());
     let overdue = |body: &Body| now >= body.standing.queued_at + HAND_OVER_TIME;
     let movable = |body: &Body| overdue(body) && IDLE.load(SeqCst) & allowed(body) != 0;
     while let Some(body) = take_first(here, movable) {
         let cpu = claim_idle(allowed(&body), here).unwrap_or(here);
         put(body, cpu);
     }
+    alarm_by(now + if budget.share.is_rationed() { SLICE } else { TICK });
+    if budget.share.is_turn_over(running) || share::overdrawn_until(&budget, now).is_some() {
+        return true;
+    }
     let ready = QUEUES.mine().ready.lock();
     let Some(first) = ready.first() else { return false };
     alarm_by(if overdue(first) { now + SLICE } else { first.standing.queued_at + HAND_OVER_TIME });
-    running.standing.virtual_time > first.standing.virtual_time + LEAD
+    running.standing.virtual_time > first.standing.virtual_time + LEAD / UNIT
 }
 
 /// For a thread that starts to run.
-pub(super) fn start_slice(body: &mut Body) {
-    let now = arch::now();
+pub(super) fn start_slice(body: &mut Body, now: u64) {
     body.standing.charged_until = now;
-    if has_waiting() {
-        let idle = IDLE.load(SeqCst) != 0;
-        alarm_by(now + if idle { HAND_OVER_TIME } else { SLICE });
-    }
+    alarm_by(
+        now + match has_waiting() {
+            true if IDLE.load(SeqCst) != 0 => HAND_OVER_TIME,
+            false if !body.domain().budget.share.is_rationed() => TICK,
+            _ => SLICE,
+        },
+    );
 }

@@ -16,7 +16,7 @@ use crate::scheduler;
 /// Sizes are in pages.
 pub fn spec(reservation: u64, limit: u64) -> BudgetSpec {
     let (reservation, limit) = (reservation * PAGE, limit.saturating_mul(PAGE));
-    BudgetSpec { reservation, limit, threads: u64::MAX, cpus: u64::MAX }
+    BudgetSpec { reservation, limit, ..BudgetSpec::UNLIMITED }
 }
 
 /// Gives one turn to each thread that is ready on this CPU, whatever the policy would prefer.

@@ -76,12 +76,12 @@ fn a_thread_is_preempted_only_once_it_is_well_ahead_of_one_that_waits() {
     let _first = Tenant::new(&machine, 1, u64::MAX);
     let mut running = scheduler::next(0).unwrap();
     charge(&mut running, 100 * MILLISECOND);
-    assert!(!scheduler::review(&running, arch::now()));
+    assert!(!scheduler::review(&mut running, arch::now()));
     let _second = Tenant::new(&machine, 1, u64::MAX);
     charge(&mut running, MILLISECOND / 10);
-    assert!(!scheduler::review(&running, arch::now()));
+    assert!(!scheduler::review(&mut running, arch::now()));
     charge(&mut running, MILLISECOND);
-    assert!(scheduler::review(&running, arch::now()));
+    assert!(scheduler::review(&mut running, arch::now()));
     scheduler::requeue(running);
 }
 

@@ -18,6 +18,12 @@ impl Budget {
         harmless(Call::BudgetKill, [self.0, optional(when_free)]).map(drop)
     }
 
+    /// Makes `payer` answer for the calling thread's CPU time since it last called this.
+    pub fn bill(payer: Option<&Budget>) {
+        // This fails only for a handle that may not allocate.
+        let _ = harmless(Call::BudgetBill, [optional(payer)]);
+    }
+
     pub fn usage(&self) -> Result<BudgetUsage> {
         Ok(query(Call::BudgetUsage, |usage| [self.0, usage])?.1)
     }

@@ -1,4 +1,4 @@
-use bulkhead_abi::call::{Call, DomainStatus, Handle, Rights};
+use bulkhead_abi::call::{Call, DomainStatus, Handle, HandleInfo, Rights};
 
 use crate::handle::{capability, create, optional};
 use crate::raw::{harmless, query};
@@ -25,6 +25,19 @@ impl Domain {
 
     pub fn status(&self) -> Result<DomainStatus> {
         Ok(query(Call::DomainStatus, |status| [self.0, status])?.1)
+    }
+
+    /// The first of its handles from that place in its table on.
+    pub fn handle_from(&self, index: u32) -> Option<HandleInfo> {
+        Some(query(Call::DomainHandle, |info| [self.0, index.into(), info]).ok()?.1)
+    }
+
+    pub fn freeze(&self) -> Result<()> {
+        harmless(Call::DomainFreeze, [self.0]).map(drop)
+    }
+
+    pub fn thaw(&self) -> Result<()> {
+        harmless(Call::DomainThaw, [self.0]).map(drop)
     }
 
     /// Makes room in the caller's own table for handles that arrive in messages.

@@ -1,9 +1,9 @@
 use core::fmt;
 
-use bulkhead_abi::call::{Call, Msi, PhysicalKind};
+use bulkhead_abi::call::{Call, Msi, PhysicalKind, SPARE_PAGES};
 
 use crate::handle::{capability, create};
-use crate::raw::{harmless, query};
+use crate::raw::{call, harmless, query};
 use crate::{Budget, Memory, Result, Signal};
 
 capability! {
@@ -33,6 +33,13 @@ impl Node {
     pub fn interrupt(&self, budget: &Budget, signal: &Signal) -> Result<(Interrupt, Msi)> {
         let (handle, msi) = query(Call::NodeInterrupt, |msi| [self.0, budget.0, signal.0, msi])?;
         Ok((Interrupt(handle), msi))
+    }
+
+    /// Returns the numbers of some free pages, which stay unused until the next call.
+    pub fn borrow_spare_pages<'a>(&self, numbers: &'a mut [u32; SPARE_PAGES]) -> Result<&'a [u32]> {
+        // SAFETY: only the array is written.
+        let count = unsafe { call(Call::NodeSpare, [self.0, numbers.as_mut_ptr() as u64]) }?;
+        Ok(&numbers[..count as usize])
     }
 
     pub fn halt(&self) -> Result<()> {

@@ -1,16 +1,11 @@
 //! Starting the host channel's driver, and opening sessions through its control gate.
 
-use bulkhead_abi::call::{BudgetSpec, Handle, MemoryKind, Message, Rights};
-use bulkhead_abi::channel::{ChannelRequest, DEVICE_KEY, DEVICE_PAGES, SESSION_SIZE};
-use bulkhead_abi::layout::PAGE_SIZE;
-use bulkhead_task::{
-    Budget, Capability, Domain, Endpoint, Error, Gate, Interrupt, Memory, Port, Result, Signal,
-};
-use zerocopy::IntoBytes;
+use bulkhead_abi::call::{Handle, MemoryKind, Message, Rights};
+use bulkhead_abi::channel::{ChannelRequest, DEVICE_PAGES, SESSION_SIZE};
+use bulkhead_task::{Budget, Capability, Domain, Endpoint, Error, Gate, Memory, Result, Signal};
 
-use crate::manifest::{CHANNEL_DRIVER, CHANNEL_DRIVER_RESERVATION};
-use crate::pci::Function;
-use crate::spawn::spawn;
+use crate::driver::Bay;
+use crate::manifest::CHANNEL_DRIVER;
 use crate::system::System;
 
 const VIRTIO_CONSOLE: u32 = 0x1043_1af4;
@@ -18,8 +13,7 @@ const VIRTIO_CONSOLE: u32 = 0x1043_1af4;
 pub struct Channel {
     pub driver: Domain,
     control: Gate,
-    /// The device goes on writing and interrupting, whatever becomes of its driver.
-    _device: (Memory, Interrupt),
+    _bay: Bay,
 }
 
 pub struct Session {
@@ -29,46 +23,15 @@ pub struct Session {
 
 impl Channel {
     pub fn start(system: &System, when_ended: &Signal) -> Result<Self> {
-        let spec = BudgetSpec {
-            reservation: CHANNEL_DRIVER_RESERVATION,
-            limit: u64::MAX,
-            threads: 1,
-            cpus: u64::MAX,
-        };
-        let budget = Budget::new(&system.root, &spec)?;
-        let port = Port::new(&budget)?;
-        let wake_up = Signal::new(&port, &budget, DEVICE_KEY)?;
-        let (interrupt, msi) = system.node.interrupt(&budget, &wake_up)?;
-        let device = Function::find(system, VIRTIO_CONSOLE)?.enable_virtio(system, msi)?;
-
-        let buffers = Memory::new(&budget, DEVICE_PAGES as u64 * PAGE_SIZE, MemoryKind::Shared)?;
-        for page in 0..DEVICE_PAGES as u64 {
-            buffers.write(
-                page * 8,
-                system.node.physical_address(&buffers, page * PAGE_SIZE)?.as_bytes(),
-            )?;
-        }
-
-        let endpoint = Endpoint::new(&budget, Some(&wake_up))?;
-        let handles = [
-            device.registers.handle(),
-            buffers.handle(),
-            port.handle(),
-            endpoint.handle(),
-            system.node.handle(),
-        ];
-        let facts = [
-            ("common", device.common),
-            ("notify", device.notify),
-            ("notify stride", device.notify_stride),
-        ];
-        let driver =
-            spawn(&CHANNEL_DRIVER, &system.channel_driver, &budget, when_ended, handles, &facts)?;
-        Ok(Channel {
-            driver,
-            control: Gate::new(&endpoint, &budget, 0)?,
-            _device: (buffers, interrupt),
-        })
+        let bay = Bay::new(system, VIRTIO_CONSOLE, DEVICE_PAGES as u64)?;
+        let endpoint = Endpoint::new(&bay.budget, Some(&bay.wake_up))?;
+        let driver = bay.start(
+            system,
+            &CHANNEL_DRIVER,
+            &[endpoint.handle(), system.node.handle()],
+            when_ended,
+        )?;
+        Ok(Channel { driver, control: Gate::new(&endpoint, &bay.budget, 0)?, _bay: bay })
     }
 
     /// The session's memory, and the driver's doorbell for it, are charged to `budget`.

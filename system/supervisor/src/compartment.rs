@@ -1,16 +1,18 @@
 //! A compartment's life: open its session, delegate, run, revoke, report.
 
-use bulkhead_abi::call::{BudgetSpec, MemoryKind};
-use bulkhead_abi::control::{Exited, Released, Start};
-use bulkhead_task::{Budget, Capability, Domain, Memory, Port, Result, Signal};
+use alloc::vec::Vec;
 
+use bulkhead_abi::call::{HandleInfo, MemoryKind};
+use bulkhead_abi::channel::DOORBELL_KEY;
+use bulkhead_abi::control::{Exited, Holding, MAX_HOLDINGS, Measured, Released, Start};
+use bulkhead_task::{Budget, Capability, Domain, Error, Memory, Result, Signal, padded_name};
+
+use crate::Services;
 use crate::channel::Channel;
 use crate::manifest::COMPARTMENT;
-use crate::spawn::spawn;
+use crate::sessions::Sessions;
+use crate::spawn::{Spawned, spawn};
 use crate::system::System;
-
-/// As many as Linux has process numbers by default.
-const THREAD_LIMIT: u64 = 32768;
 
 pub struct Compartment {
     session: u32,
@@ -19,23 +21,23 @@ pub struct Compartment {
     /// Not the compartment's own, since it must outlast everything that is.
     progress: Signal,
     /// Until it has ended.
-    domain: Option<Domain>,
+    running: Option<Running>,
+}
+
+struct Running {
+    task: Spawned<{ COMPARTMENT.grants.len() }>,
+    sessions: Sessions,
 }
 
 impl Compartment {
-    pub fn start(system: &System, channel: &Channel, start: &Start, launch: &[u8]) -> Result<Self> {
+    pub fn start(services: &Services, start: &Start, launch: &[u8]) -> Result<Self> {
+        let Services { system, budgets, channel, .. } = services;
         let (session, started_at) = (start.session, system.now());
-        let progress = Signal::new(&system.port, &system.tenants, session.into())?;
-        let spec = BudgetSpec {
-            reservation: 0,
-            limit: system.tenant_memory,
-            threads: THREAD_LIMIT,
-            cpus: u64::MAX,
-        };
-        let budget = Budget::new(&system.tenants, &spec)?;
-        let mut compartment = Compartment { session, started_at, budget, progress, domain: None };
-        match compartment.populate(system, channel, start, launch) {
-            Ok(domain) => compartment.domain = Some(domain),
+        let progress = Signal::new(&system.port, budgets.tenants(), session.into())?;
+        let (budget, cpus) = budgets.admit(start.budget, &start.limits)?;
+        let mut compartment = Compartment { session, started_at, budget, progress, running: None };
+        match compartment.populate(services, start, cpus, launch) {
+            Ok(running) => compartment.running = Some(running),
             Err(error) => {
                 compartment.progress.revoke()?;
                 compartment.kill()?;
@@ -48,45 +50,99 @@ impl Compartment {
 
     fn populate(
         &self,
-        system: &System,
-        channel: &Channel,
+        services: &Services,
         start: &Start,
+        cpus: u64,
         text: &[u8],
-    ) -> Result<Domain> {
-        let budget = &self.budget;
+    ) -> Result<Running> {
+        let (Services { system, channel, personality, .. }, budget) = (services, &self.budget);
         let image = system.images.slice(budget, start.image_offset, start.image_size)?;
         let launch = Memory::new(budget, text.len() as u64, MemoryKind::Shared)?;
         launch.write(0, text)?;
-        let port = Port::new(budget)?;
-        let session = channel.open(self.session, budget, &Signal::new(&port, budget, 0)?)?;
+        let sessions = Sessions::new(budget)?;
+        let session = channel.open(
+            self.session,
+            budget,
+            &Signal::new(&sessions.port, budget, DOORBELL_KEY)?,
+        )?;
         let handles = [
             budget.handle(),
             image.handle(),
-            system.personality.memory.handle(),
+            personality.memory.handle(),
             system.clock.handle(),
             launch.handle(),
             session.rings.handle(),
             session.doorbell.handle(),
-            port.handle(),
+            sessions.port.handle(),
+            sessions.table.handle(),
         ];
         let facts = [
-            ("cpus", system.info.cpus),
+            ("cpus", cpus.count_ones().into()),
+            ("cpu set", cpus),
             ("image size", start.image_size),
             ("launch size", text.len() as u64),
         ];
-        spawn(&COMPARTMENT, &system.personality, budget, &self.progress, handles, &facts)
+        Ok(Running {
+            task: spawn(&COMPARTMENT, personality, budget, &self.progress, handles, &facts)?,
+            sessions,
+        })
     }
 
     pub fn kill(&self) -> Result<()> {
         self.budget.kill(None)
     }
 
+    pub fn domain(&self) -> Result<&Domain> {
+        Ok(&self.running.as_ref().ok_or(Error::Dead)?.task.domain)
+    }
+
+    pub fn attach(&mut self, session: u32, channel: &Channel) -> Result<()> {
+        let Running { task, sessions } = self.running.as_mut().ok_or(Error::Dead)?;
+        sessions.attach(session, channel, &self.budget, &task.domain)
+    }
+
+    pub fn detach(&mut self, session: u32, channel: &Channel) -> Result<()> {
+        self.running.as_mut().map_or(Ok(()), |running| running.sessions.detach(session, channel))
+    }
+
+    pub fn measure(&self, system: &System) -> Result<Measured> {
+        let usage = self.domain().and(self.budget.usage())?;
+        Ok(Measured {
+            session: self.session,
+            // All but the personality's own.
+            threads: usage.threads.saturating_sub(1) as u32,
+            memory: usage.memory,
+            peak_memory: usage.peak_memory,
+            memory_limit: usage.limit,
+            cpu_time: usage.cpu_time,
+            monotonic: system.now(),
+        })
+    }
+
+    pub fn holdings(&self, index: u32) -> Result<Vec<Holding>> {
+        let Running { task, sessions } = self.running.as_ref().ok_or(Error::Dead)?;
+        let at_start = COMPARTMENT.grants.map(|grant| grant.0).into_iter().zip(task.handles);
+        let granted: Vec<_> =
+            at_start.chain([("space", task.space)]).chain(sessions.granted()).collect();
+        let name = |info: &HandleInfo| {
+            granted.iter().find(|grant| grant.1 == info.handle).map_or("", |grant| grant.0)
+        };
+        let all = core::iter::successors(task.domain.handle_from(index), |info| {
+            task.domain.handle_from(info.index + 1)
+        });
+        Ok(all
+            .take(MAX_HOLDINGS)
+            .map(|info| Holding { name: padded_name(name(&info)), info })
+            .collect())
+    }
+
     /// For a compartment that has just ended. `None` if that has been seen to already.
     pub fn wind_up(&mut self, channel: &Channel) -> Result<Option<Exited>> {
-        let Some(domain) = self.domain.take() else { return Ok(None) };
-        let status = domain.status()?;
+        let Some(Running { task, sessions }) = self.running.take() else { return Ok(None) };
+        let status = task.domain.status()?;
         self.budget.kill(Some(&self.progress))?;
         channel.finish(self.session)?;
+        sessions.finish(channel)?;
         Ok(Some(Exited {
             session: self.session,
             ending: status.ending as u32,

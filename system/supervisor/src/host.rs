@@ -27,8 +27,12 @@ pub struct Host {
 
 impl Host {
     pub fn connect(system: &System, channel: &Channel, doorbell: &Signal) -> Result<Self> {
-        let spec =
-            BudgetSpec { reservation: RESERVATION, limit: RESERVATION, threads: 0, cpus: u64::MAX };
+        let spec = BudgetSpec {
+            reservation: RESERVATION,
+            limit: RESERVATION,
+            threads: 0,
+            ..BudgetSpec::UNLIMITED
+        };
         let session =
             channel.open(SUPERVISOR_SESSION, &Budget::new(&system.root, &spec)?, doorbell)?;
         let (requests, events) = (End::consumer(Lane::ControlIn), End::producer(Lane::ControlOut));
@@ -72,8 +76,8 @@ impl Host {
         Ok(Some((request, core::mem::take(&mut self.incoming).split_off(HEADER))))
     }
 
-    pub fn send<T: IntoBytes + Immutable>(&mut self, event: Event, body: &T) {
-        let header = MessageHeader { kind: event as u32, length: size_of::<T>() as u32 };
+    pub fn send<T: IntoBytes + Immutable + ?Sized>(&mut self, event: Event, body: &T) {
+        let header = MessageHeader { kind: event as u32, length: size_of_val(body) as u32 };
         self.outgoing.extend_from_slice(header.as_bytes());
         self.outgoing.extend_from_slice(body.as_bytes());
     }

@@ -6,11 +6,16 @@
 
 extern crate alloc;
 
+mod balloon;
+mod budgets;
 mod channel;
 mod compartment;
+mod driver;
 mod host;
 mod manifest;
 mod pci;
+mod requests;
+mod sessions;
 mod spawn;
 mod system;
 
@@ -18,14 +23,15 @@ use alloc::collections::BTreeMap;
 
 use bulkhead_abi::boot::BootInfo;
 use bulkhead_abi::call::NEVER;
-use bulkhead_abi::control::{Event, Refused, Request, Session, SetClock, Start, Status};
-use bulkhead_task::{Result, Signal};
-use zerocopy::FromBytes;
+use bulkhead_abi::control::Event;
+use bulkhead_task::{Error, Result, Signal};
 
+use crate::balloon::Balloon;
+use crate::budgets::Budgets;
 use crate::channel::Channel;
 use crate::compartment::Compartment;
 use crate::host::Host;
-use crate::system::System;
+use crate::system::{Loadable, System};
 
 bulkhead_task::entry!(supervise, &'static BootInfo);
 bulkhead_task::system_task!("supervisor");
@@ -34,11 +40,23 @@ bulkhead_task::system_task!("supervisor");
 const HOST: u64 = 1 << 32;
 const DRIVER_ENDED: u64 = HOST + 1;
 
-struct Supervisor {
+/// How often free pages go back to the host while there are compartments, and once more after.
+const TIDYING_PERIOD: u64 = 2_000_000_000;
+
+/// What compartments are made from.
+struct Services {
     system: System,
+    budgets: Budgets,
     channel: Channel,
+    personality: Loadable,
+}
+
+struct Supervisor {
+    services: Services,
+    balloon: Balloon,
     host: Host,
     compartments: BTreeMap<u32, Compartment>,
+    tidy_at: u64,
 }
 
 fn supervise(info: &'static BootInfo) -> ! {
@@ -53,58 +71,41 @@ fn supervise(info: &'static BootInfo) -> ! {
 impl Supervisor {
     fn start(info: &'static BootInfo) -> Result<Self> {
         let system = System::new(info)?;
-        let channel =
-            Channel::start(&system, &Signal::new(&system.port, &system.root, DRIVER_ENDED)?)?;
+        let (budgets, personality) =
+            (Budgets::new(&system)?, system.find(manifest::COMPARTMENT.program)?);
+        let driver_ended = Signal::new(&system.port, &system.root, DRIVER_ENDED)?;
+        let (channel, balloon) =
+            (Channel::start(&system, &driver_ended)?, Balloon::start(&system, &driver_ended)?);
         let host =
             Host::connect(&system, &channel, &Signal::new(&system.port, &system.root, HOST)?)?;
-        let mut supervisor = Supervisor { system, channel, host, compartments: BTreeMap::new() };
+        let services = Services { system, budgets, channel, personality };
+        let mut supervisor =
+            Supervisor { services, balloon, host, compartments: BTreeMap::new(), tidy_at: NEVER };
         supervisor.report_status()?;
         Ok(supervisor)
     }
 
     fn step(&mut self) -> Result<()> {
         self.host.flush()?;
-        match self.system.port.wait(NEVER)? {
-            HOST => {
+        if self.tidy_at == NEVER && !self.compartments.is_empty() {
+            self.tidy_at = self.services.system.now() + TIDYING_PERIOD;
+        }
+        match self.services.system.port.wait(self.tidy_at) {
+            Ok(HOST) => {
                 while let Some((request, body)) = self.host.next_request()? {
                     self.serve(request, &body)?;
                 }
             }
-            DRIVER_ENDED => {
-                panic!("the channel driver has ended: {:x?}", self.channel.driver.status())
+            Ok(DRIVER_ENDED) => {
+                let statuses = [&self.services.channel.driver, &self.balloon.driver]
+                    .map(|driver| driver.status());
+                panic!("the channel's or the balloon's driver has ended: {statuses:x?}")
             }
-            session => self.follow(session as u32)?,
-        }
-        Ok(())
-    }
-
-    /// The host is trusted, so a request that makes no sense is a fault in the node's own build.
-    fn serve(&mut self, request: Request, body: &[u8]) -> Result<()> {
-        const MALFORMED: &str = "the host sent a malformed request";
-        match request {
-            Request::Start => {
-                let (start, launch) = Start::read_from_prefix(body).expect(MALFORMED);
-                let session = start.session;
-                match Compartment::start(&self.system, &self.channel, &start, launch) {
-                    Ok(compartment) => {
-                        self.compartments.insert(session, compartment);
-                        self.host.send(Event::Started, &Session { session });
-                    }
-                    Err(error) => {
-                        self.host.send(Event::Refused, &Refused { session, error: error as u32 })
-                    }
-                }
+            Err(Error::TimedOut) => {
+                self.balloon.doorbell.raise();
+                self.tidy_at = NEVER;
             }
-            Request::Kill => {
-                let Session { session } = Session::read_from_bytes(body).expect(MALFORMED);
-                self.compartments.get(&session).map(Compartment::kill).transpose()?;
-            }
-            Request::Probe => self.report_status()?,
-            Request::SetClock => {
-                let request = SetClock::read_from_bytes(body).expect(MALFORMED);
-                self.system.set_clock(request.realtime_offset)?;
-            }
-            _ => panic!("{MALFORMED}"),
+            session => self.follow(session? as u32)?,
         }
         Ok(())
     }
@@ -112,24 +113,11 @@ impl Supervisor {
     /// A compartment's Signal is raised when it ends, and again when all of it is free.
     fn follow(&mut self, session: u32) -> Result<()> {
         let Some(compartment) = self.compartments.get_mut(&session) else { return Ok(()) };
-        if let Some(exited) = compartment.wind_up(&self.channel)? {
+        if let Some(exited) = compartment.wind_up(&self.services.channel)? {
             self.host.send(Event::Exited, &exited);
         } else if let Some(compartment) = self.compartments.remove(&session) {
-            self.host.send(Event::Released, &compartment.release(&self.system)?);
+            self.host.send(Event::Released, &compartment.release(&self.services.system)?);
         }
-        Ok(())
-    }
-
-    fn report_status(&mut self) -> Result<()> {
-        let usage = self.system.root.usage()?;
-        let status = Status {
-            monotonic: self.system.now(),
-            memory_total: usage.limit,
-            memory_free: usage.limit.saturating_sub(usage.memory),
-            cpus: self.system.info.cpus as u32,
-            compartments: self.compartments.len() as u32,
-        };
-        self.host.send(Event::Status, &status);
         Ok(())
     }
 }

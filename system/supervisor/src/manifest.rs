@@ -34,11 +34,24 @@ pub const CHANNEL_DRIVER: Task<5> = Task {
     ],
 };
 
-/// A system task's memory is reserved, so no tenant can leave it short.
-pub const CHANNEL_DRIVER_RESERVATION: u64 = 1 << 20;
+pub const BALLOON_DRIVER: Task<4> = Task {
+    program: "balloon-driver",
+    grants: [
+        ("registers", READ_WRITE),
+        ("buffers", READ_WRITE),
+        // Where the supervisor's doorbell arrives.
+        ("port", MANAGE),
+        // The Node, with the rights to log and to learn the numbers of free pages.
+        ("spare pages", READ_WRITE),
+    ],
+};
 
-/// A compartment cannot kill its Budget, log, or pass any of this on.
-pub const COMPARTMENT: Task<8> = Task {
+/// A system task's memory is reserved, so no tenant can leave it short.
+pub const DRIVER_RESERVATION: u64 = 1 << 20;
+pub const DRIVER_COUNT: u64 = 2;
+
+/// A compartment cannot kill or divide its Budget, log, or pass any of this on.
+pub const COMPARTMENT: Task<9> = Task {
     program: "personality",
     grants: [
         ("budget", READ_WRITE),
@@ -50,11 +63,15 @@ pub const COMPARTMENT: Task<8> = Task {
         // What to run.
         ("launch", READ),
         // Its session with the host: the rings, the driver's doorbell, and where its own arrives.
-        ("rings", READ_WRITE),
-        ("doorbell", WRITE),
+        HOST_SESSION[0],
+        HOST_SESSION[1],
         ("port", MANAGE),
+        // Where it finds the sessions that it is given later.
+        ("sessions", READ),
     ],
 };
+
+pub const HOST_SESSION: [(&str, Rights); 2] = [("rings", READ_WRITE), ("doorbell", WRITE)];
 
 /// The share of the node's memory that compartments together cannot use, so that the system tasks
 /// have room to grow with their number.

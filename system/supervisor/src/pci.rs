@@ -9,6 +9,7 @@ use crate::system::System;
 
 /// The bottom of the chipset's window for 32-bit devices.
 const DEVICE_WINDOW: u64 = 0xc000_0000;
+const WINDOW_PER_SLOT: u64 = 16 << 20;
 const BUS_SIZE: u64 = 1 << 20;
 const SLOT_SIZE: u64 = 1 << 15;
 
@@ -16,7 +17,8 @@ const SLOT_SIZE: u64 = 1 << 15;
 const COMMAND: u64 = 0x04;
 const BARS: u64 = 0x10;
 const CAPABILITIES: u64 = 0x34;
-const MEMORY_AND_MASTER: u32 = 0b110;
+/// Memory, bus master, and no interrupt by pin.
+const ENABLED: u32 = 0b110 | 1 << 10;
 const VENDOR_SPECIFIC: u8 = 0x09;
 const MSI_X: u8 = 0x11;
 const MSI_X_ENABLE: u32 = 1 << 31;
@@ -55,7 +57,8 @@ impl Registers {
     }
 }
 
-pub struct Function(Registers);
+/// Its configuration space, and its part of the window.
+pub struct Function(Registers, u64);
 
 /// A BAR, and the offsets of the structures in it.
 pub struct Virtio {
@@ -69,9 +72,13 @@ impl Function {
     /// `identity` is the device id and the vendor id together.
     pub fn find(system: &System, identity: u32) -> Result<Self> {
         let bus = Registers::map(system, system.info.pci_config, BUS_SIZE)?;
-        let mut slots =
-            (0..BUS_SIZE).step_by(SLOT_SIZE as usize).map(|slot| Registers(bus.0 + slot));
-        slots.find(|slot| slot.read(0) == identity).map(Function).ok_or(Error::OutOfRange)
+        let at = |slot| {
+            Function(Registers(bus.0 + slot * SLOT_SIZE), DEVICE_WINDOW + slot * WINDOW_PER_SLOT)
+        };
+        (0..BUS_SIZE / SLOT_SIZE)
+            .map(at)
+            .find(|function| function.0.read(0) == identity)
+            .ok_or(Error::OutOfRange)
     }
 
     /// The offset of the first capability whose first four bytes satisfy `wanted`.
@@ -98,29 +105,36 @@ impl Function {
         (address, size)
     }
 
-    pub fn enable_virtio(self, system: &System, msi: Msi) -> Result<Virtio> {
-        let structure =
-            |kind| self.capability(|header| header[0] == VENDOR_SPECIFIC && header[3] == kind);
-        let (common, notify) = (structure(COMMON_CONFIGURATION)?, structure(NOTIFICATIONS)?);
-        let msi_x = self.capability(|header| header[0] == MSI_X)?;
-        let (bar, table) = (self.0.read(common + 4) & 7, self.0.read(msi_x + 4));
-        // A driver that could reach the table could send any interrupt.
-        if self.0.read(notify + 4) & 7 != bar || table & 7 == bar {
-            return Err(Error::Denied);
-        }
-
-        self.0.write(COMMAND, 0);
-        let (address, size) = self.place(bar, DEVICE_WINDOW);
-        let (table_address, table_size) = self.place(table, address + size);
-        self.0.write(COMMAND, MEMORY_AND_MASTER);
-
-        let entry = Registers::map(system, table_address, table_size)?;
+    fn enable_interrupt(&self, system: &System, msi_x: u64, next: u64, msi: Msi) -> Result<()> {
+        let table = self.0.read(msi_x + 4);
+        let (address, size) = self.place(table, next);
+        self.0.write(COMMAND, ENABLED);
+        let entry = Registers::map(system, address, size)?;
         let words = [msi.address as u32, (msi.address >> 32) as u32, msi.data as u32, 0];
         for (offset, word) in (u64::from(table & !7)..).step_by(4).zip(words) {
             entry.write(offset, word);
         }
         self.0.write(msi_x, self.0.read(msi_x) | MSI_X_ENABLE);
+        Ok(())
+    }
 
+    pub fn enable_virtio(self, system: &System, msi: Msi) -> Result<Virtio> {
+        let structure =
+            |kind| self.capability(|header| header[0] == VENDOR_SPECIFIC && header[3] == kind);
+        let (common, notify) = (structure(COMMON_CONFIGURATION)?, structure(NOTIFICATIONS)?);
+        let bar = self.0.read(common + 4) & 7;
+        if self.0.read(notify + 4) & 7 != bar {
+            return Err(Error::Denied);
+        }
+        self.0.write(COMMAND, 0);
+        let (address, size) = self.place(bar, self.1);
+        // A device without MSI-X must be polled.
+        match self.capability(|header| header[0] == MSI_X) {
+            // A driver that could reach the table could send any interrupt.
+            Ok(msi_x) if self.0.read(msi_x + 4) & 7 == bar => return Err(Error::Denied),
+            Ok(msi_x) => self.enable_interrupt(system, msi_x, address + size, msi)?,
+            Err(_) => self.0.write(COMMAND, ENABLED),
+        }
         Ok(Virtio {
             registers: system.node.memory(&system.root, address, size, PhysicalKind::Device)?,
             common: self.0.read(common + 8).into(),

@@ -11,6 +11,13 @@ use crate::system::Loadable;
 
 const MAX_GRANTS: usize = 16;
 
+pub struct Spawned<const N: usize> {
+    pub domain: Domain,
+    /// How it knows what the manifest lists, and its common Space.
+    pub handles: [Handle; N],
+    pub space: Handle,
+}
+
 /// `handles` are the supervisor's own, in the manifest's order. `facts` are numbers, and carry no
 /// authority.
 pub fn spawn<const N: usize>(
@@ -20,7 +27,7 @@ pub fn spawn<const N: usize>(
     when_ended: &Signal,
     handles: [Handle; N],
     facts: &[(&str, u64)],
-) -> Result<Domain> {
+) -> Result<Spawned<N>> {
     let domain = Domain::new(budget, Some(when_ended))?;
     let space = domain.common_space()?;
     let stack = (FIRST_STACK, Protection::READ | Protection::WRITE, false);
@@ -70,5 +77,6 @@ pub fn spawn<const N: usize>(
         space.write(top, table.as_bytes())?;
         Thread::start(Some(&domain), None, &spec)?;
     }
-    Ok(domain)
+    let handle = |index: usize| Handle(table[index].value);
+    Ok(Spawned { domain, handles: core::array::from_fn(handle), space: handle(N) })
 }

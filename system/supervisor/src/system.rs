@@ -3,26 +3,22 @@
 use core::mem::offset_of;
 
 use bulkhead_abi::boot::{BootInfo, Bundle, ClockPage, Program};
-use bulkhead_abi::call::{BudgetSpec, MemoryKind, PhysicalKind};
+use bulkhead_abi::call::{MemoryKind, PhysicalKind};
 use bulkhead_abi::layout::PAGE_SIZE;
 use bulkhead_task::{Budget, Capability, Error, Memory, Node, Port, Result, Space, padded_name};
 use zerocopy::IntoBytes;
 
-use crate::{RUNTIME, manifest};
+use crate::RUNTIME;
 
 pub struct System {
     pub info: &'static BootInfo,
     pub node: &'static Node,
     pub space: Space,
     pub root: Budget,
-    /// The parent of every compartment's Budget.
-    pub tenants: Budget,
-    pub tenant_memory: u64,
     pub port: Port,
     pub images: Memory,
     pub clock: Memory,
-    pub channel_driver: Loadable,
-    pub personality: Loadable,
+    bundle: Memory,
 }
 
 /// A program, and its own part of the bundle.
@@ -36,32 +32,13 @@ impl System {
         let (space, root) = (Space::adopt(info.space), Budget::adopt(info.budget));
         let node = RUNTIME.start(&space, Node::adopt(info.node));
 
-        let (bundle, mut contents) = (Memory::adopt(info.bundle), Bundle::default());
-        bundle.read(0, contents.as_mut_bytes())?;
-        let find = |name: &str| {
-            let named = |program: &&Program| program.name == padded_name(name);
-            let program = *contents.programs.iter().find(named).ok_or(Error::OutOfRange)?;
-            let size = program.text_size + program.rodata_size + program.data_size;
-            Ok(Loadable { program, memory: bundle.slice(&root, program.offset, size)? })
-        };
-
         let clock = Memory::new(&root, PAGE_SIZE, MemoryKind::Shared)?;
         clock.write(0, ClockPage { scale: info.scale, realtime_offset: 0 }.as_bytes())?;
-
-        let usage = root.usage()?;
-        let taken = usage.memory
-            + manifest::CHANNEL_DRIVER_RESERVATION
-            + usage.limit / manifest::SYSTEM_SHARE;
-        let tenant_memory = usage.limit.checked_sub(taken).ok_or(Error::NoMemory)?;
-        let tenants =
-            BudgetSpec { reservation: 0, limit: tenant_memory, threads: u64::MAX, cpus: u64::MAX };
 
         Ok(System {
             info,
             node,
             space,
-            tenants: Budget::new(&root, &tenants)?,
-            tenant_memory,
             port: Port::new(&root)?,
             images: node.memory(
                 &root,
@@ -70,10 +47,21 @@ impl System {
                 PhysicalKind::Sealed,
             )?,
             clock,
-            channel_driver: find(manifest::CHANNEL_DRIVER.program)?,
-            personality: find(manifest::COMPARTMENT.program)?,
+            bundle: Memory::adopt(info.bundle),
             root,
         })
+    }
+
+    pub fn find(&self, name: &str) -> Result<Loadable> {
+        let mut contents = Bundle::default();
+        self.bundle.read(0, contents.as_mut_bytes())?;
+        let program = contents
+            .programs
+            .into_iter()
+            .find(|program| program.name == padded_name(name))
+            .ok_or(Error::OutOfRange)?;
+        let size = program.text_size + program.rodata_size + program.data_size;
+        Ok(Loadable { program, memory: self.bundle.slice(&self.root, program.offset, size)? })
     }
 
     pub fn now(&self) -> u64 {

@@ -23,6 +23,7 @@ core::arch::global_asm!(
     rsp = const offset_of!(Registers, rsp),
     slot_size = const SLOT_SIZE,
     starved = const TASK_OFFSET + offset_of!(Task, starved) as u64,
+    is_guarded = const offset_of!(Task, is_guarded),
     resume = const Call::ThreadResume as u64,
     no_memory = const Cause::NoMemory as u64,
     on_call = sym on_call,
@@ -92,7 +93,7 @@ pub fn start(task: Task) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether only `rax` has changed, and nothing is waiting.
+/// Returns whether a jump will do: only `rax` has changed, nothing is waiting, and the view is open.
 unsafe extern "C" fn on_call(pointer: *mut Task) -> bool {
     // SAFETY: each entry passes the thread's own task.
     let task = unsafe { &mut *pointer };
@@ -107,7 +108,7 @@ unsafe extern "C" fn on_call(pointer: *mut Task) -> bool {
         Err(errno) => interrupted = task.fail_call(number, errno),
     }
     if is_plain && interrupted.is_none() {
-        return true;
+        return !task.is_guarded;
     }
     // SAFETY: as above, and `task` is no longer used.
     unsafe { leave(pointer, interrupted) };

@@ -54,6 +54,7 @@ event_entry:
 load_everything:
     // Not `iretq`: QEMU before 9.1 reads its operands with ring 0's rights, which SMAP refuses.
     mov rdi, rsp
+    movzx esi, byte ptr [rsp + {is_guarded}]
     mov eax, {resume}
     syscall
     ud2

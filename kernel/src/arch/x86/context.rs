@@ -8,13 +8,12 @@ use bulkhead_abi::layout::{COMMON, PRIVATE};
 
 use super::instructions::{VECTOR_STATE_SIZE, fault_address};
 use super::local::Local;
-use crate::arch::{Trap, Vector};
+use crate::arch::{PLAIN_FLAGS, Trap, Vector};
 use crate::pages::Access;
 
 const PAGE_FAULT: u64 = 14;
 /// Not a real vector: what the `syscall` entry records.
 const CALL: u64 = 256;
-const INTERRUPTS_ON: u64 = 0x202;
 /// CF, PF, AF, ZF, SF, TF, DF, OF, NT, RF, AC and ID.
 const USER_FLAGS: u64 = 0x25_4dd5;
 /// TF and RF, which `sysret` cannot restore.
@@ -119,7 +118,7 @@ impl Context {
             // Returning to an address that is not canonical would fault in ring 0.
             return Trap::PageFault { address: registers.rip, access: Access::Execute };
         }
-        registers.rflags = registers.rflags & USER_FLAGS | INTERRUPTS_ON;
+        registers.rflags = registers.rflags & USER_FLAGS | PLAIN_FLAGS;
         (registers.cs, registers.ss) = (USER_CODE, USER_DATA);
         let by_sysret = registers.rcx == registers.rip
             && registers.r11 == registers.rflags

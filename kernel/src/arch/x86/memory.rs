@@ -34,15 +34,20 @@ const LARGE: u64 = 1 << 7;
 const TABLE: u64 = 0x23;
 
 #[repr(align(4096))]
-struct Table([AtomicU64; 512]);
+pub struct Table(pub [AtomicU64; 512]);
 
 impl Table {
-    const fn new() -> Self {
+    pub const fn new() -> Self {
         Table([const { AtomicU64::new(0) }; 512])
     }
 
+    /// Of a table that is a `static`.
+    pub fn address(&self) -> u64 {
+        self as *const Table as u64 - BASE
+    }
+
     fn entry(&self) -> u64 {
-        (self as *const Table as u64 - BASE) | TABLE
+        self.address() | TABLE
     }
 
     fn fill(&self, entry: impl Fn(u64) -> u64) {
@@ -96,7 +101,7 @@ pub fn map_kernel() {
 
     kernel_entries().into_iter().for_each(|(slot, entry)| TOP.0[slot].store(entry, Relaxed));
     KERNEL_ROOT.store(TOP.entry() & !TABLE, Relaxed);
-    load_tables(None);
+    super::load_tables(None);
 }
 
 pub fn map_stacks(cpu: usize) {
@@ -119,23 +124,6 @@ pub fn trap_stack_tops(cpu: usize) -> [u64; 2] {
 #[inline]
 pub fn kernel_entries() -> [(usize, u64); 2] {
     [(256, DIRECT_TABLES[0].entry()), (511, KERNEL_TABLES[0].entry())]
-}
-
-/// Switches to a Space's tables, or to the kernel's own.
-pub fn load_tables(root: Option<Physical>) {
-    let root = root.map_or_else(|| KERNEL_ROOT.load(Relaxed), |root| root.0);
-    // SAFETY: every root holds the kernel's half.
-    unsafe { asm!("mov cr3, {}", in(reg) root, options(nostack)) };
-}
-
-pub fn forget_page(number: u64) {
-    // SAFETY: flushing is always harmless.
-    unsafe { asm!("invlpg [{}]", in(reg) number * PAGE_SIZE, options(nostack)) };
-}
-
-pub fn forget_all_pages() {
-    // SAFETY: as above.
-    unsafe { asm!("mov {0}, cr3", "mov cr3, {0}", out(reg) _, options(nostack)) };
 }
 
 #[inline]

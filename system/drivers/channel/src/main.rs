@@ -6,7 +6,6 @@
 extern crate alloc;
 
 mod frames;
-mod queue;
 mod serial;
 mod session;
 mod sessions;
@@ -59,6 +58,8 @@ impl Driver {
             self.sessions.mark_ready(key as u32);
         }
         self.sessions.send(&mut self.serial);
+        // Whoever rings pays for the work, even if there was none.
+        Budget::bill(self.sessions.payer(key));
         // Frames that come together go out together.
         self.port.wait(0).or_else(|_| {
             self.serial.flush();
@@ -91,6 +92,12 @@ impl Driver {
         let [rings, doorbell, budget, _] = message.handles;
         let (rings, doorbell, budget) =
             (Memory::adopt(rings), Signal::adopt(doorbell), Budget::adopt(budget));
-        Session::open(number, rings, doorbell, Signal::new(&self.port, &budget, number.into())?)
+        Session::open(
+            number,
+            rings,
+            doorbell,
+            Signal::new(&self.port, &budget, number.into())?,
+            budget,
+        )
     }
 }

@@ -2,29 +2,12 @@
 //!
 //! Port 0 would need no set-up, but QEMU drops a console's output when the host is slow to read it.
 
-use bulkhead_abi::call::{MapFlags, MapRequest, NEVER, Protection};
+use bulkhead_abi::call::NEVER;
 use bulkhead_abi::channel::DEVICE_PAGES;
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
-use bulkhead_task::{Capability, Error, Grants, Memory, Port, Result, Space};
+use bulkhead_task::{Grants, Port, Result, Space};
+use bulkhead_virtio::{BUFFER_SIZE, Device, QUEUE_LENGTH, Queue};
 
-use crate::queue::{self, BUFFER_SIZE, Layout, Queue};
-
-// Offsets in the common configuration.
-const FEATURE_SELECT: u64 = 0x08;
-const FEATURES: u64 = 0x0c;
-const STATUS: u64 = 0x14;
-const QUEUE_SELECT: u64 = 0x16;
-const QUEUE_SIZE: u64 = 0x18;
-const QUEUE_VECTOR: u64 = 0x1a;
-const QUEUE_ENABLE: u64 = 0x1c;
-const QUEUE_NOTIFY_OFFSET: u64 = 0x1e;
-const QUEUE_ADDRESSES: u64 = 0x20;
-
-const FOUND: u8 = 0b11;
-const FEATURES_OK: u8 = FOUND | 8;
-const DRIVER_OK: u8 = FEATURES_OK | 4;
-/// MULTIPORT in the first word, and VERSION_1 in the second.
-const WANTED_FEATURES: [u32; 2] = [1 << 1, 1];
+const MULTIPORT: u32 = 1 << 1;
 
 const CONTROL_OUT: u16 = 3;
 const PORT_IN: u16 = 4;
@@ -36,10 +19,10 @@ const GREETING: [[u16; 4]; 3] = [[0, 0, 0, 1], [1, 0, 3, 1], [1, 0, 6, 1]];
 // Pages of the device memory, after the table of addresses.
 const FIRST_LAYOUT: usize = 1;
 const FIRST_OUT: usize = 4;
-const FIRST_IN: usize = FIRST_OUT + queue::SIZE as usize;
+const FIRST_IN: usize = FIRST_OUT + QUEUE_LENGTH as usize;
 
 pub struct Serial {
-    pages: u64,
+    device: Device,
     inbound: Queue,
     outbound: Queue,
     /// One bit for each outbound buffer that is ours and empty.
@@ -48,84 +31,23 @@ pub struct Serial {
     current: Option<(usize, usize)>,
 }
 
-fn map(space: &Space, memory: Memory) -> Result<u64> {
-    let (protection, flags, size) =
-        (Protection::READ | Protection::WRITE, MapFlags::SHARED, memory.info()?.size);
-    // SAFETY: the mapping replaces nothing.
-    unsafe {
-        space.map(&MapRequest {
-            address: COMMON.end,
-            size,
-            memory: memory.handle(),
-            protection,
-            flags,
-            ..MapRequest::default()
-        })
-    }
-}
-
-struct Configuration(u64);
-
-impl Configuration {
-    fn read<T>(&self, offset: u64) -> T {
-        // SAFETY: each offset above is that of a register, and is used with that register's type.
-        unsafe { ((self.0 + offset) as *const T).read_volatile() }
-    }
-
-    fn write<T>(&self, offset: u64, value: T) {
-        // SAFETY: as in `read`.
-        unsafe { ((self.0 + offset) as *mut T).write_volatile(value) }
-    }
-}
-
 impl Serial {
     pub fn start(grants: Grants, space: &Space, port: &Port) -> Result<Self> {
-        let (registers, pages) =
-            (map(space, grants.take("registers"))?, map(space, grants.take("buffers"))?);
-        let device = Configuration(registers + grants.value("common"));
-        device.write(STATUS, 0u8);
-        while device.read::<u8>(STATUS) != 0 {}
-        device.write(STATUS, FOUND);
-        for (word, features) in (0u32..).zip(WANTED_FEATURES) {
-            device.write(FEATURE_SELECT, word);
-            device.write(FEATURES, features);
-        }
-        device.write(STATUS, FEATURES_OK);
-        if device.read::<u8>(STATUS) != FEATURES_OK {
-            return Err(Error::Denied);
-        }
-
-        // SAFETY: the supervisor wrote this table, and nobody writes it again.
-        let addresses = unsafe { &*(pages as *const [u64; DEVICE_PAGES]) };
+        let device = Device::open(grants, space, MULTIPORT)?;
         let make_queue = |number: u16, first_buffer: usize| {
-            let page = FIRST_LAYOUT + usize::from(number - CONTROL_OUT);
-            device.write(QUEUE_SELECT, number);
-            device.write(QUEUE_SIZE, queue::SIZE);
-            device.write(QUEUE_VECTOR, 0u16);
-            for (register, offset) in (QUEUE_ADDRESSES..).step_by(8).zip(Layout::OFFSETS) {
-                let address = addresses[page] + offset as u64;
-                device.write(register, address as u32);
-                device.write(register + 4, (address >> 32) as u32);
-            }
-            device.write(QUEUE_ENABLE, 1u16);
-            let doorbell = grants.value("notify")
-                + grants.value("notify stride")
-                    * u64::from(device.read::<u16>(QUEUE_NOTIFY_OFFSET));
-            // SAFETY: both stay mapped, and are reached only through atomics.
-            let (layout, doorbell) = unsafe {
-                (
-                    &*((pages + page as u64 * PAGE_SIZE) as *const _),
-                    &*((registers + doorbell) as *const _),
-                )
-            };
-            Queue::new(number, layout, doorbell, &addresses[first_buffer..], number == PORT_IN)
+            device.queue(
+                number,
+                FIRST_LAYOUT + usize::from(number - CONTROL_OUT),
+                first_buffer,
+                number == PORT_IN,
+            )
         };
         // The greeting borrows an outbound buffer.
         let mut control = make_queue(CONTROL_OUT, FIRST_OUT);
         let (inbound, outbound) = (make_queue(PORT_IN, FIRST_IN), make_queue(PORT_OUT, FIRST_OUT));
-        device.write(STATUS, DRIVER_OK);
+        device.start();
 
-        let mut serial = Serial { pages, inbound, outbound, free: u32::MAX, current: None };
+        let mut serial = Serial { device, inbound, outbound, free: u32::MAX, current: None };
         for (buffer, message) in GREETING.iter().map(zerocopy::IntoBytes::as_bytes).enumerate() {
             serial.buffer(FIRST_OUT + buffer)[..message.len()].copy_from_slice(message);
             control.offer(buffer, message.len());
@@ -145,8 +67,8 @@ impl Serial {
     /// For a page that the device does not have at the moment.
     fn buffer(&mut self, page: usize) -> &mut [u8; BUFFER_SIZE] {
         assert!((FIRST_OUT..DEVICE_PAGES).contains(&page));
-        // SAFETY: the page is mapped, and `self` is borrowed.
-        unsafe { &mut *((self.pages + page as u64 * PAGE_SIZE) as *mut _) }
+        // SAFETY: the queues lie below those pages.
+        unsafe { self.device.buffer(page) }
     }
 
     pub fn receive(&mut self, mut consume: impl FnMut(&[u8])) {

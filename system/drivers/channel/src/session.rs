@@ -2,7 +2,7 @@
 
 use bulkhead_abi::channel::{FrameHeader, FrameKind, Lane, RING_SIZE, RingHeader};
 use bulkhead_ring::End;
-use bulkhead_task::{Memory, Result, Signal};
+use bulkhead_task::{Budget, Memory, Result, Signal};
 use zerocopy::IntoBytes;
 
 use crate::serial::Serial;
@@ -26,6 +26,7 @@ pub struct Session {
     rings: Memory,
     client_doorbell: Signal,
     pub own_doorbell: Signal,
+    pub payer: Budget,
     lanes: [LaneState; 5],
     /// The client has gone, so what its rings hold is the last.
     pub finishing: bool,
@@ -41,6 +42,7 @@ impl Session {
         rings: Memory,
         client_doorbell: Signal,
         own_doorbell: Signal,
+        payer: Budget,
     ) -> Result<Self> {
         // The driver always wants to hear of a change.
         let headers = Lane::ALL.map(|lane| {
@@ -58,6 +60,7 @@ impl Session {
             rings,
             client_doorbell,
             own_doorbell,
+            payer,
             lanes,
             finishing: false,
             queued: false,

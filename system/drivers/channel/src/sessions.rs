@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 
 use bulkhead_abi::channel::{FrameHeader, FrameKind, SUPERVISOR_SESSION};
+use bulkhead_task::Budget;
 
 use crate::serial::Serial;
 use crate::session::{Congested, Session};
@@ -18,6 +19,10 @@ pub struct Sessions {
 impl Sessions {
     pub fn insert(&mut self, number: u32, session: Session) -> &Session {
         self.by_number.entry(number).insert_entry(Box::new(session)).into_mut()
+    }
+
+    pub fn payer(&self, key: u64) -> Option<&Budget> {
+        Some(&self.by_number.get(&key.try_into().ok()?)?.payer)
     }
 
     pub fn mark_ready(&mut self, number: u32) {

@@ -50,7 +50,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(
+    pub(crate) fn new(
         number: u16,
         layout: &'static Layout,
         doorbell: &'static AtomicU16,

@@ -1,0 +1,124 @@
+//! A virtio device on PCI (Virtio 1.2, section 4.1), as the supervisor grants it: `registers`, and
+//! `buffers`, whose first page lists the physical address of each.
+
+#![no_std]
+
+mod queue;
+
+use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
+use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+use bulkhead_task::{Capability, Error, Grants, Memory, Result, Space};
+
+use crate::queue::Layout;
+pub use crate::queue::{BUFFER_SIZE, Queue, SIZE as QUEUE_LENGTH};
+
+// Offsets in the common configuration.
+const FEATURE_SELECT: u64 = 0x08;
+const FEATURES: u64 = 0x0c;
+const STATUS: u64 = 0x14;
+const QUEUE_SELECT: u64 = 0x16;
+const QUEUE_SIZE: u64 = 0x18;
+const QUEUE_VECTOR: u64 = 0x1a;
+const QUEUE_ENABLE: u64 = 0x1c;
+const QUEUE_NOTIFY_OFFSET: u64 = 0x1e;
+const QUEUE_ADDRESSES: u64 = 0x20;
+
+const FOUND: u8 = 0b11;
+const FEATURES_OK: u8 = FOUND | 8;
+const DRIVER_OK: u8 = FEATURES_OK | 4;
+/// In the second word of features.
+const VERSION_1: u32 = 1;
+
+pub struct Device {
+    common: u64,
+    notify: u64,
+    notify_stride: u64,
+    pages: u64,
+    addresses: &'static [u64],
+}
+
+fn map(space: &Space, memory: &Memory) -> Result<u64> {
+    let (protection, flags, size) =
+        (Protection::READ | Protection::WRITE, MapFlags::SHARED, memory.info()?.size);
+    // SAFETY: the mapping replaces nothing.
+    unsafe {
+        space.map(&MapRequest {
+            address: COMMON.end,
+            size,
+            memory: memory.handle(),
+            protection,
+            flags,
+            ..MapRequest::default()
+        })
+    }
+}
+
+impl Device {
+    /// Resets the device, and agrees on the first word of features. Its queues come next.
+    pub fn open(grants: Grants, space: &Space, features: u32) -> Result<Self> {
+        let (registers, buffers) = (map(space, &grants.take("registers"))?, grants.take("buffers"));
+        let pages = map(space, &buffers)?;
+        let count = (buffers.info()?.size / PAGE_SIZE) as usize;
+        let device = Device {
+            common: registers + grants.value("common"),
+            notify: registers + grants.value("notify"),
+            notify_stride: grants.value("notify stride"),
+            pages,
+            // SAFETY: the supervisor wrote this table, and nobody writes it again.
+            addresses: unsafe { core::slice::from_raw_parts(pages as *const u64, count) },
+        };
+        device.write(STATUS, 0u8);
+        while device.read::<u8>(STATUS) != 0 {}
+        device.write(STATUS, FOUND);
+        for (word, features) in (0u32..).zip([features, VERSION_1]) {
+            device.write(FEATURE_SELECT, word);
+            device.write(FEATURES, features);
+        }
+        device.write(STATUS, FEATURES_OK);
+        if device.read::<u8>(STATUS) == FEATURES_OK { Ok(device) } else { Err(Error::Denied) }
+    }
+
+    fn read<T>(&self, offset: u64) -> T {
+        // SAFETY: each offset above is that of a register, and is used with that register's type.
+        unsafe { ((self.common + offset) as *const T).read_volatile() }
+    }
+
+    fn write<T>(&self, offset: u64, value: T) {
+        // SAFETY: as in `read`.
+        unsafe { ((self.common + offset) as *mut T).write_volatile(value) }
+    }
+
+    /// The queue itself lies in `page`, and its buffers are the pages from `first_buffer` on.
+    pub fn queue(&self, number: u16, page: usize, first_buffer: usize, inbound: bool) -> Queue {
+        self.write(QUEUE_SELECT, number);
+        self.write(QUEUE_SIZE, QUEUE_LENGTH);
+        self.write(QUEUE_VECTOR, 0u16);
+        for (register, offset) in (QUEUE_ADDRESSES..).step_by(8).zip(Layout::OFFSETS) {
+            let address = self.addresses[page] + offset as u64;
+            self.write(register, address as u32);
+            self.write(register + 4, (address >> 32) as u32);
+        }
+        self.write(QUEUE_ENABLE, 1u16);
+        let doorbell =
+            self.notify + self.notify_stride * u64::from(self.read::<u16>(QUEUE_NOTIFY_OFFSET));
+        // SAFETY: both stay mapped, and are reached only through atomics.
+        let (layout, doorbell) = unsafe { (&*self.page(page).cast(), &*(doorbell as *const _)) };
+        Queue::new(number, layout, doorbell, &self.addresses[first_buffer..], inbound)
+    }
+
+    pub fn start(&self) {
+        self.write(STATUS, DRIVER_OK);
+    }
+
+    fn page(&self, page: usize) -> *mut [u8; BUFFER_SIZE] {
+        assert!((1..self.addresses.len()).contains(&page));
+        (self.pages + page as u64 * PAGE_SIZE) as *mut _
+    }
+
+    /// # Safety
+    /// The page must hold no queue, and the device must not have it at the moment.
+    pub unsafe fn buffer(&mut self, page: usize) -> &mut [u8; BUFFER_SIZE] {
+        // SAFETY: the page is mapped, and `self` is borrowed.
+        unsafe { &mut *self.page(page) }
+    }
+}

@@ -1,0 +1,106 @@
+//! The tenants' Budgets: one for all of them, those that the host names, and the default limits.
+
+use alloc::collections::BTreeMap;
+
+use bulkhead_abi::call::{BudgetSpec, HEADROOM};
+use bulkhead_abi::control::{Limits, NewBudget};
+use bulkhead_task::{Budget, Error, Result};
+
+use crate::manifest::{DRIVER_COUNT, DRIVER_RESERVATION, SYSTEM_SHARE};
+use crate::system::System;
+
+/// As many as Linux has process numbers by default.
+const DEFAULT_THREADS: u64 = 32768;
+/// About what an idle compartment needs.
+const DEFAULT_RESERVATION: u64 = 384 << 10;
+/// A start is refused unless this much more is free, since its program would die at once.
+const ROOM_TO_START: u64 = 1 << 20;
+
+/// The number of the Budget that all the others are in.
+const TENANTS: u32 = 0;
+
+pub struct Budgets(BTreeMap<u32, Shared>);
+
+struct Shared {
+    budget: Budget,
+    parent: Option<u32>,
+    /// The least of its own and of those above it.
+    limit: u64,
+    cpus: u64,
+}
+
+fn or_default(value: u64, default: u64) -> u64 {
+    if value == 0 { default } else { value }
+}
+
+impl Shared {
+    fn spec_within(&self, limits: &Limits, default_memory: u64, threads: u64) -> BudgetSpec {
+        let limit = or_default(limits.memory, default_memory).min(self.limit);
+        let reservation = if limits.reservation == 0 {
+            0
+        } else {
+            limits.reservation.saturating_add(HEADROOM).min(limit)
+        };
+        BudgetSpec {
+            reservation,
+            limit,
+            threads,
+            cpus: or_default(limits.cpus, u64::MAX) & self.cpus,
+            quota: limits.quota,
+        }
+    }
+}
+
+impl Budgets {
+    /// Takes what is left once the drivers, and the growth of the system tasks, are allowed for.
+    pub fn new(system: &System) -> Result<Self> {
+        let usage = system.root.usage()?;
+        let taken = usage.memory + DRIVER_COUNT * DRIVER_RESERVATION + usage.limit / SYSTEM_SHARE;
+        let limit = usage.limit.checked_sub(taken).ok_or(Error::NoMemory)?;
+        let budget = Budget::new(&system.root, &BudgetSpec { limit, ..BudgetSpec::UNLIMITED })?;
+        let cpus = u64::MAX >> (64 - system.info.cpus);
+        Ok(Budgets([(TENANTS, Shared { budget, parent: None, limit, cpus })].into()))
+    }
+
+    pub fn tenants(&self) -> &Budget {
+        &self.0[&TENANTS].budget
+    }
+
+    pub fn add(&mut self, request: &NewBudget) -> Result<()> {
+        if !self.0.contains_key(&request.number) {
+            let parent = self.0.get(&request.parent).ok_or(Error::Dead)?;
+            let spec = parent.spec_within(
+                &request.limits,
+                u64::MAX,
+                or_default(request.limits.threads, u64::MAX),
+            );
+            let budget = Budget::new(&parent.budget, &spec)?;
+            self.0.insert(
+                request.number,
+                Shared { budget, parent: Some(request.parent), limit: spec.limit, cpus: spec.cpus },
+            );
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, number: u32) -> Result<()> {
+        let removed = if number == TENANTS { None } else { self.0.remove(&number) };
+        removed.map_or(Ok(()), |shared| shared.budget.kill(None))
+    }
+
+    /// Makes a compartment's Budget, and says which CPUs it has.
+    pub fn admit(&self, number: u32, limits: &Limits) -> Result<(Budget, u64)> {
+        let parent = self.0.get(&number).ok_or(Error::Dead)?;
+        // The personality has one thread of its own.
+        let threads = or_default(limits.threads, DEFAULT_THREADS).saturating_add(1);
+        let mut spec = parent.spec_within(limits, self.0[&TENANTS].limit / 2, threads);
+        spec.reservation = spec.reservation.max(DEFAULT_RESERVATION.min(spec.limit));
+        for shared in core::iter::successors(Some(parent), |shared| self.0.get(&shared.parent?)) {
+            let usage = shared.budget.usage()?;
+            if usage.memory + DEFAULT_RESERVATION + ROOM_TO_START > usage.limit {
+                return Err(Error::NoMemory);
+            }
+        }
+        Ok((Budget::new(&parent.budget, &spec)?, spec.cpus))
+    }
+}

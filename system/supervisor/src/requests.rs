@@ -1,0 +1,92 @@
+//! What the host asks for. It is trusted, so a request that makes no sense is a fault in the build.
+
+use bulkhead_abi::control::{
+    Attach, Event, ListHoldings, Refused, Request, Session, SetClock, Start, Status,
+};
+use bulkhead_task::{Error, Result};
+use zerocopy::{FromBytes, IntoBytes};
+
+use crate::Supervisor;
+use crate::compartment::Compartment;
+
+fn parse<T: FromBytes>(body: &[u8]) -> T {
+    T::read_from_prefix(body).expect("the host sent a malformed request").0
+}
+
+impl Supervisor {
+    /// Fails only if the node cannot go on.
+    pub fn serve(&mut self, request: Request, body: &[u8]) -> Result<()> {
+        match request {
+            Request::Probe => self.report_status(),
+            Request::SetClock => {
+                self.services.system.set_clock(parse::<SetClock>(body).realtime_offset)
+            }
+            Request::NewBudget => self.services.budgets.add(&parse(body)).or(Ok(())),
+            Request::RemoveBudget => self.services.budgets.remove(parse(body)),
+            Request::Kill => self.compartments.get(&parse(body)).map_or(Ok(()), Compartment::kill),
+            Request::Detach => {
+                let Attach { session, compartment } = parse(body);
+                self.compartments
+                    .get_mut(&compartment)
+                    .map_or(Ok(()), |it| it.detach(session, &self.services.channel))
+            }
+            _ => {
+                let session = parse(body);
+                if let Err(error) = self.answer(request, session, body) {
+                    self.host.send(Event::Refused, &Refused { session, error: error as u32 });
+                }
+                Ok(())
+            }
+        }
+    }
+
+    /// For the requests that can be refused. Each starts with its session's number.
+    fn answer(&mut self, request: Request, session: u32, body: &[u8]) -> Result<()> {
+        let Supervisor { services, host, compartments, .. } = self;
+        let (compartment, subject) =
+            (compartments.get(&session).ok_or(Error::Dead), Session { session });
+        match request {
+            Request::Start => {
+                compartments.insert(
+                    session,
+                    Compartment::start(services, &parse(body), &body[size_of::<Start>()..])?,
+                );
+                host.send(Event::Started, &subject);
+            }
+            Request::Pause => {
+                compartment?.domain()?.freeze().map(|()| host.send(Event::Done, &subject))?
+            }
+            Request::Resume => {
+                compartment?.domain()?.thaw().map(|()| host.send(Event::Done, &subject))?
+            }
+            Request::Attach => {
+                let compartment = compartments.get_mut(&parse::<Attach>(body).compartment);
+                compartment.ok_or(Error::Dead)?.attach(session, &services.channel)?;
+                host.send(Event::Done, &subject);
+            }
+            Request::Measure => {
+                host.send(Event::Measured, &compartment?.measure(&services.system)?)
+            }
+            Request::ListHoldings => {
+                let holdings = compartment?.holdings(parse::<ListHoldings>(body).index)?;
+                host.send(Event::Holdings, &[subject.as_bytes(), holdings.as_bytes()].concat()[..]);
+            }
+            _ => unreachable!("`serve` has seen to {request:?}"),
+        }
+        Ok(())
+    }
+
+    pub fn report_status(&mut self) -> Result<()> {
+        let system = &self.services.system;
+        let usage = system.root.usage()?;
+        let status = Status {
+            monotonic: system.now(),
+            memory_total: usage.limit,
+            memory_free: usage.limit.saturating_sub(usage.memory),
+            cpus: system.info.cpus as u32,
+            compartments: self.compartments.len() as u32,
+        };
+        self.host.send(Event::Status, &status);
+        Ok(())
+    }
+}
