@@ -52,6 +52,22 @@ pub(crate) fn pages(address: u64, size: u64, beyond: Errno) -> Result<Range<u64>
 }
 
 impl AddressSpace {
+    /// For a process that the personality plays. It holds only what `/proc` shows as its arguments.
+    pub fn without_program(arguments: &[u8], executable: Location) -> Result<Self> {
+        let range = LOWEST_ADDRESS..LOWEST_ADDRESS + arguments.len() as u64;
+        let landmarks = Landmarks { arguments: range, ..Landmarks::default() };
+        let layout = Mutex::new(Layout { landmarks, ..Layout::default() });
+        let memory = AddressSpace { space: Space::new(budget())?, executable, layout };
+        memory.raw_map(&MapRequest {
+            address: LOWEST_ADDRESS,
+            size: PAGE_SIZE,
+            protection: READ_WRITE,
+            flags: MapFlags::EXACT,
+            ..MapRequest::default()
+        })?;
+        memory.write(LOWEST_ADDRESS, arguments).map(|()| memory)
+    }
+
     pub fn fork(&self) -> Result<Self> {
         let layout = self.layout.lock();
         let space = self.space.copy_on_write(budget())?;

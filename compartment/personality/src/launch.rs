@@ -8,23 +8,28 @@ use bulkhead_memory::Arguments;
 use bulkhead_task::{Grants, Memory};
 use zerocopy::FromBytes;
 
-pub struct Job {
-    pub seed: [u8; 32],
+pub struct Command {
     pub flags: LaunchFlags,
     pub credentials: Credentials,
-    pub host_name: Vec<u8>,
     pub working_directory: Vec<u8>,
     pub arguments: Arguments,
+    pub surroundings: Surroundings,
 }
 
-impl Job {
-    pub fn read(grants: Grants) -> Result<Self> {
+/// What only the first process's launch decides.
+pub struct Surroundings {
+    pub seed: [u8; 32],
+    pub host_name: Vec<u8>,
+}
+
+impl Command {
+    pub fn granted(grants: Grants) -> Result<Self> {
         let mut bytes = alloc::vec![0; grants.value("launch size") as usize];
         grants.take::<Memory>("launch").read(0, &mut bytes)?;
         Self::parse(&bytes)
     }
 
-    fn parse(bytes: &[u8]) -> Result<Self> {
+    pub fn parse(bytes: &[u8]) -> Result<Self> {
         let (launch, rest) = Launch::read_from_prefix(bytes).map_err(|_| Errno::EINVAL)?;
         let (groups, rest) =
             rest.split_at_checked(4 * launch.group_count as usize).ok_or(Errno::EINVAL)?;
@@ -35,14 +40,12 @@ impl Job {
         let mut arguments = Arguments::default();
         (0..launch.argument_count).try_for_each(|_| arguments.arguments.push(next()?))?;
         (0..launch.environment_count).try_for_each(|_| arguments.environment.push(next()?))?;
-        let credentials = Credentials::new(launch.uid, launch.gid, groups);
-        Ok(Job {
-            seed: launch.seed,
-            flags: launch.flags,
-            credentials,
-            host_name,
-            working_directory,
-            arguments,
-        })
+        let mut credentials = Credentials::new(launch.uid, launch.gid, groups);
+        let sets = &mut credentials.capabilities;
+        for set in [&mut sets.effective, &mut sets.permitted, &mut sets.bounding] {
+            *set &= !launch.dropped_capabilities;
+        }
+        let surroundings = Surroundings { seed: launch.seed, host_name };
+        Ok(Command { flags: launch.flags, credentials, working_directory, arguments, surroundings })
     }
 }

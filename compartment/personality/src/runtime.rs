@@ -12,7 +12,7 @@ use bulkhead_base::{Mutex, Result};
 use bulkhead_memory::{SOURCES, Sources};
 use bulkhead_task::{Capability, Grants, Heap, Memory, Port, Signal, Space};
 
-use crate::host::TIMERS_CHANGED;
+use crate::host::EVENT_BELL_KEY;
 
 /// In a guard of the first stack slot, where it needs no page table of its own.
 const CLOCK_PAGE: u64 = COMMON.start;
@@ -42,7 +42,7 @@ fn panic(info: &core::panic::PanicInfo) -> ! {
     use bulkhead_abi::launch::OutcomeKind;
 
     // Stable Rust reports a failed allocation in no other way.
-    let mut text = crate::host::LastWords::default();
+    let mut text = crate::last_words::LastWords::default();
     let _ = writeln!(text, "{}", info.message());
     if text.starts_with("memory allocation of") {
         bulkhead_process::end_compartment(OutcomeKind::OutOfMemory, 0);
@@ -96,7 +96,7 @@ pub fn start(grants: Grants, port: &Port) -> Result<&'static [u8]> {
             core::slice::from_raw_parts(image as *const u8, size as usize),
         )
     };
-    let event_bell = Signal::new(port, &budget, TIMERS_CHANGED)?;
+    let event_bell = Signal::new(port, &budget, EVENT_BELL_KEY)?;
     PLATFORM.set(Platform {
         budget,
         common,

@@ -9,7 +9,7 @@ use bulkhead_base::{Errno, Form, Names, Result, UserAddress, UserString};
 use bulkhead_process::{Process, Task};
 
 use crate::handler::Signature;
-use crate::{host, table};
+use crate::table;
 
 const SHOWN_BYTES: usize = 32;
 const SHOWN_STRINGS: usize = 32;
@@ -39,7 +39,7 @@ pub fn dispatch(task: &mut Task) -> Result<u64> {
             Some(call) => out.write_str(call.name),
             None => write!(out, "syscall_{number:#x}"),
         });
-        host::say(
+        task.process().sponsor.say(
             &task.caller.sleeper,
             &alloc::format!("{who}{name}({}) = {result}\n", arguments.join(", ")),
         );

@@ -30,9 +30,13 @@ pub mod table;
 mod task;
 mod thread;
 
-pub use life::{FirstProgram, TICK, end_compartment, start_first_process};
+pub use life::{
+    Role, Sponsor, Start, TICK, end_compartment, end_with_main_process, exit_with,
+    forget_processes, founder, launch,
+};
 pub use limits::{Limit, Limits, Resource};
+pub use machine::start_worker;
 pub use process::Process;
-pub use signal::{Signal, SignalSet, signal_first_process};
+pub use signal::{Signal, SignalSet};
 pub use task::{Dispatch, Task};
 pub use thread::{Resources, Thread, ThreadName};

@@ -8,17 +8,21 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 use bulkhead_base::{Mutex, WaitQueue, clock};
 
 use crate::calls::Timers;
-use crate::life::{Status, Usage, end_first_process};
+use crate::life::{Status, Usage};
 use crate::signal::{Actions, Pending, Signal};
-use crate::{Limits, Thread};
+use crate::{Limits, Role, Sponsor, Thread};
 
 pub struct Process {
     pub id: u32,
     /// Changes only with the table locked.
     pub(crate) parent: AtomicU32,
+    pub(crate) role: Role,
+    pub sponsor: Arc<dyn Sponsor>,
     pub started_at: u64,
     pub limits: Limits,
     pub(crate) is_dumpable: AtomicBool,
+    /// It was killed to free memory.
+    pub(crate) was_sacrificed: AtomicBool,
     /// Signals for whichever thread will have them.
     pub(crate) pending: Pending,
     pub(crate) state: Mutex<State>,
@@ -57,6 +61,7 @@ impl Process {
         parent: u32,
         limits: Limits,
         actions: Arc<Mutex<Actions>>,
+        (role, sponsor): (Role, Arc<dyn Sponsor>),
     ) -> Arc<Self> {
         let (used, used_by_children) = Default::default();
         let state = State {
@@ -73,9 +78,12 @@ impl Process {
         Arc::new(Process {
             id,
             parent: parent.into(),
+            role,
+            sponsor,
             started_at: clock::monotonic(),
             limits,
             is_dumpable: true.into(),
+            was_sacrificed: false.into(),
             pending: Pending::default(),
             state: Mutex::new(state),
             timers: Mutex::default(),
@@ -118,9 +126,7 @@ impl Process {
     /// The first reason to end is the one that the parent hears.
     pub(crate) fn end_locked(&self, state: &mut State, status: Status) {
         if state.ending.is_none() {
-            if self.id == Self::FIRST {
-                end_first_process(status);
-            }
+            self.end_compartment_if_main(status);
             (state.ending, state.stopped_by) = (Some(status), None);
             state.threads.iter().for_each(|thread| thread.doom());
         }

@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use bulkhead_base::{Errno, Mutex, MutexGuard, Result};
 
-use crate::life::Status;
+use crate::life::{Phase, Status};
 use crate::{Process, Signal, Thread};
 
 /// Linux's largest `pid_max`, and where it starts again from.
@@ -16,6 +16,8 @@ const FIRST_REUSED_ID: u32 = 300;
 static TABLE: Mutex<Table> = Mutex::new(Table {
     last_id: 0,
     has_wrapped: false,
+    phase: Phase::Empty,
+    live_threads: 0,
     threads: BTreeMap::new(),
     members: BTreeMap::new(),
 });
@@ -23,6 +25,9 @@ static TABLE: Mutex<Table> = Mutex::new(Table {
 pub struct Table {
     last_id: u32,
     has_wrapped: bool,
+    pub(crate) phase: Phase,
+    /// Those that have started and not ended.
+    pub(crate) live_threads: usize,
     /// A leader stays here until its process is reaped.
     pub(crate) threads: BTreeMap<u32, Arc<Thread>>,
     pub(crate) members: BTreeMap<u32, Member>,

@@ -11,7 +11,7 @@ use bulkhead_vfs::{Caller, Descriptors, Owner, View};
 use crate::life::Usage;
 use crate::machine::{self, Running};
 use crate::signal::{Info, Pending, Signal, SignalSet};
-use crate::{Process, Resource};
+use crate::{Process, Resource, Role};
 
 pub struct Thread {
     /// Changes when a thread that does not lead its process calls `execve`.
@@ -140,7 +140,7 @@ impl Thread {
 
     /// Whether it waits in a system call.
     pub fn is_asleep(&self) -> bool {
-        self.sleeper.is_asleep()
+        self.sleeper.is_asleep() || self.process.role == Role::Init
     }
 
     #[inline]

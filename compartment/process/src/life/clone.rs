@@ -12,7 +12,7 @@ use linux_raw_sys::general::*;
 use crate::machine::{self, Segment};
 use crate::table::{self, Member, Table};
 use crate::task::Belongings;
-use crate::{Process, Resources, Signal, Task, Thread};
+use crate::{Process, Resources, Role, Signal, Task, Thread};
 
 flags! {
     CloneFlags [CSIGNAL: SIGCHLD] {
@@ -111,6 +111,8 @@ impl Task {
         let rsp = if request.stack.is_null() { self.frame.registers.rsp } else { request.stack.0 };
         let registers = Registers { rax: 0, rsp, ..self.frame.registers };
 
+        // Outlives the lock, so that a failure closes no file under it.
+        let descriptors = resources.descriptors.clone();
         let mut table = table::lock();
         if core::mem::take(&mut table.member_mut(self.process().id)?.was_in_audience) {
             return Err(Errno::ERESTARTNOINTR);
@@ -141,7 +143,7 @@ impl Task {
             let member = Member::new(thread, (creator.group, creator.session), exit_signal);
             table.add_member(member);
         }
-        drop(table);
+        drop((table, descriptors));
 
         while wait.as_ref().is_some_and(|wait| !wait.is_over.load(SeqCst))
             && !self.thread.is_doomed()
@@ -177,7 +179,13 @@ impl Task {
             actions = Arc::new(Mutex::new(copy));
         }
         let parent = if request.has(CloneFlags::PARENT) { process.parent() } else { process.id };
-        Process::new(id, parent, process.limits.copy(), actions)
+        Process::new(
+            id,
+            parent,
+            process.limits.copy(),
+            actions,
+            (Role::Forked, process.sponsor.clone()),
+        )
     }
 }
 
@@ -194,6 +202,7 @@ impl Table {
         machine::start(task)?;
         state.threads.push(thread.clone());
         drop(state);
+        self.live_threads += 1;
         self.threads.insert(thread.id(), thread);
         Ok(())
     }

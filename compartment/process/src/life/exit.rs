@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_base::platform::PLATFORM;
 use linux_raw_sys::general::SIGHUP;
 
-use super::{Status, Usage, end_first_process};
+use super::{Status, Usage};
 use crate::calls::{release_robust_futexes, wake_id_waiter};
 use crate::signal::Info;
 use crate::table::{self, Table};
@@ -41,6 +41,7 @@ impl Task {
 
 impl Table {
     fn remove_thread(&mut self, thread: &Arc<Thread>, code: u8) {
+        self.live_threads -= 1;
         let process = &thread.process;
         let mut state = process.state.lock();
         state.threads.retain(|other| !Arc::ptr_eq(other, thread));
@@ -66,9 +67,7 @@ impl Table {
     }
 
     fn bury(&mut self, process: &Process, status: Status) {
-        if process.id == Process::FIRST {
-            end_first_process(status);
-        }
+        process.end_compartment_if_main(status);
         let _timers = take(&mut *process.timers.lock());
         let anchored = self.groups_anchored_by(process);
         self.hand_over_children(process);
@@ -76,6 +75,7 @@ impl Table {
         for group in anchored {
             self.hang_up_if_stranded(group);
         }
+        self.tell_sponsor(process, status);
     }
 
     /// The groups that may be orphaned when the process has gone.

@@ -1,16 +1,19 @@
 //! How threads and processes begin and end.
 
 mod clone;
+mod ending;
 mod exec;
 mod exit;
-mod first;
+mod init;
+mod launch;
 mod news;
 mod out_of_memory;
 mod script;
 
 pub(crate) use clone::{CloneFlags, CloneRequest, VforkWait};
-pub(crate) use first::end_first_process;
-pub use first::{FirstProgram, end_compartment, start_first_process};
+pub(crate) use ending::Phase;
+pub use ending::{end_compartment, end_with_main_process, exit_with, forget_processes};
+pub use launch::{Role, Sponsor, Start, founder, launch};
 pub use news::TICK;
 pub(crate) use news::{Status, Usage};
 pub(crate) use out_of_memory::free_some_memory;

@@ -7,7 +7,7 @@ use linux_raw_sys::general::{
 
 use crate::signal::Info;
 use crate::table::{Member, Table};
-use crate::{Process, Signal};
+use crate::{Process, Role, Signal};
 
 /// The unit of a `clock_t`.
 pub const TICK: u64 = SECOND / 100;
@@ -86,7 +86,14 @@ impl Table {
         member.news = Some(status);
         let signal = if status.is_final() { member.exit_signal } else { Some(Signal::CHILD) };
         let info = signal.map(|signal| status.info(signal, member));
-        let Ok(parent) = self.member_mut(process.parent()) else { return };
+        let parent = self.member_mut(process.parent()).ok();
+        let Some(parent) = parent.filter(|parent| parent.process().role != Role::Init) else {
+            // Nobody will wait for it.
+            if status.is_final() {
+                self.reap(process.id);
+            }
+            return;
+        };
         parent.children_with_news.insert(process.id);
         let parent = parent.process().clone();
 

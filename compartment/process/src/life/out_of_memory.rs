@@ -1,10 +1,12 @@
 //! When the compartment has no page left to give, its largest process goes.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use bulkhead_abi::launch::OutcomeKind;
 use bulkhead_base::Deadline;
 
 use super::Status;
-use crate::{Process, Signal, Thread, end_compartment, table};
+use crate::{Signal, Thread, end_compartment, table};
 
 /// How long to give a victim before faulting again.
 const PAUSE: u64 = 1_000_000;
@@ -23,10 +25,11 @@ pub fn free_some_memory(thread: &Thread) {
     }
     match victim {
         Some(_) if is_one_dying => {}
-        Some((_, process)) if process.id != Process::FIRST => {
+        Some((_, process)) => {
+            process.was_sacrificed.store(true, Relaxed);
             process.end(Status::Killed(Signal::KILL))
         }
-        _ => end_compartment(OutcomeKind::OutOfMemory, 0),
+        None => end_compartment(OutcomeKind::OutOfMemory, 0),
     }
     drop(table);
     let _ = thread.sleeper.sleep(Deadline::after(PAUSE));

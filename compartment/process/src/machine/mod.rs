@@ -4,6 +4,8 @@
 mod entry;
 mod registers;
 mod stacks;
+mod worker;
 
 pub use entry::{Running, kick, start};
 pub use registers::{Segment, VectorState};
+pub use worker::start_worker;

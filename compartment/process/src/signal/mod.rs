@@ -17,7 +17,6 @@ pub(crate) use frame::AlternateStack;
 pub(crate) use info::Info;
 use linux_raw_sys::general::*;
 pub(crate) use pending::Pending;
-pub use send::signal_first_process;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// As an argument it may be any number. Everywhere else it has been checked.
@@ -75,7 +74,7 @@ impl SignalSet {
     /// Delivered before any other, so that their handlers see the instruction that caused them.
     const SYNCHRONOUS: Self = Self::of(&[SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE, SIGSYS]);
 
-    const fn of(numbers: &[u32]) -> Self {
+    pub(crate) const fn of(numbers: &[u32]) -> Self {
         match numbers {
             [] => Self(0),
             [first, rest @ ..] => Self(Signal(*first).set().0 | Self::of(rest).0),

@@ -12,19 +12,7 @@ use super::{Action, Disposition, Info, Signal, SignalSet};
 use crate::life::Status;
 use crate::process::State;
 use crate::table::{self, Table};
-use crate::{Process, Resource, Thread};
-
-/// On behalf of the host, for which even the first process is not out of reach.
-pub fn signal_first_process(signal: Signal) -> Result<()> {
-    let (signal, mut table) = (signal.checked()?, table::lock());
-    let process = table.member(Process::FIRST)?.process().clone();
-    match signal {
-        Signal::KILL => process.end(Status::Killed(signal)),
-        Signal(SIGSTOP) => process.begin_stop(&mut process.state.lock(), signal),
-        _ => table.send(&process, None, Info::sent(signal, 0, 0))?,
-    }
-    Ok(())
-}
+use crate::{Process, Resource, Role, Thread};
 
 impl Table {
     /// As [`Process::post`], for any signal.
@@ -34,6 +22,9 @@ impl Table {
         thread: Option<&Thread>,
         info: Info,
     ) -> Result<()> {
+        if process.role == Role::Init {
+            return self.send_to_init(info);
+        }
         let result = process.post(thread, info);
         if info.signal() == Signal::CONTINUE {
             self.report_stop_or_continue(process);
@@ -43,6 +34,16 @@ impl Table {
 }
 
 impl Process {
+    /// The host can kill and stop even the first process.
+    pub fn signal_from_host(&self, signal: Signal) -> Result<()> {
+        match signal.checked()? {
+            Signal::KILL => self.end(Status::Killed(signal)),
+            Signal(SIGSTOP) => self.begin_stop(&mut self.state.lock(), signal),
+            _ => table::lock().send(self, None, Info::sent(signal, 0, 0))?,
+        }
+        Ok(())
+    }
+
     /// The first process has no default actions.
     pub(super) fn disposition(&self, action: &Action, signal: Signal) -> Disposition {
         match action.disposition(signal) {

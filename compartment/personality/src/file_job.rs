@@ -1,0 +1,52 @@
+//! Jobs on files, each done by a worker as root.
+
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+
+use bulkhead_abi::launch::{OrderKind, Outcome, OutcomeKind};
+use bulkhead_base::{Credentials, Errno, Result, Sleeper, Wake};
+use bulkhead_process::{Sponsor, founder, start_worker};
+use bulkhead_vfs::{AtFlags, Caller, DirFd, FileType, View};
+
+use crate::host::Session;
+use crate::program::failure;
+
+/// Dropping it interrupts the worker.
+pub struct FileJob(Arc<Sleeper>);
+
+impl FileJob {
+    pub fn start(
+        kind: OrderKind,
+        path: Vec<u8>,
+        session: Arc<Session>,
+        view: View,
+    ) -> Result<Self> {
+        let root = founder(view, Credentials::new(0, 0, Vec::new()));
+        let job = FileJob(root.sleeper.clone());
+        start_worker(move || {
+            session.ended(match work(&root, kind, &path, &session) {
+                Ok(value) => Outcome { kind: OutcomeKind::Exited as u32, value },
+                Err(errno) => failure(OutcomeKind::JobFailed, errno),
+            })
+        })
+        .map(|()| job)
+    }
+}
+
+impl Drop for FileJob {
+    fn drop(&mut self) {
+        self.0.set_interrupted(true);
+        self.0.wake();
+    }
+}
+
+/// Returns the job's status.
+fn work(root: &Caller, kind: OrderKind, path: &[u8], _session: &Arc<Session>) -> Result<u32> {
+    match kind {
+        OrderKind::Examine => {
+            let file = root.resolve(DirFd::CWD, path, AtFlags::empty())?;
+            Ok((file.file_type() != Some(FileType::Directory)).into())
+        }
+        _ => Err(Errno::ENOSYS),
+    }
+}

@@ -1,0 +1,193 @@
+//! What the event thread keeps of a session: how far its program or job has got.
+
+use alloc::boxed::Box;
+use alloc::sync::Arc;
+use core::mem::replace;
+
+use bulkhead_abi::channel::Lane;
+use bulkhead_abi::launch::{LaunchFlags, Notice, NoticeKind, OrderKind, Outcome, OutcomeKind};
+use bulkhead_base::{Errno, Mutex, Wake};
+use bulkhead_process::{Role, Signal, end_with_main_process, forget_processes, start_worker};
+use bulkhead_vfs::View;
+use zerocopy::IntoBytes;
+
+use super::Session;
+use super::orders::{Orders, Received};
+use crate::file_job::FileJob;
+use crate::launch::Command;
+use crate::program::{Program, failure};
+
+pub struct Client {
+    session: Arc<Session>,
+    role: Role,
+    flags: LaunchFlags,
+    orders: Orders,
+    stage: Stage,
+}
+
+/// Dropping a stage ends whatever it has started.
+enum Stage {
+    AwaitingJob,
+    Held(Box<Command>),
+    /// A worker will leave the program here. Orders wait in their ring meanwhile.
+    Loading(Arc<Mutex<Option<Result<Program, Outcome>>>>),
+    Announcing(Program),
+    Running(Program),
+    Working(FileJob),
+    Reporting(Outcome),
+    Over(Outcome),
+}
+
+impl Client {
+    pub fn first(session: Arc<Session>, command: Command, root: &View) -> Self {
+        let (role, flags) = (Role::Main, command.flags);
+        let mut client =
+            Client { session, role, flags, orders: Orders::default(), stage: Stage::AwaitingJob };
+        end_with_main_process(client.has_nothing_to_tell());
+        client.stage = match flags.contains(LaunchFlags::HELD) {
+            true => Stage::Held(Box::new(command)),
+            false => client.start_main(command, root),
+        };
+        client
+    }
+
+    pub fn further(session: Arc<Session>) -> Self {
+        let (role, flags) = (Role::Guest, LaunchFlags::NOTIFY | LaunchFlags::LINGER);
+        Client { session, role, flags, orders: Orders::default(), stage: Stage::AwaitingJob }
+    }
+
+    /// Whether the compartment's outcome would tell the host all that it is waiting to hear.
+    pub fn has_nothing_to_tell(&self) -> bool {
+        !self.flags.intersects(LaunchFlags::LINGER | LaunchFlags::TERMINAL)
+            && (matches!(self.stage, Stage::Running(_))
+                || !self.flags.contains(LaunchFlags::NOTIFY))
+    }
+
+    /// What the compartment is to exit with, if that is all that is left to do.
+    pub fn last_outcome(&self) -> Option<Outcome> {
+        match self.stage {
+            Stage::Over(outcome) if !self.flags.contains(LaunchFlags::LINGER) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    pub fn answer_doorbell(&self) {
+        self.session.answer_doorbell();
+    }
+
+    /// Goes on until it would have to wait. Whatever it waits for will ask for attention.
+    pub fn attend(&mut self, root: &View) {
+        let mut has_moved = self.session.take_request_for_attention();
+        while has_moved {
+            let stage = replace(&mut self.stage, Stage::AwaitingJob);
+            (has_moved, self.stage) = match self.step(stage, root) {
+                Ok(next) => (true, next),
+                Err(same) => (false, same),
+            };
+        }
+    }
+
+    fn step(&mut self, stage: Stage, root: &View) -> Result<Stage, Stage> {
+        match stage {
+            Stage::AwaitingJob => {
+                let order = self.orders.next(&mut self.session.ring(Lane::ControlIn));
+                match order {
+                    Ok(order) => order.map(|order| self.start_job(order, root)).ok_or(stage),
+                    Err(errno) => Ok(Stage::Reporting(failure(OutcomeKind::JobFailed, errno))),
+                }
+            }
+            Stage::Held(command) => match self.next_order() {
+                Some((OrderKind::Go, _)) => Ok(self.start_main(*command, root)),
+                Some((OrderKind::Signal, value)) if Signal(value) == Signal::KILL => {
+                    Ok(Stage::Reporting(Outcome { kind: OutcomeKind::Signalled as u32, value }))
+                }
+                Some(_) => Ok(Stage::Held(command)),
+                None => Err(Stage::Held(command)),
+            },
+            Stage::Loading(ref slot) => {
+                let loaded = slot.lock().take();
+                loaded
+                    .map(|loaded| loaded.map_or_else(Stage::Reporting, Stage::Announcing))
+                    .ok_or(stage)
+            }
+            Stage::Announcing(program) => {
+                match self.notify(LaunchFlags::NOTIFY, NoticeKind::Running, Outcome::default()) {
+                    true => Ok(Stage::Running(program)),
+                    false => Err(Stage::Announcing(program)),
+                }
+            }
+            Stage::Running(mut program) => {
+                while let Some((kind, value)) = self.next_order() {
+                    program.obey(kind, value);
+                }
+                program
+                    .attend(self.session.take_outcome())
+                    .map(Stage::Reporting)
+                    .ok_or(Stage::Running(program))
+            }
+            Stage::Working(job) => {
+                self.session.take_outcome().map(Stage::Reporting).ok_or(Stage::Working(job))
+            }
+            Stage::Reporting(outcome) => {
+                self.report(outcome).then_some(Stage::Over(outcome)).ok_or(stage)
+            }
+            Stage::Over(_) => Err(stage),
+        }
+    }
+
+    fn next_order(&mut self) -> Option<(OrderKind, u32)> {
+        let order = self.orders.next(&mut self.session.ring(Lane::ControlIn));
+        order.ok()?.map(|order| (order.kind, order.value))
+    }
+
+    /// No worker is needed, since there is no process yet that this could hold up.
+    fn start_main(&self, command: Command, root: &View) -> Stage {
+        Program::start(command, Role::Main, &self.session, root.copy())
+            .map_or_else(Stage::Reporting, Stage::Announcing)
+    }
+
+    fn start_job(&self, order: Received, root: &View) -> Stage {
+        let (session, view) = (self.session.clone(), root.copy());
+        if order.kind != OrderKind::Execute {
+            return FileJob::start(order.kind, order.bytes, session, view).map_or_else(
+                |errno| Stage::Reporting(failure(OutcomeKind::JobFailed, errno)),
+                Stage::Working,
+            );
+        }
+        let loading = Command::parse(&order.bytes).and_then(|command| {
+            let slot = Arc::new(Mutex::new(None));
+            let stage = Stage::Loading(slot.clone());
+            start_worker(move || {
+                let program = Program::start(command, Role::Guest, &session, view);
+                *slot.lock() = Some(program);
+                session.wake();
+            })
+            .map(|()| stage)
+        });
+        loading.unwrap_or_else(|errno| Stage::Reporting(failure(OutcomeKind::ExecFailed, errno)))
+    }
+
+    fn report(&self, outcome: Outcome) -> bool {
+        if self.role == Role::Main && self.flags.contains(LaunchFlags::LINGER) {
+            forget_processes();
+        }
+        [Lane::Stdin, Lane::Stdout, Lane::Stderr]
+            .into_iter()
+            .for_each(|lane| self.session.finish(lane));
+        self.notify(LaunchFlags::LINGER, NoticeKind::Ended, outcome)
+    }
+
+    /// Returns false if it must be tried again.
+    fn notify(&self, asked_by: LaunchFlags, kind: NoticeKind, outcome: Outcome) -> bool {
+        let notice = Notice { marker: 0, kind: kind as u32, outcome };
+        !self.flags.contains(asked_by)
+            || self.session.ring(Lane::ControlOut).send(notice.as_bytes()) != Err(Errno::EAGAIN)
+    }
+}
+
+/// Its session has been taken away.
+impl Drop for Client {
+    fn drop(&mut self) {
+        Lane::ALL.into_iter().for_each(|lane| self.session.finish(lane));
+    }
+}

@@ -1,0 +1,85 @@
+//! The process that a session runs.
+
+use alloc::sync::Arc;
+
+use bulkhead_abi::channel::Lane;
+use bulkhead_abi::launch::{LaunchFlags, OrderKind, Outcome, OutcomeKind};
+use bulkhead_base::{Credentials, Errno, Result};
+use bulkhead_process::{Dispatch, Process, Role, Signal, Start, founder, launch};
+use bulkhead_vfs::{Caller, DirFd, Mode, OpenFlags, View};
+
+use crate::host::{Session, Stream};
+use crate::launch::Command;
+use crate::{table, trace};
+
+/// Dropping it kills the process.
+pub struct Program {
+    process: Arc<Process>,
+}
+
+pub fn failure(kind: OutcomeKind, errno: Errno) -> Outcome {
+    let is_fatal = errno == Errno::ENOMEM && kind != OutcomeKind::JobFailed;
+    let kind = if is_fatal { OutcomeKind::OutOfMemory } else { kind };
+    Outcome { kind: kind as u32, value: errno.number() }
+}
+
+impl Program {
+    pub fn start(
+        command: Command,
+        role: Role,
+        session: &Arc<Session>,
+        view: View,
+    ) -> core::result::Result<Self, Outcome> {
+        let Command { flags, credentials, working_directory, arguments, .. } = command;
+        let caller = founder(view, credentials);
+        enter(&caller, &working_directory, role)
+            .map_err(|errno| failure(OutcomeKind::BadWorkingDirectory, errno))?;
+        let not_executed = |errno| failure(OutcomeKind::ExecFailed, errno);
+        open_streams(&caller, session, flags).map_err(not_executed)?;
+        let dispatch: Dispatch =
+            if flags.contains(LaunchFlags::TRACE) { trace::dispatch } else { table::dispatch };
+        let is_under_init = role == Role::Main && flags.contains(LaunchFlags::INIT);
+        let start = Start { role, is_under_init, sponsor: session.clone(), dispatch };
+        Ok(Program { process: launch(caller, arguments, start).map_err(not_executed)? })
+    }
+
+    pub fn obey(&self, kind: OrderKind, value: u32) {
+        if kind == OrderKind::Signal {
+            // The host may name a signal that does not exist.
+            let _ = self.process.signal_from_host(Signal(value));
+        }
+    }
+
+    /// Takes the process's outcome when there is one, and returns it once all output is in the rings.
+    pub fn attend(&mut self, outcome: Option<Outcome>) -> Option<Outcome> {
+        outcome
+    }
+}
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        let _ = self.process.signal_from_host(Signal::KILL);
+    }
+}
+
+/// As with Docker, root makes a missing folder for the main process, and not for a guest.
+fn enter(caller: &Caller, directory: &[u8], role: Role) -> Result<()> {
+    match caller.change_directory(directory) {
+        Err(Errno::ENOENT) if role == Role::Main => {
+            let credentials = Arc::new(Credentials::new(0, 0, [].into()));
+            Caller { credentials, ..caller.clone() }.make_directories(directory, Mode(0o755))?;
+            caller.change_directory(directory)
+        }
+        result => result,
+    }
+}
+
+fn open_streams(caller: &Caller, session: &Arc<Session>, flags: LaunchFlags) -> Result<()> {
+    let input = match flags.contains(LaunchFlags::INTERACTIVE) {
+        true => Stream::open(session, Lane::Stdin),
+        false => caller.open(DirFd::CWD, b"/dev/null", OpenFlags::RDWR, Mode(0))?,
+    };
+    [input, Stream::open(session, Lane::Stdout), Stream::open(session, Lane::Stderr)]
+        .into_iter()
+        .try_for_each(|file| caller.install(file, false).map(drop))
+}
