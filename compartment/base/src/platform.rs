@@ -14,6 +14,8 @@ pub struct Platform {
     /// Reaches the event thread's Port.
     pub event_bell: Signal,
     pub cpus: u32,
+    /// Which of the node's CPUs those are.
+    pub cpu_set: u64,
     pub scale: TscScale,
     pub realtime_offset: &'static AtomicU64,
 }

@@ -25,6 +25,8 @@ pub struct Platform {
     pub common: Space,
     pub event_bell: Signal,
     pub cpus: u32,
+    /// Which of the node's CPUs those are.
+    pub cpu_set: u64,
     pub scale: TscScale,
     pub realtime_offset: &'static AtomicU64,
 }

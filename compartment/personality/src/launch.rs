@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_abi::launch::{Launch, LaunchFlags};
+use bulkhead_abi::launch::{Launch, LaunchFlags, Tmpfs};
 use bulkhead_base::{Credentials, Errno, Result};
 use bulkhead_memory::Arguments;
 use bulkhead_task::{Grants, Memory};
@@ -20,6 +20,8 @@ pub struct Command {
 pub struct Surroundings {
     pub seed: [u8; 32],
     pub host_name: Vec<u8>,
+    pub shm_size: u64,
+    pub tmpfs: Vec<(Vec<u8>, Tmpfs)>,
 }
 
 impl Command {
@@ -34,18 +36,25 @@ impl Command {
         let (groups, rest) =
             rest.split_at_checked(4 * launch.group_count as usize).ok_or(Errno::EINVAL)?;
         let groups = groups.as_chunks().0.iter().map(|&group| u32::from_le_bytes(group)).collect();
+        let options_size = size_of::<Tmpfs>() * launch.tmpfs_count as usize;
+        let (rest, options) =
+            rest.split_at(rest.len().checked_sub(options_size).ok_or(Errno::EINVAL)?);
         let mut strings = rest.split(|&byte| byte == 0);
         let mut next = || strings.next().ok_or(Errno::EINVAL);
         let (host_name, working_directory) = (next()?.to_vec(), next()?.to_vec());
         let mut arguments = Arguments::default();
         (0..launch.argument_count).try_for_each(|_| arguments.arguments.push(next()?))?;
         (0..launch.environment_count).try_for_each(|_| arguments.environment.push(next()?))?;
+        let options = options.chunks(size_of::<Tmpfs>()).flat_map(Tmpfs::read_from_bytes);
+        let tmpfs =
+            options.map(|options| Ok((next()?.to_vec(), options))).collect::<Result<_>>()?;
         let mut credentials = Credentials::new(launch.uid, launch.gid, groups);
         let sets = &mut credentials.capabilities;
         for set in [&mut sets.effective, &mut sets.permitted, &mut sets.bounding] {
             *set &= !launch.dropped_capabilities;
         }
-        let surroundings = Surroundings { seed: launch.seed, host_name };
+        let surroundings =
+            Surroundings { seed: launch.seed, host_name, shm_size: launch.shm_size, tmpfs };
         Ok(Command { flags: launch.flags, credentials, working_directory, arguments, surroundings })
     }
 }

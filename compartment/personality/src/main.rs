@@ -21,8 +21,9 @@ mod table;
 mod trace;
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
-use bulkhead_abi::launch::OutcomeKind;
+use bulkhead_abi::launch::{LaunchFlags, OutcomeKind};
 use bulkhead_base::platform::memory_usage;
 use bulkhead_base::{Result, random};
 use bulkhead_process::calls::HOST_NAME;
@@ -55,11 +56,16 @@ fn furnish(command: &Command, image: &'static [u8]) -> Result<View> {
     let surroundings = &command.surroundings;
     random::seed(surroundings.seed);
     HOST_NAME.set(surroundings.host_name.clone());
+    let tmpfs: Vec<_> =
+        surroundings.tmpfs.iter().map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
     initial_view(Setup {
         image,
         proc: Arc::new(bulkhead_procfs::Root),
         host_name: &HOST_NAME,
         capacity,
+        read_only: command.flags.contains(LaunchFlags::READ_ONLY),
+        shm_size: surroundings.shm_size,
+        tmpfs: &tmpfs,
     })
 }
 

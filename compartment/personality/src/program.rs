@@ -66,8 +66,14 @@ impl Drop for Program {
 fn enter(caller: &Caller, directory: &[u8], role: Role) -> Result<()> {
     match caller.change_directory(directory) {
         Err(Errno::ENOENT) if role == Role::Main => {
-            let credentials = Arc::new(Credentials::new(0, 0, [].into()));
-            Caller { credentials, ..caller.clone() }.make_directories(directory, Mode(0o755))?;
+            let make = |view| {
+                founder(view, Credentials::new(0, 0, [].into()))
+                    .make_directories(directory, Mode(0o755))
+            };
+            match make(caller.view.copy()) {
+                Err(Errno::EROFS) => make(caller.view.bare())?,
+                made => made?,
+            }
             caller.change_directory(directory)
         }
         result => result,

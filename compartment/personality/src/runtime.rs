@@ -102,6 +102,7 @@ pub fn start(grants: Grants, port: &Port) -> Result<&'static [u8]> {
         common,
         event_bell,
         cpus: grants.value("cpus") as u32,
+        cpu_set: grants.value("cpu set"),
         scale,
         realtime_offset,
     });

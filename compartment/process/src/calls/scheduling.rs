@@ -30,7 +30,7 @@ pub fn sched_getaffinity(task: &Task, id: u32, size: u32, mask: UserPointer<u64>
         return Err(Errno::EINVAL);
     }
     table::thread_or_own(id, &task.thread)?;
-    mask.write(&(u64::MAX >> (64 - PLATFORM.cpus))).map(|()| size_of::<u64>())
+    mask.write(&PLATFORM.cpu_set).map(|()| size_of::<u64>())
 }
 
 pub fn sched_getscheduler(task: &Task, id: i32) -> Result<u32> {
