@@ -48,8 +48,12 @@ impl Heap {
     fn grow(&mut self, layout: Layout) -> Option<NonNull<u8>> {
         // The allocator looks only in the size class above, which is up to an eighth larger.
         let wanted = (layout.size() + layout.size() / 4 + layout.align()) as u64 + 256;
-        let size = wanted.max(GROWTH).max(self.size / 8).min(1 << 20).next_multiple_of(PAGE_SIZE);
-        let start = self.commit(HEAP.start + self.size, size, MapFlags::EXACT)?;
+        let ample = wanted.max(GROWTH).max(self.size / 8).min(1 << 20);
+        // An eighth of a large heap is more than a Budget keeps back from programs.
+        let (start, size) = [ample, wanted].into_iter().find_map(|size| {
+            let size = size.next_multiple_of(PAGE_SIZE);
+            Some((self.commit(HEAP.start + self.size, size, MapFlags::EXACT)?, size))
+        })?;
         let block = NonNull::slice_from_raw_parts(start, size as usize);
         // SAFETY: the block is ours for good, and directly follows the one before, if there is one.
         unsafe {
