@@ -1,10 +1,15 @@
-"""`import`, `load`, `images` and `rmi`, seen from inside a compartment."""
+"""`import`, `load`, `save`, `tag`, `images` and `rmi`, seen from inside a compartment."""
 
 import gzip
+import json
+import os
+import pty
+import shutil
+import tarfile
 
 import pytest
 
-from support import archives
+from support import archives, commands
 from support.archives import tar, write_folder
 from support.commands import Result
 
@@ -91,3 +96,57 @@ def test_a_compartment_keeps_its_image_when_the_name_moves(debian, busybox_files
         import_version(debian, busybox_files, tmp_path, 2)
         assert debian.run("changing", "cat", "/version") == Result(0, "2")
         assert earlier.communicate(b"\n") == (b"1", b"")
+
+
+def test_a_tag_is_a_second_name_for_the_same_image(busybox):
+    assert busybox("tag", "busybox", "example.org/tools:1") == Result(0)
+    rows = [json.loads(line) for line in busybox("images", "--format", "json").out.splitlines()]
+    assert {row["repository"] for row in rows} == {"busybox", "example.org/tools"}
+    assert len({row["id"] for row in rows}) == 1
+    assert busybox("rmi", "busybox") == Result(0, "Untagged: busybox:latest\n")
+    assert "no such image" in busybox("tag", "busybox", "other").err
+    assert busybox("tag", "example.org/tools:1", "Upper").code == 2
+
+
+def test_saved_images_load_in_another_home_and_run(debian, busybox, layers, tmp_path):
+    busybox("load", stdin=tar(archives.docker_save_25("saved:1", layers))).checked()
+    busybox("tag", "busybox", "saved:2").checked()
+    assert busybox("save", "-o", tmp_path / "saved.tar", "saved") == Result(0)
+    assert os.fsencode(busybox("save", "saved").checked()) == (tmp_path / "saved.tar").read_bytes()
+    loaded = debian("load", "-i", tmp_path / "saved.tar")
+    assert loaded == Result(0, "Loaded image: saved:1\nLoaded image: saved:2\n")
+    script = "ls /opaque; cat /kept /replaced; test ! -e /removed"
+    assert debian.run("saved:1", "sh", "-c", script) == Result(0, "new\nlower upper")
+
+
+def test_a_saved_archive_is_an_oci_layout_too(busybox, tmp_path):
+    busybox("save", "-o", tmp_path / "saved.tar", "busybox").checked()
+    with tarfile.open(tmp_path / "saved.tar") as archive:
+        files = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
+    del files["manifest.json"]
+    assert busybox("load", stdin=tar(files)) == Result(0, "Loaded image: busybox:latest\n")
+
+
+@pytest.mark.skipif(not shutil.which("skopeo"), reason="skopeo is not installed")
+@pytest.mark.parametrize("transport", ["docker-archive", "oci-archive"])
+def test_skopeo_reads_a_saved_archive(busybox, tmp_path, transport):
+    busybox("save", "-o", tmp_path / "saved.tar", "busybox").checked()
+    source, copy = f"{transport}:{tmp_path}/saved.tar", f"oci:{tmp_path}/copy:1"
+    commands.run(["skopeo", "--insecure-policy", "copy", source, copy]).checked()
+    assert busybox("load", "-i", tmp_path / "copy") == Result(0, "Loaded image: copy:1\n")
+
+
+def test_save_refuses_a_terminal(busybox):
+    near, far = pty.openpty()
+    with open(near), open(far):
+        refused = busybox("save", "-o", os.ttyname(far), "busybox")
+    assert refused.code == 1
+    assert "terminal" in refused.err
+
+
+@pytest.mark.parametrize("limit", ["ulimit -f 100", "trap '' XFSZ; ulimit -f 100"])
+def test_a_save_that_is_killed_or_fails_leaves_the_old_file(busybox, tmp_path, limit):
+    (tmp_path / "saved.tar").write_text("old")
+    script = f'ulimit -c 0; {limit}; BULKHEAD_HOME="$1" exec "$0" save -o saved.tar busybox'
+    assert commands.run(["sh", "-c", script, busybox.binary, busybox.home], cwd=tmp_path).code != 0
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"saved.tar": "old"}

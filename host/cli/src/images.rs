@@ -1,18 +1,23 @@
-//! `import`, `load`, `images` and `rmi`.
+//! `import`, `load`, `save`, `tag`, `images` and `rmi`.
 
-use std::io::{IsTerminal, stdin};
+use std::fs::{self, File};
+use std::io::{ErrorKind, IsTerminal, stdin, stdout};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_images::{Reference, Source, Store, StoredImage, Summary, Window, WindowError};
+use bulkhead_images::{
+    Error, Reference, Selection, Source, Store, StoredImage, Summary, Window, WindowError,
+};
 use bulkhead_node::client;
 use bulkhead_node::home::Home;
 use indicatif::{HumanBytes, HumanDuration};
 
 use crate::output::{self, Format};
 use crate::progress;
+use crate::whole_file::WholeFile;
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -28,6 +33,24 @@ pub struct Load {
     /// Read this file or folder instead of standard input
     #[arg(short, long, value_name = "ARCHIVE|LAYOUT")]
     input: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+pub struct Save {
+    /// Write to this file instead of standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Names or IDs. A repository alone means all of its tags.
+    #[arg(required = true, value_name = "IMAGE")]
+    images: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Tag {
+    /// A name or an ID
+    source: String,
+    /// The new name, as REPOSITORY[:TAG]
+    target: Reference,
 }
 
 #[derive(clap::Args)]
@@ -74,6 +97,36 @@ pub fn load(home: &Home, options: &Load) -> Result<()> {
     Ok(())
 }
 
+pub fn save(home: &Home, options: &Save) -> Result<()> {
+    let selection = Selection::new(&Store::open(home.path())?, &options.images)?;
+    let Some(path) = options.output.as_deref().filter(|path| path.as_os_str() != "-") else {
+        return save_to(&selection, &stdout().as_fd().try_clone_to_owned()?.into());
+    };
+    let cannot_write = || format!("cannot write {path:?}");
+    // A device or a pipe cannot be replaced by a file.
+    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        let stream = File::options().write(true).open(path).with_context(cannot_write)?;
+        return save_to(&selection, &stream);
+    }
+    let draft = WholeFile::new(path).with_context(cannot_write)?;
+    save_to(&selection, draft.file())?;
+    draft.finish().with_context(cannot_write)
+}
+
+fn save_to(selection: &Selection, file: &File) -> Result<()> {
+    ensure!(!file.is_terminal(), "the output is a terminal; redirect it, or name a file with -o");
+    match selection.save(file, &mut *progress::reporter()) {
+        Err(Error::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe => {
+            Err(output::NobodyReads.into())
+        }
+        result => Ok(result?),
+    }
+}
+
+pub fn tag(home: &Home, options: &Tag) -> Result<()> {
+    Ok(Store::open(home.path())?.tag(&options.source, &options.target)?)
+}
+
 fn with_source<T>(path: &Path, read: impl FnOnce(Source) -> Result<T>) -> Result<T> {
     if path.as_os_str() != "-" {
         return read(Source::Path(path));
@@ -86,7 +139,7 @@ fn with_source<T>(path: &Path, read: impl FnOnce(Source) -> Result<T>) -> Result
 }
 
 /// Spares the image's first run a copy. That run makes room if there is none now.
-fn place_early(home: &Home, image: &StoredImage) {
+pub fn place_early(home: &Home, image: &StoredImage) {
     let window = Window::open(home.path());
     let placed = window.and_then(|window| window.place(image, &mut *progress::reporter()));
     match placed {

@@ -10,6 +10,7 @@ mod output;
 mod progress;
 mod run;
 mod size;
+mod whole_file;
 
 use std::process::ExitCode;
 
@@ -34,6 +35,10 @@ enum Command {
     Import(images::Import),
     /// Add the images of an OCI layout or a `docker save` archive
     Load(images::Load),
+    /// Write images to an archive that `load` and `docker load` accept
+    Save(images::Save),
+    /// Give an image another name
+    Tag(images::Tag),
     /// List images
     Images(images::List),
     /// Remove images
@@ -75,6 +80,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Doctor => return doctor::examine(&home),
         Command::Import(options) => images::import(&home, &options)?,
         Command::Load(options) => images::load(&home, &options)?,
+        Command::Save(options) => images::save(&home, &options)?,
+        Command::Tag(options) => images::tag(&home, &options)?,
         Command::Images(options) => images::list(&home, &options)?,
         Command::Node(command) => node::execute(&home, command)?,
         Command::Daemon { settings } => daemon::main(&home, &settings)?,

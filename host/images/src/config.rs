@@ -1,11 +1,11 @@
 //! An image's configuration (OCI image specification, `config.md`).
 
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::Digest;
 
 /// How to run an image. Whatever the image leaves out is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Config {
     #[serde(deserialize_with = "nullable")]

@@ -6,7 +6,7 @@ use std::{fmt, io};
 
 use bulkhead_image::build::BuildError;
 
-use crate::limits::{MAX_DEPTH, MAX_EXTENSION, MAX_PATH, MAX_SYMLINKS};
+use crate::limits::{MAX_DEPTH, MAX_EXTENSION, MAX_IMAGES_PER_ARCHIVE, MAX_PATH, MAX_SYMLINKS};
 use crate::{Digest, DiskError, ReferenceError};
 
 #[derive(Debug, thiserror::Error)]
@@ -34,6 +34,10 @@ pub enum Error {
 
     #[error("cannot read {archive}: {cause}")]
     Archive { archive: Quoted, cause: ArchiveError },
+    #[error("cannot write the archive: {0}")]
+    Output(io::Error),
+    #[error("an archive holds at most {MAX_IMAGES_PER_ARCHIVE} images; save fewer at a time")]
+    TooManyImages,
     #[error("cannot add {path} to the image: {cause}; correct the source and try again")]
     Entry { path: Quoted, cause: EntryError },
     #[error("the source has more than {limit} {what}, which is the limit; make it smaller")]

@@ -30,6 +30,7 @@
 #![deny(unsafe_code)]
 
 mod archive;
+mod commit;
 mod config;
 mod digest;
 mod disk;
@@ -41,6 +42,7 @@ mod load;
 mod path;
 mod progress;
 mod reference;
+mod save;
 mod store;
 mod user;
 mod window;
@@ -51,6 +53,7 @@ pub use disk::DiskError;
 pub use error::{ArchiveError, EntryError, Error, Quoted};
 pub use progress::{Progress, Stage};
 pub use reference::{Reference, ReferenceError};
+pub use save::Selection;
 pub use store::{Removal, Source, Store, StoredImage, Summary};
 pub use user::{User, UserError};
 pub use window::{Attachment, Lease, Placement, Reuse, Window, WindowError};

@@ -12,6 +12,8 @@ pub enum Stage {
     Writing,
     /// Copying the image into the window.
     Placing,
+    /// Writing an image to an archive.
+    Saving,
 }
 
 impl fmt::Display for Stage {
@@ -21,6 +23,7 @@ impl fmt::Display for Stage {
             Self::Layer { number, count } => write!(f, "Layer {number}/{count}"),
             Self::Writing => f.write_str("Writing"),
             Self::Placing => f.write_str("Placing"),
+            Self::Saving => f.write_str("Saving"),
         }
     }
 }

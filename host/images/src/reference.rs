@@ -34,6 +34,13 @@ impl Reference {
         &self.tag
     }
 
+    /// With its registry, as in `docker.io/library/debian:latest`.
+    pub(crate) fn in_full(&self) -> String {
+        let (registry, path) = split_registry(&self.repository);
+        let is_official = registry == DEFAULT_REGISTRY && !path.contains('/');
+        format!("{registry}/{}{path}:{}", if is_official { "library/" } else { "" }, self.tag)
+    }
+
     fn parse(text: &str) -> Result<Self, &'static str> {
         if text.contains('@') {
             return Err("name an image by a tag or by its ID, not by a registry digest");

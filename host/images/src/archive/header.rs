@@ -4,7 +4,7 @@ use bulkhead_image::build::Attributes;
 use bulkhead_image::{Device, Timestamp};
 use tar::Header;
 
-use super::pax::Extensions;
+use super::pax::{Extensions, Role};
 
 pub(super) type Field = &'static str;
 
@@ -12,6 +12,7 @@ pub(crate) struct Entry {
     pub path: Vec<u8>,
     pub kind: Kind,
     pub attributes: Attributes,
+    pub role: Option<Role>,
 }
 
 pub(crate) enum Kind {
@@ -89,7 +90,7 @@ pub(super) fn decode(header: &Header, extensions: Extensions) -> Result<Entry, F
         mtime: extensions.mtime.map_or_else(whole_seconds, Ok)?,
         xattrs: extensions.xattrs,
     };
-    Ok(Entry { path, kind, attributes })
+    Ok(Entry { path, kind, attributes, role: extensions.role })
 }
 
 fn device(header: &Header) -> Result<Device, Field> {

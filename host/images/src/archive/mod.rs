@@ -14,11 +14,13 @@ mod zstd;
 pub(crate) use compression::{Compression, decompress};
 pub(crate) use header::{Entry, Kind};
 pub(crate) use metered::{Hashed, Metered};
+pub(crate) use pax::{Role, XATTR_PREFIX};
 pub(crate) use reader::{Ending, TarReader};
 
 use crate::{ArchiveError, Error, Quoted};
 
-const BLOCK: u64 = 512;
+pub(crate) const BLOCK: u64 = 512;
+pub(crate) const WHITEOUT: &[u8] = b".wh.";
 
 pub(crate) trait Reading<T> {
     /// Says which archive an error is about.

@@ -5,6 +5,26 @@ use std::str::FromStr;
 
 use bulkhead_image::Timestamp;
 
+pub(crate) const XATTR_PREFIX: &[u8] = b"SCHILY.xattr.";
+
+/// What an entry of a layer stands for. Our own layers say so where a file's name has `.wh.` in it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    File,
+    Whiteout,
+    Opaque,
+}
+
+impl Role {
+    pub fn comment(self) -> &'static [u8] {
+        match self {
+            Self::File => b"bulkhead.v1.role=file",
+            Self::Whiteout => b"bulkhead.v1.role=whiteout",
+            Self::Opaque => b"bulkhead.v1.role=opaque",
+        }
+    }
+}
+
 /// What the headers before an entry say in place of its own fields.
 #[derive(Default)]
 pub(super) struct Extensions {
@@ -15,6 +35,7 @@ pub(super) struct Extensions {
     pub gid: Option<u32>,
     pub mtime: Option<Timestamp>,
     pub xattrs: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub role: Option<Role>,
     pub sparse_path: Option<Vec<u8>>,
     pub sparse: PaxSparse,
 }
@@ -44,8 +65,8 @@ impl Extensions {
     }
 
     fn set(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
-        if let Some(name) = key.strip_prefix(b"SCHILY.xattr.") {
-            self.xattrs.insert(name.to_vec(), value.to_vec());
+        if let Some(name) = key.strip_prefix(XATTR_PREFIX) {
+            self.xattrs.insert(unescape(name), value.to_vec());
         }
         match key {
             // An empty value leaves the header's own field in force.
@@ -56,6 +77,10 @@ impl Extensions {
             b"uid" => self.uid = Some(decimal(value)?),
             b"gid" => self.gid = Some(decimal(value)?),
             b"mtime" => self.mtime = Some(time(value)?),
+            b"comment" => {
+                let roles = [Role::File, Role::Whiteout, Role::Opaque];
+                self.role = roles.into_iter().find(|role| role.comment() == value).or(self.role);
+            }
             b"GNU.sparse.name" => self.sparse_path = Some(value.to_vec()),
             b"GNU.sparse.size" | b"GNU.sparse.realsize" => self.sparse.size = Some(decimal(value)?),
             b"GNU.sparse.major" => self.sparse.map_in_data = decimal::<u32>(value)? > 0,
@@ -67,6 +92,21 @@ impl Extensions {
             _ => {}
         }
         Some(())
+    }
+}
+
+/// As GNU tar writes the name of an extended attribute.
+fn unescape(mut name: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::new();
+    loop {
+        let byte;
+        (byte, name) = match name {
+            [b'%', b'3', b'D', rest @ ..] => (b'=', rest),
+            [b'%', b'2', b'5', rest @ ..] => (b'%', rest),
+            [byte, rest @ ..] => (*byte, rest),
+            [] => return plain,
+        };
+        plain.push(byte);
     }
 }
 

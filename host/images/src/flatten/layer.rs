@@ -7,11 +7,10 @@ use bulkhead_image::build::{Attributes, Body, BuildError, NodeId, Tree};
 
 use super::walk::{Walk, find_directory};
 use super::{Flattener, Usage};
-use crate::archive::{Ending, Entry, Kind, Reading, TarReader};
+use crate::archive::{Ending, Entry, Kind, Reading, Role, TarReader, WHITEOUT};
 use crate::limits::MAX_PATH;
 use crate::{EntryError, Error, Quoted, path};
 
-const WHITEOUT: &[u8] = b".wh.";
 const OPAQUE: &[u8] = b".wh..wh..opq";
 
 impl Flattener<'_> {
@@ -23,7 +22,7 @@ impl Flattener<'_> {
     ) -> Result<(), Error> {
         let mut tar = TarReader::new(tar, ending);
         let mut written = Written::default();
-        while let Some(Entry { path, kind, attributes }) = tar.next_entry().reading(name)? {
+        while let Some(Entry { path, kind, attributes, role }) = tar.next_entry().reading(name)? {
             let refuse = |cause| Error::Entry { path: Quoted::new(&path), cause };
             let change = match kind {
                 Kind::File { size } => {
@@ -39,7 +38,7 @@ impl Flattener<'_> {
             };
             let (tree, usage) = (&mut self.tree, &mut self.usage);
             let mut layer = Layer { tree, usage, written: &mut written };
-            layer.apply(&path, change, attributes).map_err(refuse)?;
+            layer.apply(&path, role, change, attributes).map_err(refuse)?;
             self.usage.check()?;
         }
         Ok(())
@@ -79,7 +78,13 @@ struct Layer<'a> {
 }
 
 impl Layer<'_> {
-    fn apply(&mut self, path: &[u8], change: Change, attrs: Attributes) -> Result<(), EntryError> {
+    fn apply(
+        &mut self,
+        path: &[u8],
+        role: Option<Role>,
+        change: Change,
+        attrs: Attributes,
+    ) -> Result<(), EntryError> {
         let names = path::clean(path)?;
         self.usage.add_xattrs(&attrs);
         let Some((&name, parents)) = names.split_last() else {
@@ -91,12 +96,16 @@ impl Layer<'_> {
             };
         };
         self.usage.add_entry(name.len());
-        if parents.iter().any(|parent| parent.starts_with(WHITEOUT)) {
+        if role.is_none() && parents.iter().any(|parent| parent.starts_with(WHITEOUT)) {
             // AUFS's own records, such as `.wh..wh.plnk/`.
             return Ok(());
         }
-        if name.starts_with(WHITEOUT) {
-            return self.white_out(parents, name);
+        match (name.strip_prefix(WHITEOUT), role) {
+            (None, _) | (_, Some(Role::File)) => {}
+            (_, None | Some(Role::Opaque)) if name == OPAQUE => {
+                return self.make_directory(parents).map(|directory| self.purge(directory));
+            }
+            (Some(hidden), _) => return self.white_out(parents, hidden),
         }
         let parent = self.make_directory(parents)?;
         match change {
@@ -163,13 +172,7 @@ impl Layer<'_> {
         Ok(directory)
     }
 
-    fn white_out(&mut self, parents: &[&[u8]], marker: &[u8]) -> Result<(), EntryError> {
-        if marker == OPAQUE {
-            let directory = self.make_directory(parents)?;
-            self.purge(directory);
-            return Ok(());
-        }
-        let name = &marker[WHITEOUT.len()..];
+    fn white_out(&mut self, parents: &[&[u8]], name: &[u8]) -> Result<(), EntryError> {
         if matches!(name, b"" | b"." | b"..") {
             return Err(EntryError::BadWhiteout);
         }

@@ -3,6 +3,7 @@
 //! The tree is built in memory, while file contents go to a nameless *spool* as they arrive. Only
 //! at the end is it known which files survive and where they belong, and those are then copied.
 
+mod base;
 mod folder;
 mod layer;
 mod walk;
@@ -21,19 +22,24 @@ use crate::limits::{MAX_CONTENTS, MAX_ENTRIES, MAX_METADATA};
 use crate::store::Flattened;
 use crate::{Error, Progress, Stage, Store};
 
+/// Marks a file's source as an offset in the base image, and not in the spool.
+const IN_BASE: u64 = 1 << 63;
+
 pub(crate) struct Flattener<'a> {
     store: &'a Store,
     tree: Tree,
     usage: Usage,
     spool: SparseWriter<File>,
     spool_folder: PathBuf,
+    /// The stored image that the layers lie on, if there is one.
+    base: Option<&'a File>,
 }
 
 impl<'a> Flattener<'a> {
     pub fn new(store: &'a Store) -> Result<Self, Error> {
         let (file, spool_folder) = store.scratch()?;
         let (tree, usage) = Default::default();
-        Ok(Self { store, tree, usage, spool: SparseWriter::new(file), spool_folder })
+        Ok(Self { store, tree, usage, spool: SparseWriter::new(file), spool_folder, base: None })
     }
 
     pub fn finish(self, progress: &mut dyn Progress) -> Result<Flattened, Error> {
@@ -50,7 +56,10 @@ impl<'a> Flattener<'a> {
                 image.pad_to(extent.offset)?;
                 image.append(extent.size, |done, buffer| {
                     progress.advance(buffer.len() as u64);
-                    spool.read_exact_at(buffer, extent.source + done)
+                    let in_base = self.base.filter(|_| extent.source & IN_BASE != 0);
+                    in_base
+                        .unwrap_or(&spool)
+                        .read_exact_at(buffer, (extent.source & !IN_BASE) + done)
                 })?;
             }
             image.pad_to(layout.size)?;
@@ -64,9 +73,8 @@ impl<'a> Flattener<'a> {
     /// The inner error is the source's, for the caller to describe.
     fn spool_file(&mut self, mut source: impl Read, size: u64) -> Result<io::Result<Body>, Error> {
         let start = self.spool.position();
-        if size > MAX_CONTENTS - start {
-            return Err(Error::TooLarge { what: "bytes of file contents", limit: MAX_CONTENTS });
-        }
+        self.usage.contents = self.usage.contents.saturating_add(size);
+        self.usage.check()?;
         match self.spool.append(size, |_, buffer| source.read_exact(buffer)) {
             Ok(()) => Ok(Ok(Body::File { source: start, size })),
             Err(CopyError::Read(error)) => Ok(Err(error)),
@@ -75,11 +83,12 @@ impl<'a> Flattener<'a> {
     }
 }
 
-/// Bounds the memory that the tree takes. Entries that are later replaced still count.
+/// Bounds the memory that the tree takes, and the disk. Entries that are later replaced still count.
 #[derive(Default)]
 pub(crate) struct Usage {
     entries: usize,
     bytes: usize,
+    contents: u64,
 }
 
 impl Usage {
@@ -100,6 +109,9 @@ impl Usage {
         if self.entries > MAX_ENTRIES {
             return Err(Error::TooLarge { what: "entries", limit: MAX_ENTRIES as u64 });
         }
+        if self.contents > MAX_CONTENTS {
+            return Err(Error::TooLarge { what: "bytes of file contents", limit: MAX_CONTENTS });
+        }
         if self.bytes > MAX_METADATA {
             let what = "bytes of names and attributes";
             return Err(Error::TooLarge { what, limit: MAX_METADATA as u64 });
@@ -114,7 +126,7 @@ mod tests {
 
     #[test]
     fn usage_is_refused_just_past_each_limit() {
-        let mut usage = Usage { entries: MAX_ENTRIES - 1, bytes: MAX_METADATA - 1 };
+        let mut usage = Usage { entries: MAX_ENTRIES - 1, bytes: MAX_METADATA - 1, contents: 0 };
         usage.add_entry(1);
         assert!(usage.check().is_ok());
         assert!(Usage { entries: usage.entries + 1, ..usage }.check().is_err());

@@ -37,7 +37,7 @@ pub(super) struct Record {
 pub(super) struct Found {
     pub id: Digest,
     /// `None` if it was found by its ID.
-    tag: Option<Reference>,
+    pub tag: Option<Reference>,
 }
 
 impl Catalog {

@@ -14,7 +14,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use catalog::Catalog;
+use catalog::{Catalog, Found};
 pub(crate) use staging::{Flattened, NewImage};
 pub use stored::StoredImage;
 
@@ -85,6 +85,27 @@ impl Store {
         let _lock = Lock::shared(&self.lock_path())?;
         let catalog = Catalog::read(&self.folder)?;
         StoredImage::open(self, &catalog, catalog.find(name)?.id)
+    }
+
+    /// As `docker save` takes a name: a repository alone stands for all of its tags, and an ID for
+    /// the image under no name.
+    pub(crate) fn select(
+        &self,
+        name: &str,
+    ) -> Result<Vec<(StoredImage, Option<Reference>)>, Error> {
+        let _lock = Lock::shared(&self.lock_path())?;
+        let catalog = Catalog::read(&self.folder)?;
+        let whole = format!("{name}:any").parse::<Reference>().ok();
+        let tags = catalog.tags.iter().filter(|(tag, _)| {
+            whole.as_ref().is_some_and(|whole| whole.repository() == tag.repository())
+        });
+        let mut found: Vec<_> =
+            tags.map(|(tag, &id)| Found { id, tag: Some(tag.clone()) }).collect();
+        if found.is_empty() {
+            found.push(catalog.find(name)?);
+        }
+        let open = |Found { id, tag }| Ok((StoredImage::open(self, &catalog, id)?, tag));
+        found.into_iter().map(open).collect()
     }
 
     /// Gives an image one more name, which any other image loses.

@@ -48,7 +48,7 @@ impl Store {
     ) -> Result<Vec<StoredImage>, Error> {
         // Sweeping first frees the space of a killed import for its second try.
         self.tidy()?;
-        let added = make().and_then(|images| self.commit(&images));
+        let added = make().and_then(|images| self.publish(&images));
         if added.is_err() {
             // The first error is the one to report, and any later sweep can finish this one.
             let _ = self.tidy();
@@ -71,7 +71,7 @@ impl Store {
         Ok(Draft { lock: Lock::exclusive(&path)?, path })
     }
 
-    fn commit(&self, images: &[NewImage]) -> Result<Vec<StoredImage>, Error> {
+    fn publish(&self, images: &[NewImage]) -> Result<Vec<StoredImage>, Error> {
         self.change(|catalog| {
             for NewImage { contents, config, tags } in images {
                 let (id, path) = (Digest::of(config), self.contents_path(contents.digest));

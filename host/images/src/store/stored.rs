@@ -2,8 +2,9 @@
 
 use std::fs::{self, File};
 
-use bulkhead_image::Image;
+use bulkhead_image::{FileType, Image, Inode};
 use memmap2::Mmap;
+use serde_json::{Map, Value, json};
 
 use super::catalog::Catalog;
 use super::{Store, Summary};
@@ -77,6 +78,49 @@ impl StoredImage {
     /// The JSON document as it was loaded, byte for byte.
     pub fn raw_config(&self) -> &[u8] {
         &self.raw_config
+    }
+
+    /// That document, for an image of one layer. What it says of the layers before would be false.
+    pub(crate) fn config_with_layer(&self, diff_id: Digest) -> Result<Map<String, Value>, Error> {
+        let mut document: Map<_, _> =
+            serde_json::from_slice(&self.raw_config).map_err(|error| self.damaged(error))?;
+        document.remove("history");
+        document.insert("rootfs".into(), json!({ "type": "layers", "diff_ids": [diff_id] }));
+        document.insert("os".into(), "linux".into());
+        document.insert("architecture".into(), "amd64".into());
+        Ok(document)
+    }
+
+    pub(crate) fn damaged(&self, reason: impl ToString) -> Error {
+        Error::DamagedImage { id: self.id(), reason: reason.to_string() }
+    }
+
+    /// Visits the root, whose path is empty, and then each name in order, a folder before its files.
+    pub(crate) fn walk(
+        &self,
+        mut visit: impl FnMut(&[&[u8]], Inode) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let (files, corrupt) = (self.files(), || self.damaged("its tree is corrupt"));
+        visit(&[], files.root())?;
+        let mut folders =
+            vec![(files.root(), files.root().directory().ok_or_else(corrupt)?.entries())];
+        let mut path = Vec::new();
+        while let Some((folder, entries)) = folders.last_mut() {
+            let (Some(entry), parent) = (entries.next(), folder.number()) else {
+                folders.pop();
+                continue;
+            };
+            let inode = files.inode(entry.inode).ok_or_else(corrupt)?;
+            path.truncate(folders.len() - 1);
+            path.push(entry.name);
+            visit(&path, inode)?;
+            if inode.file_type() == FileType::Directory {
+                // Numbers go breadth first, so a folder with a lower one would close a cycle.
+                let directory = inode.directory().filter(|_| inode.number() > parent);
+                folders.push((inode, directory.ok_or_else(corrupt)?.entries()));
+            }
+        }
+        Ok(())
     }
 
     /// The image's file tree.

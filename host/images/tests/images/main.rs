@@ -1,11 +1,13 @@
 //! The store and the window through their public interface, on archives that the tests generate.
 
 mod archives;
+mod commits;
 mod crashes;
 mod folders;
 mod layers;
 mod layouts;
 mod names;
+mod saving;
 mod support;
 mod users;
 mod window;
