@@ -124,3 +124,16 @@ FILE_TEST(statx_agrees_with_stat) {
     EQUAL(extended.stx_ino, stat_of("file").st_ino);
     EQUAL(extended.stx_mtime.tv_sec, stat_of("file").st_mtime);
 }
+
+FILE_TEST(seeking_finds_the_data_and_the_holes) {
+    const off_t far = 1L << 36, piece = 1 << 16;
+    int fd = OK(open("sparse", O_CREAT | O_RDWR, 0600));
+    EQUAL(pwrite(fd, memset(malloc(piece), 1, piece), piece, far), piece);
+    OK(ftruncate(fd, 2 * far));
+    EQUAL(lseek(fd, 0, SEEK_HOLE), 0);
+    EQUAL(lseek(fd, 0, SEEK_DATA), far);
+    EQUAL(lseek(fd, far + 1, SEEK_DATA), far + 1);
+    off_t hole = OK(lseek(fd, far, SEEK_HOLE));
+    CHECK(hole >= far + piece && hole < 2 * far);
+    FAILS(lseek(fd, far + far / 2, SEEK_DATA), ENXIO);
+}
