@@ -3,8 +3,9 @@
 use bulkhead_base::{Form, Result, UserAddress, argument, names};
 use bulkhead_vfs::{Caller, Fd};
 use linux_raw_sys::ioctl::{
-    FICLONE, FIOASYNC, FIOCLEX, FIONBIO, FIONCLEX, FIONREAD, TCGETS, TCSETS, TCSETSW, TIOCGPGRP,
-    TIOCGWINSZ, TIOCSPGRP,
+    FICLONE, FIOASYNC, FIOCLEX, FIONBIO, FIONCLEX, FIONREAD, TCFLSH, TCGETS, TCSBRK, TCSETS,
+    TCSETSF, TCSETSW, TCXONC, TIOCGPGRP, TIOCGPTN, TIOCGPTPEER, TIOCGSID, TIOCGWINSZ, TIOCNOTTY,
+    TIOCSCTTY, TIOCSPGRP, TIOCSPTLCK, TIOCSWINSZ,
 };
 
 #[derive(Clone, Copy)]
@@ -13,8 +14,29 @@ pub struct IoctlCommand(pub u32);
 argument!(
     IoctlCommand,
     Form::Choice(names![
-        FICLONE, FIOASYNC, FIOCLEX, FIONBIO, FIONCLEX, FIONREAD, TCGETS, TCSETS, TCSETSW,
-        TIOCGPGRP, TIOCGWINSZ, TIOCSPGRP,
+        FICLONE,
+        FIOASYNC,
+        FIOCLEX,
+        FIONBIO,
+        FIONCLEX,
+        FIONREAD,
+        TCFLSH,
+        TCGETS,
+        TCSBRK,
+        TCSETS,
+        TCSETSF,
+        TCSETSW,
+        TCXONC,
+        TIOCGPGRP,
+        TIOCGPTN,
+        TIOCGPTPEER,
+        TIOCGSID,
+        TIOCGWINSZ,
+        TIOCNOTTY,
+        TIOCSCTTY,
+        TIOCSPGRP,
+        TIOCSPTLCK,
+        TIOCSWINSZ,
     ]),
     |value| IoctlCommand(value as u32)
 );

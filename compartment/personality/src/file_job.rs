@@ -1,14 +1,17 @@
 //! Jobs on files, each done by a worker as root.
 
+use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use bulkhead_abi::channel::Lane;
 use bulkhead_abi::launch::{OrderKind, Outcome, OutcomeKind};
+use bulkhead_archive::{archive, extract, restore_changes, save_changes};
 use bulkhead_base::{Credentials, Errno, Result, Sleeper, Wake};
 use bulkhead_process::{Sponsor, founder, start_worker};
 use bulkhead_vfs::{AtFlags, Caller, DirFd, FileType, View};
 
-use crate::host::Session;
+use crate::host::{Session, Stream};
 use crate::program::failure;
 
 /// Dropping it interrupts the worker.
@@ -41,12 +44,23 @@ impl Drop for FileJob {
 }
 
 /// Returns the job's status.
-fn work(root: &Caller, kind: OrderKind, path: &[u8], _session: &Arc<Session>) -> Result<u32> {
-    match kind {
+fn work(root: &Caller, kind: OrderKind, path: &[u8], session: &Arc<Session>) -> Result<u32> {
+    let stream = |lane| Stream::open(session, lane);
+    let result = match kind {
         OrderKind::Examine => {
             let file = root.resolve(DirFd::CWD, path, AtFlags::empty())?;
-            Ok((file.file_type() != Some(FileType::Directory)).into())
+            return Ok((file.file_type() != Some(FileType::Directory)).into());
         }
-        _ => Err(Errno::ENOSYS),
-    }
+        OrderKind::Archive => archive(root, path, &stream(Lane::Stdout)),
+        OrderKind::Extract => extract(root, path, &stream(Lane::Stdin)),
+        OrderKind::SaveChanges => save_changes(root, &stream(Lane::Stdout)),
+        OrderKind::RestoreChanges => restore_changes(root, &stream(Lane::Stdin)),
+        OrderKind::Signal | OrderKind::Resize | OrderKind::Go | OrderKind::Execute => {
+            return Err(Errno::EINVAL);
+        }
+    };
+    result.map(|()| 0).map_err(|error| {
+        session.say(&root.sleeper, &format!("{error}\n"));
+        error.errno
+    })
 }

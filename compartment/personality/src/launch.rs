@@ -10,6 +10,7 @@ use zerocopy::FromBytes;
 
 pub struct Command {
     pub flags: LaunchFlags,
+    pub terminal_size: u32,
     pub credentials: Credentials,
     pub working_directory: Vec<u8>,
     pub arguments: Arguments,
@@ -55,6 +56,13 @@ impl Command {
         }
         let surroundings =
             Surroundings { seed: launch.seed, host_name, shm_size: launch.shm_size, tmpfs };
-        Ok(Command { flags: launch.flags, credentials, working_directory, arguments, surroundings })
+        Ok(Command {
+            flags: launch.flags,
+            terminal_size: launch.terminal_size,
+            credentials,
+            working_directory,
+            arguments,
+            surroundings,
+        })
     }
 }

@@ -29,7 +29,7 @@ use bulkhead_base::{Result, random};
 use bulkhead_process::calls::HOST_NAME;
 use bulkhead_process::exit_with;
 use bulkhead_task::{Grants, Port};
-use bulkhead_vfs::{Capacity, Setup, View, initial_view};
+use bulkhead_vfs::{Capacity, Setup, TERMINAL_DRIVER, View, initial_view};
 
 use crate::host::{Client, FIRST_SESSION, Session};
 use crate::launch::Command;
@@ -55,6 +55,7 @@ fn or_exit<T>(result: Result<T>, kind: OutcomeKind) -> T {
 fn furnish(command: &Command, image: &'static [u8]) -> Result<View> {
     let surroundings = &command.surroundings;
     random::seed(surroundings.seed);
+    TERMINAL_DRIVER.set(bulkhead_terminal::open);
     HOST_NAME.set(surroundings.host_name.clone());
     let tmpfs: Vec<_> =
         surroundings.tmpfs.iter().map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();

@@ -6,15 +6,17 @@ use bulkhead_abi::channel::Lane;
 use bulkhead_abi::launch::{LaunchFlags, OrderKind, Outcome, OutcomeKind};
 use bulkhead_base::{Credentials, Errno, Result};
 use bulkhead_process::{Dispatch, Process, Role, Signal, Start, founder, launch};
-use bulkhead_vfs::{Caller, DirFd, Mode, OpenFlags, View};
+use bulkhead_vfs::{Caller, DirFd, Mode, OpenFile, OpenFlags, View};
 
-use crate::host::{Session, Stream};
+use crate::host::{Console, Session, Stream};
 use crate::launch::Command;
 use crate::{table, trace};
 
 /// Dropping it kills the process.
 pub struct Program {
     process: Arc<Process>,
+    console: Option<Console>,
+    outcome: Option<Outcome>,
 }
 
 pub fn failure(kind: OutcomeKind, errno: Errno) -> Outcome {
@@ -30,29 +32,42 @@ impl Program {
         session: &Arc<Session>,
         view: View,
     ) -> core::result::Result<Self, Outcome> {
-        let Command { flags, credentials, working_directory, arguments, .. } = command;
+        let Command { flags, terminal_size, credentials, working_directory, arguments, .. } =
+            command;
         let caller = founder(view, credentials);
         enter(&caller, &working_directory, role)
             .map_err(|errno| failure(OutcomeKind::BadWorkingDirectory, errno))?;
         let not_executed = |errno| failure(OutcomeKind::ExecFailed, errno);
-        open_streams(&caller, session, flags).map_err(not_executed)?;
+        let console = open_streams(&caller, session, flags).map_err(not_executed)?;
+        console.iter().for_each(|console| console.resize(terminal_size));
+        let terminal = console.as_ref().map(|console| console.master.device());
         let dispatch: Dispatch =
             if flags.contains(LaunchFlags::TRACE) { trace::dispatch } else { table::dispatch };
         let is_under_init = role == Role::Main && flags.contains(LaunchFlags::INIT);
-        let start = Start { role, is_under_init, sponsor: session.clone(), dispatch };
-        Ok(Program { process: launch(caller, arguments, start).map_err(not_executed)? })
+        let start = Start { role, is_under_init, terminal, sponsor: session.clone(), dispatch };
+        let process = launch(caller, arguments, start).map_err(not_executed)?;
+        Ok(Program { process, console, outcome: None })
     }
 
     pub fn obey(&self, kind: OrderKind, value: u32) {
-        if kind == OrderKind::Signal {
+        match (kind, &self.console) {
             // The host may name a signal that does not exist.
-            let _ = self.process.signal_from_host(Signal(value));
+            (OrderKind::Signal, _) => _ = self.process.signal_from_host(Signal(value)),
+            (OrderKind::Resize, Some(console)) => console.resize(value),
+            _ => {}
         }
     }
 
     /// Takes the process's outcome when there is one, and returns it once all output is in the rings.
     pub fn attend(&mut self, outcome: Option<Outcome>) -> Option<Outcome> {
-        outcome
+        self.outcome = self.outcome.or(outcome);
+        let Some(console) = &self.console else { return self.outcome };
+        if outcome.is_some() {
+            // Or else what the process left running could write for ever.
+            console.master.hang_up();
+        }
+        let is_drained = console.pump();
+        self.outcome.filter(|_| is_drained)
     }
 }
 
@@ -80,12 +95,23 @@ fn enter(caller: &Caller, directory: &[u8], role: Role) -> Result<()> {
     }
 }
 
-fn open_streams(caller: &Caller, session: &Arc<Session>, flags: LaunchFlags) -> Result<()> {
-    let input = match flags.contains(LaunchFlags::INTERACTIVE) {
+fn open_streams(
+    caller: &Caller,
+    session: &Arc<Session>,
+    flags: LaunchFlags,
+) -> Result<Option<Console>> {
+    let install = |files: [Arc<OpenFile>; 3]| {
+        files.into_iter().try_for_each(|file| caller.install(file, false).map(drop))
+    };
+    let is_interactive = flags.contains(LaunchFlags::INTERACTIVE);
+    if flags.contains(LaunchFlags::TERMINAL) {
+        let (console, slave) = Console::open(caller, session, is_interactive)?;
+        return install([slave.clone(), slave.clone(), slave]).map(|()| Some(console));
+    }
+    let input = match is_interactive {
         true => Stream::open(session, Lane::Stdin),
         false => caller.open(DirFd::CWD, b"/dev/null", OpenFlags::RDWR, Mode(0))?,
     };
-    [input, Stream::open(session, Lane::Stdout), Stream::open(session, Lane::Stderr)]
-        .into_iter()
-        .try_for_each(|file| caller.install(file, false).map(drop))
+    install([input, Stream::open(session, Lane::Stdout), Stream::open(session, Lane::Stderr)])
+        .map(|()| None)
 }

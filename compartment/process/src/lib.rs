@@ -20,6 +20,7 @@
 extern crate alloc;
 
 pub mod calls;
+mod job_control;
 mod life;
 mod limits;
 #[allow(unsafe_code)]
@@ -30,6 +31,7 @@ pub mod table;
 mod task;
 mod thread;
 
+pub use job_control::Control;
 pub use life::{
     Role, Sponsor, Start, TICK, end_compartment, end_with_main_process, exit_with,
     forget_processes, founder, launch,

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use bulkhead_base::{Errno, Mutex, MutexGuard, Result};
 
 use crate::life::{Phase, Status};
-use crate::{Process, Signal, Thread};
+use crate::{Control, Process, Signal, Thread};
 
 /// Linux's largest `pid_max`, and where it starts again from.
 pub const ID_LIMIT: u32 = 1 << 22;
@@ -20,6 +20,7 @@ static TABLE: Mutex<Table> = Mutex::new(Table {
     live_threads: 0,
     threads: BTreeMap::new(),
     members: BTreeMap::new(),
+    controls: BTreeMap::new(),
 });
 
 pub struct Table {
@@ -31,6 +32,7 @@ pub struct Table {
     /// A leader stays here until its process is reaped.
     pub(crate) threads: BTreeMap<u32, Arc<Thread>>,
     pub(crate) members: BTreeMap<u32, Member>,
+    pub(crate) controls: BTreeMap<u32, Control>,
 }
 
 /// A process's place in the family.
@@ -38,6 +40,8 @@ pub struct Member {
     pub leader: Arc<Thread>,
     pub group: u32,
     pub session: u32,
+    /// Whether it shares its session's controlling terminal.
+    pub(crate) has_terminal: bool,
     /// What the parent gets when it ends.
     pub exit_signal: Option<Signal>,
     pub(crate) parent_death_signal: Option<Signal>,
@@ -72,6 +76,7 @@ impl Member {
             leader,
             group,
             session,
+            has_terminal: false,
             exit_signal,
             parent_death_signal: None,
             adopts_orphans: false,

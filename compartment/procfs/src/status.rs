@@ -8,7 +8,7 @@ use bulkhead_abi::layout::PAGE_SIZE;
 use bulkhead_base::{Capabilities, Ids, Result};
 use bulkhead_memory::Landmarks;
 use bulkhead_process::{Resources, TICK, Thread, table};
-use bulkhead_vfs::Caller;
+use bulkhead_vfs::{Caller, Device};
 
 use crate::mappings::total_size;
 use crate::process::Subject;
@@ -48,6 +48,11 @@ pub fn stat(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
     let (group, session, exit_signal) = table::lock()
         .member(process.id)
         .map(|member| (member.group, member.session, member.exit_signal))?;
+    let (terminal, foreground) =
+        table::lock().control_by(process.id).map_or((0, -1i64), |control| {
+            let Device { major, minor } = control.terminal;
+            (minor & 0xff | major << 8 | minor >> 8 << 20, control.foreground.into())
+        });
     let visible = resources.filter(|_| thread.may_be_inspected_by(caller));
     let Landmarks { heap, stack, arguments, environment } =
         visible.map(|resources| resources.memory.landmarks()).unwrap_or_default();
@@ -58,7 +63,8 @@ pub fn stat(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
     let mut text = Text::default();
     write!(text, "{} (", thread.id())?;
     text.push(thread.name().text())?;
-    write!(text, ") {} {} {group} {session} 0 -1 0 0 0 0 0 ", &state[..1], process.parent())?;
+    write!(text, ") {} {} {group} {session} ", &state[..1], process.parent())?;
+    write!(text, "{terminal} {foreground} 0 0 0 0 0 ")?;
     write!(text, "{} 0 {} 0 ", cpu_time / TICK, process.children_cpu_time() / TICK)?;
     write!(text, "{} {nice} {thread_count} 0 {} ", 20 + nice, process.started_at / TICK)?;
     write!(text, "{size} {} {} 0 0 {stack} 0 0 ", resident / PAGE_SIZE, u64::MAX)?;

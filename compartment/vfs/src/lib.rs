@@ -49,5 +49,5 @@ pub use node::{NewTime, Status};
 pub use poll::{Watch, wait_for_events};
 pub use tree::{
     Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location, NewNode, Scope,
-    Setup, Synthetic, View, initial_view,
+    Setup, Synthetic, TERMINAL_DRIVER, View, initial_view,
 };

@@ -3,6 +3,7 @@
 //! That thread never waits but on its Port. What may take long goes to a worker.
 
 mod client;
+mod console;
 mod entries;
 mod orders;
 mod ring;
@@ -16,6 +17,7 @@ use bulkhead_task::{Grants, Port};
 use bulkhead_vfs::View;
 
 pub use self::client::Client;
+pub use self::console::Console;
 use self::entries::Entries;
 pub use self::session::{FIRST_SESSION, Session};
 pub use self::stream::Stream;

@@ -68,6 +68,6 @@ pub fn setsid(task: &Task) -> Result<u32> {
         return Err(Errno::EPERM);
     }
     let member = table.member_mut(id)?;
-    (member.group, member.session) = (id, id);
+    (member.group, member.session, member.has_terminal) = (id, id, false);
     Ok(id)
 }

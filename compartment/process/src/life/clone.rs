@@ -141,7 +141,8 @@ impl Task {
                 request.exit_signal.optional().unwrap_or(None)
             };
             let member = Member::new(thread, (creator.group, creator.session), exit_signal);
-            table.add_member(member);
+            let has_terminal = creator.has_terminal;
+            table.add_member(Member { has_terminal, ..member });
         }
         drop((table, descriptors));
 

@@ -6,7 +6,6 @@ use core::mem::take;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::platform::PLATFORM;
-use linux_raw_sys::general::SIGHUP;
 
 use super::{Status, Usage};
 use crate::calls::{release_robust_futexes, wake_id_waiter};
@@ -69,6 +68,7 @@ impl Table {
     fn bury(&mut self, process: &Process, status: Status) {
         process.end_compartment_if_main(status);
         let _timers = take(&mut *process.timers.lock());
+        self.release_terminal(process.id);
         let anchored = self.groups_anchored_by(process);
         self.hand_over_children(process);
         self.report(process, status);
@@ -100,11 +100,7 @@ impl Table {
             .any(|member| member.group == group && member.is_stopped && !member.is_zombie())
             && self.is_orphaned(group)
         {
-            for process in self.audience(|member| member.group == group) {
-                for signal in [Signal(SIGHUP), Signal::CONTINUE] {
-                    let _ = self.send(&process, None, Info::from_kernel(signal));
-                }
-            }
+            self.hang_up_group(group);
         }
     }
 

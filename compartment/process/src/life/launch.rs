@@ -6,14 +6,14 @@ use alloc::vec::Vec;
 use bulkhead_abi::launch::Outcome;
 use bulkhead_base::{Credentials, Errno, Result, Sleeper};
 use bulkhead_memory::Arguments;
-use bulkhead_vfs::{AtFlags, Caller, Descriptors, DirFd, OpenFile, Owner, View};
+use bulkhead_vfs::{AtFlags, Caller, Descriptors, Device, DirFd, OpenFile, Owner, View};
 
 use super::ending::Phase;
 use super::exec::Prepared;
 use super::init;
 use crate::table::{self, Member};
 use crate::task::Belongings;
-use crate::{Dispatch, Limits, Process, Resources, Task, Thread};
+use crate::{Dispatch, Limits, Process, Resources, Signal, Task, Thread};
 
 /// Docker's, for an environment that has none.
 const DEFAULT_PATH: &[u8] = b"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -41,6 +41,8 @@ pub enum Role {
 pub struct Start {
     pub role: Role,
     pub is_under_init: bool,
+    /// Becomes the controlling terminal of the new session.
+    pub terminal: Option<Device>,
     pub sponsor: Arc<dyn Sponsor>,
     pub dispatch: Dispatch,
 }
@@ -134,7 +136,12 @@ pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result
         table.threads.insert(session, init.clone());
         table.add_member(Member::new(init.clone(), (session, session), None));
     }
-    table.add_member(Member::new(thread, (id, session), Some(crate::Signal::CHILD)));
+    table.add_member(Member::new(thread, (id, session), Some(Signal::CHILD)));
     table.phase = Phase::Running;
+    if let Some(terminal) = start.terminal {
+        table.claim_terminal(session, terminal)?;
+        table.member_mut(id)?.has_terminal = true;
+        table.set_foreground(id, terminal, id)?;
+    }
     Ok(process)
 }

@@ -1,7 +1,7 @@
 //! The character devices. See null(4), full(4) and random(4).
 
 use bulkhead_base::{Errno, Result, random};
-use bulkhead_image::{Device, FileType, PAGE_SIZE};
+use bulkhead_image::{Device, PAGE_SIZE};
 
 use super::{Backing, FileOperations, OpenFile, Request, Seeking, Sink, Source};
 
@@ -11,15 +11,17 @@ const FULL: Device = Device { major: 1, minor: 7 };
 const RANDOM: Device = Device { major: 1, minor: 8 };
 const URANDOM: Device = Device { major: 1, minor: 9 };
 const TTY: Device = Device { major: 5, minor: 0 };
+const PTMX: Device = Device { major: 5, minor: 2 };
 
 /// Those that have a node in `/dev`.
-pub(crate) const DEVICES: [(&[u8], Device); 6] = [
+pub(crate) const DEVICES: [(&[u8], Device); 7] = [
     (b"null", NULL),
     (b"zero", ZERO),
     (b"full", FULL),
     (b"random", RANDOM),
     (b"urandom", URANDOM),
     (b"tty", TTY),
+    (b"ptmx", PTMX),
 ];
 
 static ZEROS: [u8; PAGE_SIZE as usize] = [0; _];
@@ -32,18 +34,13 @@ enum Driver {
     Random,
 }
 
-pub(super) fn open(
-    file_type: Option<FileType>,
-    device: Device,
-) -> Result<&'static dyn FileOperations> {
+pub(super) fn driver(device: Device) -> Option<&'static dyn FileOperations> {
     match device {
-        _ if file_type != Some(FileType::CharacterDevice) => Err(Errno::ENXIO),
-        NULL => Ok(&Driver::Null),
-        ZERO => Ok(&Driver::Zero),
-        FULL => Ok(&Driver::Full),
-        RANDOM | URANDOM => Ok(&Driver::Random),
-        // Also right for `TTY`, since no process has a controlling terminal.
-        _ => Err(Errno::ENXIO),
+        NULL => Some(&Driver::Null),
+        ZERO => Some(&Driver::Zero),
+        FULL => Some(&Driver::Full),
+        RANDOM | URANDOM => Some(&Driver::Random),
+        _ => None,
     }
 }
 

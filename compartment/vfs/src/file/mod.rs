@@ -26,7 +26,7 @@ pub(crate) use self::pipe::Pipe;
 pub use self::pipe::PipeEnd;
 pub use self::transfer::Whence;
 use crate::node::{Body, Node};
-use crate::{Access, Caller, Location, OpenFlags, Status, locks};
+use crate::{Access, Caller, FileType, Location, OpenFlags, Status, TERMINAL_DRIVER, locks};
 
 /// What POSIX calls an open file description. `dup` and `fork` share one.
 pub struct OpenFile {
@@ -70,7 +70,14 @@ impl OpenFile {
             _ if flags.contains(OpenFlags::PATH) => Stateless(&PathOnly),
             Body::Regular(_) => Stateless(&regular::Regular),
             Body::Directory(_) => Stateless(&directory::Stored),
-            Body::Device(device) => Stateless(device::open(node.file_type(), *device)?),
+            Body::Device(_) if node.file_type() != Some(FileType::CharacterDevice) => {
+                return Err(Errno::ENXIO);
+            }
+            &Body::Device(device) => match (device::driver(device), TERMINAL_DRIVER.get()) {
+                (Some(driver), _) => Stateless(driver),
+                (None, Some(open)) => return open(caller, location, device, flags),
+                (None, None) => return Err(Errno::ENXIO),
+            },
             Body::Fifo(pipe) => {
                 Stateful(Arc::new(pipe.open(caller, flags, location.is_anonymous())?))
             }
@@ -82,7 +89,7 @@ impl OpenFile {
         Ok(Self::new(location, flags, operations))
     }
 
-    pub(crate) fn with_operations(
+    pub fn with_operations(
         location: Location,
         flags: OpenFlags,
         operations: Arc<dyn FileOperations>,

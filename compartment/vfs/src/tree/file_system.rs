@@ -8,7 +8,8 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_image::{Device, FileType, Image, Inode, InodeNumber};
 use linux_raw_sys::general::{
-    ANON_INODE_FS_MAGIC, OVERLAYFS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC, TMPFS_MAGIC,
+    ANON_INODE_FS_MAGIC, DEVPTS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC,
+    TMPFS_MAGIC,
 };
 
 use super::{Location, View};
@@ -20,6 +21,7 @@ pub(crate) enum Kind {
     /// The same layer with nothing under it, and maybe a size.
     Tmpfs(Option<Arc<Quota>>),
     Proc,
+    Terminals,
     /// Holds the files that have no path.
     Anonymous,
 }
@@ -66,6 +68,7 @@ impl FileSystem {
             Kind::Overlay(_) => "overlay",
             Kind::Tmpfs(_) => "tmpfs",
             Kind::Proc => "proc",
+            Kind::Terminals => "devpts",
             Kind::Anonymous => "anon_inodefs",
         }
     }
@@ -139,6 +142,7 @@ impl Location {
             (Kind::Overlay(_), _) => (OVERLAYFS_SUPER_MAGIC, true),
             (Kind::Tmpfs(_), _) | (Kind::Anonymous, Some(FileType::Regular)) => (TMPFS_MAGIC, true),
             (Kind::Proc, _) => (PROC_SUPER_MAGIC, false),
+            (Kind::Terminals, _) => (DEVPTS_SUPER_MAGIC, false),
             (Kind::Anonymous, Some(FileType::Fifo)) => (PIPEFS_MAGIC, false),
             (Kind::Anonymous, _) => (ANON_INODE_FS_MAGIC, false),
         };

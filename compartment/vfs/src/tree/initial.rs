@@ -87,8 +87,8 @@ fn mount_proc(at: Location, contents: Arc<dyn Synthetic>) -> Arc<Mount> {
 fn mount_dev(at: Location, mounts: Arc<MountTable>, shm_size: u64) -> Arc<Mount> {
     let file_system = FileSystem::new(Kind::Tmpfs(None));
     let root = file_system.new_node(S_IFDIR | 0o755, Ownership::ROOT, Body::empty_directory());
-    // For `shm`, since `stat` does not populate.
-    root.change_links(|links| Some(links + 1));
+    // For `pts` and `shm`, since `stat` does not populate.
+    root.change_links(|links| Some(links + 2));
     let mount = Mount::new(file_system, root, Some(at), MountFlags::NOSUID);
     populate_later(&mount.root, Box::new(move |dev| populate_dev(dev, &mounts, shm_size)));
     mount
@@ -113,6 +113,7 @@ fn populate_dev(dev: &mut LockedDirectory, mounts: &MountTable, shm_size: u64) -
     for (name, target) in LINKS {
         add(dev, name, S_IFLNK | 0o777, Body::Symlink(Bytes::Static(target)))?;
     }
+    add(dev, b"pts", S_IFDIR | 0o755, Body::empty_directory())?;
     let shm = add(dev, b"shm", S_IFDIR | 0o1777, Body::empty_directory())?;
     let size = if shm_size == 0 { DEFAULT_SHM_SIZE } else { shm_size };
     let options = Tmpfs { size, mode: 0o1777, flags: DATA_ONLY.bits(), uid: 0, gid: 0 };
