@@ -11,8 +11,8 @@ use anyhow::{Context, Result, ensure};
 use bulkhead_images::{
     Error, Reference, Selection, Source, Store, StoredImage, Summary, Window, WindowError,
 };
-use bulkhead_node::client;
 use bulkhead_node::home::Home;
+use bulkhead_node::state::Record;
 use indicatif::{HumanBytes, HumanDuration};
 
 use crate::output::{self, Format};
@@ -191,13 +191,11 @@ fn table_row(image: &Summary, name: Option<&Reference>) -> [String; 5] {
 /// Goes on after an image that cannot be removed, as Docker does.
 pub fn remove(home: &Home, options: &Remove) -> Result<ExitCode> {
     let store = Store::open(home.path())?;
-    let in_use = match options.force {
-        true => Vec::new(),
-        false => client::images_in_use(home).context("cannot tell which images are in use")?,
-    };
+    let users = crate::ps::records(home, true).context("cannot tell which images are in use");
+    let users = if options.force { users.unwrap_or_default() } else { users? };
     let mut code = ExitCode::SUCCESS;
     for name in &options.images {
-        if let Err(error) = remove_one(&store, name, options.force, &in_use) {
+        if let Err(error) = remove_one(&store, name, options.force, &users) {
             output::warn(format_args!("{error:#}"));
             code = ExitCode::FAILURE;
         }
@@ -206,15 +204,26 @@ pub fn remove(home: &Home, options: &Remove) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn remove_one(store: &Store, name: &str, force: bool, in_use: &[String]) -> Result<()> {
+fn remove_one(store: &Store, name: &str, force: bool, users: &[Record]) -> Result<()> {
     // An image that is too damaged to resolve can still be removed.
     if let Ok(image) = store.resolve(name) {
         let is_a_name = name.parse().is_ok_and(|name| image.tags().contains(&name));
         let keeps_a_name = is_a_name && image.tags().len() > 1;
-        ensure!(
-            keeps_a_name || !in_use.contains(&image.id().to_string()),
-            "image {name} is in use by a running compartment; end that, or use `rmi -f`"
-        );
+        let id = image.id().to_string();
+        let users = users.iter().filter(|user| user.spec.image == id && !keeps_a_name);
+        if let Some(Record { name: user, spec, .. }) = users.max_by_key(|user| user.spec.keep) {
+            ensure!(
+                force,
+                "image {name} is in use by compartment {user}; remove that, or use `rmi -f`"
+            );
+            if spec.keep {
+                let tags = store.untag(&id)?;
+                tags.iter().try_for_each(|tag| output::line(format_args!("Untagged: {tag}")))?;
+                let id = image.id().short();
+                output::warn(format_args!("image {id} stays, since compartment {user} needs it"));
+                return Ok(());
+            }
+        }
     }
     let removal = store.remove(name, force)?;
     for tag in &removal.untagged {

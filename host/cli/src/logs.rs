@@ -1,75 +1,123 @@
-//! `node logs`. It reads the log's files, so it works when the node is gone.
+//! `logs`: a compartment's output, from the daemon while it runs and from the disk afterwards.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::collections::VecDeque;
 
 use anyhow::{Context, Result};
-use bulkhead_node::client::{self, Connection};
+use bulkhead_node::client;
 use bulkhead_node::home::Home;
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use bulkhead_node::protocol::{Reply, Request, Stream};
+use bulkhead_node::state::log::{Cursor, Entry, Log};
+use bulkhead_node::state::{Folder, Record, Status};
+use bulkhead_node::text::Lines;
+use rustix::io::Errno;
+use rustix::stdio::{stderr, stdout};
 
-use crate::output;
+use crate::attach::write_all;
+use crate::output::NobodyReads;
 
-pub fn print(home: &Home, follow: bool) -> Result<()> {
-    if let Some(mut older) = open(&home.older_log())? {
-        copy_out(&mut older)?;
-    }
-    let mut tail = Tail { home, file: None };
-    if follow && let Some(daemon) = client::connect(home)? {
-        tail.follow(&daemon)?;
-    }
-    tail.catch_up()
+#[derive(clap::Args)]
+pub struct Options {
+    /// Go on printing until it ends
+    #[arg(short, long)]
+    follow: bool,
+    /// Print only this many of the last lines
+    #[arg(short = 'n', long, value_name = "COUNT|all", default_value = "all", value_parser = count)]
+    tail: usize,
+    compartment: String,
 }
 
-struct Tail<'a> {
-    home: &'a Home,
-    file: Option<File>,
+fn count(text: &str) -> Result<usize> {
+    if text == "all" { Ok(usize::MAX) } else { text.parse().ok().context("expected a count") }
 }
 
-impl Tail<'_> {
-    fn follow(&mut self, daemon: &Connection) -> Result<()> {
-        let changes = inotify::init(CreateFlags::CLOEXEC).context("cannot watch the log")?;
-        inotify::add_watch(&changes, self.home.node_folder(), WatchFlags::MODIFY)?;
-        loop {
-            self.catch_up()?;
-            let mut ready =
-                [PollFd::new(daemon, PollFlags::IN), PollFd::new(&changes, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
-            if !ready[0].revents().is_empty() {
-                return Ok(());
+pub fn print(home: &Home, options: &Options) -> Result<()> {
+    let record = client::find(home, &options.compartment)?;
+    let tail =
+        (options.tail != usize::MAX).then(|| Tail { wanted: options.tail, ..Tail::default() });
+    let mut printer = Printer { tail, diagnostics: Lines::default() };
+    if record.state.status != Status::Exited && relay(home, &record, options.follow, &mut printer)?
+    {
+        return Ok(());
+    }
+    let (log, mut cursor) =
+        (Log::open(&record.spec, &Folder::of(home, &record.id)), Cursor::default());
+    loop {
+        let entries = log.read(&mut cursor).context("cannot read the log")?;
+        if entries.is_empty() {
+            return printer.catch_up();
+        }
+        entries.into_iter().try_for_each(|entry| printer.take(entry))?;
+    }
+}
+
+/// Returns false, having printed nothing, if the compartment has ended meanwhile.
+fn relay(home: &Home, record: &Record, follow: bool, printer: &mut Printer) -> Result<bool> {
+    let Some(mut connection) = client::connect(home)? else { return Ok(false) };
+    let mut reply = connection.request(&Request::Logs { id: record.id.clone(), follow })?;
+    let was_live = reply != Reply::Done;
+    loop {
+        match reply {
+            Reply::Output(stream, bytes) => printer.take((stream, bytes))?,
+            Reply::CaughtUp => printer.catch_up()?,
+            _ => return Ok(was_live),
+        }
+        reply = connection.receive()?;
+    }
+}
+
+struct Printer {
+    /// Holds the past back, until its end is known.
+    tail: Option<Tail>,
+    diagnostics: Lines,
+}
+
+impl Printer {
+    fn take(&mut self, (stream, bytes): Entry) -> Result<()> {
+        let written = match (&mut self.tail, stream) {
+            (Some(tail), _) => {
+                tail.push(stream, &bytes);
+                Ok(())
             }
-            rustix::io::read(&changes, &mut [0; 4096])?;
+            (None, Stream::Stdout) => write_all(stdout(), &bytes),
+            (None, Stream::Stderr) => write_all(stderr(), &bytes),
+            (None, Stream::Diagnostics) => {
+                write_all(stderr(), self.diagnostics.push(&bytes).as_bytes())
+            }
+        };
+        match written {
+            Err(Errno::PIPE) => Err(NobodyReads.into()),
+            written => written.context("cannot write the log out"),
         }
     }
 
-    /// Prints what is new, and moves on to a new file once the daemon has.
     fn catch_up(&mut self) -> Result<()> {
-        let newest = open(&self.home.log())?;
-        if let Some(file) = &mut self.file {
-            copy_out(file)?;
-        }
-        let inode = |file: &File| file.metadata().ok().map(|metadata| metadata.ino());
-        match newest {
-            Some(file) if inode(&file) != self.file.as_ref().and_then(inode) => {
-                copy_out(self.file.insert(file))
+        self.tail
+            .take()
+            .into_iter()
+            .flat_map(|tail| tail.lines)
+            .try_for_each(|line| self.take(line))
+    }
+}
+
+/// The last lines so far. The log's own limit bounds it.
+#[derive(Default)]
+struct Tail {
+    wanted: usize,
+    lines: VecDeque<Entry>,
+}
+
+impl Tail {
+    fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            match self.lines.back_mut() {
+                Some((last, line)) if *last == stream && !line.ends_with(b"\n") => {
+                    line.extend(piece)
+                }
+                _ => self.lines.push_back((stream, piece.to_vec())),
             }
-            _ => Ok(()),
+            if self.lines.len() > self.wanted {
+                self.lines.pop_front();
+            }
         }
     }
-}
-
-fn open(path: &Path) -> Result<Option<File>> {
-    match File::open(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        opened => opened.map(Some).with_context(|| format!("cannot open {}", path.display())),
-    }
-}
-
-fn copy_out(file: &mut File) -> Result<()> {
-    let mut text = Vec::new();
-    file.read_to_end(&mut text).context("cannot read the node's log")?;
-    output::write(&text)
 }

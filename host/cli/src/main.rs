@@ -2,22 +2,34 @@
 
 #![forbid(unsafe_code)]
 
+mod attach;
+mod budget;
+mod control;
+mod cp;
 mod doctor;
 mod images;
+mod inspect;
+mod limits;
 mod logs;
 mod node;
+mod node_logs;
 mod output;
 mod progress;
+mod ps;
 mod run;
+mod signal;
 mod size;
 mod whole_file;
+mod stats;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use bulkhead_node::daemon;
 use bulkhead_node::home::Home;
-use clap::{Parser, Subcommand};
+use bulkhead_node::protocol::Action;
+use bulkhead_node::state::Exit;
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Runs Linux programs and OCI images as compartments on a capability microkernel.
 #[derive(Parser)]
@@ -30,7 +42,38 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command in a new compartment
-    Run(run::Options),
+    Run(Box<run::Options>),
+    /// Run a command in a running compartment
+    Exec(run::exec::Options),
+    /// List compartments
+    Ps(ps::Options),
+    /// Print a compartment's output
+    Logs(logs::Options),
+    /// Run ended compartments again
+    Start(run::start::Options),
+    /// Ask compartments to end, and kill those that do not
+    Stop(control::Stop),
+    /// Stop compartments, and start them again
+    Restart(control::Stop),
+    /// Kill compartments, or send them a signal
+    Kill(control::Kill),
+    /// Wait until compartments end, and print their exit codes
+    Wait(control::Names),
+    /// Remove compartments, with their logs and files
+    Rm(control::Remove),
+    /// Freeze all of a compartment's processes
+    Pause(control::Names),
+    /// Let paused compartments go on
+    Unpause(control::Names),
+    /// Copy files into or out of a compartment
+    Cp(cp::Options),
+    /// Print all that is known of compartments, as JSON
+    Inspect(inspect::Options),
+    /// Show what compartments use
+    Stats(stats::Options),
+    /// Manage budgets: limits that several compartments share
+    #[command(subcommand)]
+    Budget(budget::Command),
     /// Make an image from a folder or a tar file
     Import(images::Import),
     /// Add the images of an OCI layout or a `docker save` archive
@@ -48,14 +91,23 @@ enum Command {
     Node(node::Command),
     /// Check that this host can run a node
     Doctor,
+    /// Print a script that completes these commands in a shell
+    Completion { shell: Shell },
     #[command(name = daemon::SUBCOMMAND, hide = true)]
     Daemon { settings: String },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Shell {
+    Bash,
+    Zsh,
+    Fish,
 }
 
 fn main() -> ExitCode {
     // `run` keeps the low exit codes for the program.
     let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
-    let (bad_usage, failed) = if is_run { (run::FAILED, run::FAILED) } else { (2, 1) };
+    let (bad_usage, failed) = if is_run { (Exit::FAILED, Exit::FAILED) } else { (2, 1) };
 
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
@@ -76,8 +128,24 @@ fn execute(command: Command) -> Result<ExitCode> {
     let home = Home::from_environment()?;
     match command {
         Command::Run(options) => return run::run(&home, &options).map(ExitCode::from),
+        Command::Exec(options) => return run::exec::exec(&home, &options).map(ExitCode::from),
+        Command::Start(options) => return run::start::start(&home, &options),
+        Command::Stop(options) => return control::stop(&home, &options),
+        Command::Restart(options) => return control::restart(&home, &options),
+        Command::Kill(options) => return control::kill(&home, &options),
+        Command::Wait(names) => return control::wait(&home, &names),
+        Command::Rm(options) => return control::remove(&home, &options),
+        Command::Pause(names) => return names.act(&home, Action::Pause),
+        Command::Unpause(names) => return names.act(&home, Action::Resume),
+        Command::Inspect(options) => return inspect::inspect(&home, &options),
+        Command::Budget(command) => return budget::execute(&home, command),
         Command::Rmi(options) => return images::remove(&home, &options),
         Command::Doctor => return doctor::examine(&home),
+        Command::Ps(options) => ps::list(&home, &options)?,
+        Command::Logs(options) => logs::print(&home, &options)?,
+        Command::Cp(options) => cp::copy(&home, &options)?,
+        Command::Stats(options) => stats::show(&home, &options)?,
+        Command::Completion { shell } => complete(shell)?,
         Command::Import(options) => images::import(&home, &options)?,
         Command::Load(options) => images::load(&home, &options)?,
         Command::Save(options) => images::save(&home, &options)?,
@@ -87,4 +155,15 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Daemon { settings } => daemon::main(&home, &settings)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn complete(shell: Shell) -> Result<()> {
+    let shell = match shell {
+        Shell::Bash => clap_complete::Shell::Bash,
+        Shell::Zsh => clap_complete::Shell::Zsh,
+        Shell::Fish => clap_complete::Shell::Fish,
+    };
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "bulkhead", &mut script);
+    output::write(&script)
 }

@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::HumanBytes;
 
 use crate::output::{self, Format};
-use crate::{logs, size};
+use crate::{node_logs, size};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -26,7 +26,7 @@ pub enum Command {
         #[arg(long, value_parser = accel_parser())]
         accel: Option<Accel>,
     },
-    /// Stop the node, ending its compartments
+    /// Kill the compartments, save the files of those that are kept, and stop the node
     Stop,
     /// Show whether a node is running, and its size and load
     Status {
@@ -55,7 +55,7 @@ pub fn execute(home: &Home, command: Command) -> Result<()> {
         Command::Status { format: Format::Json } => {
             output::line(serde_json::to_string(&client::status(home)?)?)
         }
-        Command::Logs { follow } => logs::print(home, follow),
+        Command::Logs { follow } => node_logs::print(home, follow),
     }
 }
 

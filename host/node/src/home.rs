@@ -41,6 +41,11 @@ impl Home {
         self.0.join("node")
     }
 
+    /// Kept compartments and budgets.
+    pub fn state_folder(&self) -> PathBuf {
+        self.0.join("state")
+    }
+
     pub fn log(&self) -> PathBuf {
         self.node_folder().join("log")
     }

@@ -16,6 +16,7 @@ pub mod qemu;
 pub mod settings;
 #[allow(unsafe_code)]
 mod spawn;
+pub mod state;
 pub mod text;
 
 pub use bulkhead_embed::BUILD;

@@ -1,30 +1,109 @@
 //! Messages between a command and a daemon of the same build.
 //!
 //! Each is its length, as a little-endian `u32`, and then its `postcard` form. A connection
-//! carries one [`Request`]. After `Run`, it carries [`Input`]s, and closing it kills the
-//! compartment. A daemon that hangs up before its first [`Reply`] has done nothing, so the client
-//! may connect again.
+//! carries one [`Request`]. After one that attaches, it carries [`Input`]s, and closing it kills
+//! the compartment or the job. If a daemon hangs up before its first [`Reply`], the client may
+//! connect and ask again.
 
-use bulkhead_abi::call::Ending;
+use std::time::Duration;
+
 use bulkhead_abi::channel::Lane;
-use bulkhead_abi::control::{Exited, MAX_LAUNCH};
-use bulkhead_abi::launch::{Outcome, OutcomeKind};
+use bulkhead_abi::control::MAX_LAUNCH;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::handshake::Status;
+use crate::state::{Budget, Exit, Id, Limits, Record, Spec, Text, Usage};
 
-const MAX_MESSAGE: usize = MAX_LAUNCH + 4096;
+const MAX_MESSAGE: usize = 2 * MAX_LAUNCH;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     AwaitReady,
-    ImagesInUse,
+    /// Without `attach`, the replies end with `Running` or `Exited`.
     Run {
-        image: String,
-        /// A `Launch` and its strings.
+        id: Id,
+        name: Option<String>,
+        spec: Box<Spec>,
+        attach: Option<Attach>,
+    },
+    /// Runs an ended compartment again. The reply for one that runs already is `Running`.
+    Start {
+        id: Id,
+        attach: Option<Attach>,
+    },
+    Job {
+        id: Id,
+        job: Job,
+    },
+    /// `Output`s, `CaughtUp`, with `follow` more `Output`s, and `Done`. The reply for one that has
+    /// ended is `Done` alone: its log is on disk.
+    Logs {
+        id: Id,
+        follow: bool,
+    },
+    /// Its replies end with `Done`.
+    Query(Query),
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Attach {
+    /// As in `Input::Resize`.
+    pub terminal_size: u32,
+}
+
+/// See [`OrderKind`](bulkhead_abi::launch::OrderKind). All but `Execute` also work on a
+/// compartment that has ended.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Job {
+    Execute {
         #[serde(with = "serde_bytes")]
         launch: Vec<u8>,
+        detach: bool,
+    },
+    Archive(Text),
+    Extract(Text),
+    Examine(Text),
+    SaveChanges,
+}
+
+/// What can be asked without a node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Query {
+    List {
+        all: bool,
+    },
+    /// Names a compartment in any way that the user may.
+    Act(String, Action),
+    Budgets,
+    CreateBudget {
+        name: String,
+        parent: Option<String>,
+        limits: Limits,
+    },
+    RemoveBudget(String),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Action {
+    Find,
+    /// Answers with the record after its next end.
+    Wait,
+    /// With `SIGKILL`, it answers once the compartment has ended.
+    Signal(u8),
+    /// No grace means no end to it.
+    Stop {
+        grace: Option<Duration>,
+    },
+    Pause,
+    Resume,
+    Remove {
+        force: bool,
+    },
+    /// These two have an empty answer unless the compartment is in the node.
+    Measure,
+    Holdings {
+        index: u32,
     },
 }
 
@@ -36,22 +115,56 @@ pub enum Input {
     Consumed(Stream, u32),
     Close(Stream),
     Signal(u8),
+    /// Rows in the high half, and columns in the low.
+    Resize(u32),
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reply {
     /// With what the host knows of the node.
     Ready(Status),
-    ImagesInUse(Vec<String>),
+    /// The node has made the compartment, or the job's session.
     Started,
+    /// The program has been executed.
+    Running,
     Output(Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     StdinCredit(u32),
     StdinClosed,
-    /// Comes after the last `Output`.
+    /// Comes after the last `Output`, and once whatever is kept is on disk.
     Exited(Exit),
     Released(Usage),
+    CaughtUp,
+    Record(Box<Record>),
+    Budget(Budget),
+    Measurement(Measurement),
+    Holding(Holding),
+    /// Fit to show the user. The exchange goes on.
+    Warning(String),
+    Done,
     /// Ends any exchange. The text is fit to show the user.
     Failed(String),
+}
+
+/// As in [`Measured`](bulkhead_abi::control::Measured).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub threads: u32,
+    pub memory: u64,
+    pub peak_memory: u64,
+    pub memory_limit: u64,
+    pub cpu_time: u64,
+    pub monotonic: u64,
+}
+
+/// As in [`Holding`](bulkhead_abi::control::Holding).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Holding {
+    pub index: u32,
+    pub name: String,
+    pub kind: u32,
+    pub rights: u32,
+    pub size: u64,
+    pub revoked: bool,
 }
 
 /// A lane from a compartment to the host.
@@ -73,67 +186,6 @@ impl Stream {
             Self::Stderr => Lane::Stderr,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Exit {
-    Status(u8),
-    /// From 1 to 64.
-    Signal(u8),
-    ExecFailed {
-        errno: u16,
-    },
-    BadWorkingDirectory {
-        errno: u16,
-    },
-    BadImage,
-    OutOfMemory,
-    Killed,
-    Crashed,
-    Faulted {
-        address: u64,
-    },
-    /// The compartment's last words made no sense.
-    Garbled,
-}
-
-impl From<Exited> for Exit {
-    fn from(exited: Exited) -> Self {
-        match Ending::from_number(exited.ending.into()) {
-            Some(Ending::Exited) => Self::from_outcome(zerocopy::transmute!(exited.detail)),
-            Some(Ending::Killed) => Self::Killed,
-            Some(Ending::Faulted) => Self::Faulted { address: exited.detail },
-            Some(Ending::OutOfMemory) => Self::OutOfMemory,
-            None => Self::Garbled,
-        }
-    }
-}
-
-impl Exit {
-    fn from_outcome(outcome: Outcome) -> Self {
-        match (OutcomeKind::from_number(outcome.kind.into()), outcome.value) {
-            (Some(OutcomeKind::Exited), status @ 0..=255) => Self::Status(status as u8),
-            (Some(OutcomeKind::Signalled), signal @ 1..=64) => Self::Signal(signal as u8),
-            (Some(OutcomeKind::ExecFailed), errno @ 1..4096) => {
-                Self::ExecFailed { errno: errno as u16 }
-            }
-            (Some(OutcomeKind::BadWorkingDirectory), errno @ 1..4096) => {
-                Self::BadWorkingDirectory { errno: errno as u16 }
-            }
-            (Some(OutcomeKind::BadImage), _) => Self::BadImage,
-            (Some(OutcomeKind::OutOfMemory), _) => Self::OutOfMemory,
-            (Some(OutcomeKind::Crashed), _) => Self::Crashed,
-            _ => Self::Garbled,
-        }
-    }
-}
-
-/// Nanoseconds and bytes, as the node measured them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    pub life: u64,
-    pub cpu_time: u64,
-    pub peak_memory: u64,
 }
 
 pub(crate) fn encode(message: &impl Serialize) -> Vec<u8> {

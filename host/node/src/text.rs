@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use crate::state::Exit;
+
 /// A longer line is broken, so that a node cannot make us hold text without end.
 const MAX_LINE: usize = 4096;
 
@@ -48,6 +50,36 @@ impl Lines {
         text.push('\n');
         self.partial.clear();
     }
+}
+
+/// The start of what a personality says about a job, kept in case the job fails.
+#[derive(Default)]
+pub struct Complaint(Vec<u8>);
+
+impl Complaint {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.extend(bytes.iter().take(MAX_LINE - self.0.len()));
+    }
+
+    pub fn explain(&self, exit: Exit) -> String {
+        let cause = match exit {
+            Exit::JobFailed { errno } => describe_errno(errno),
+            Exit::Killed => "the compartment ended first".to_owned(),
+            Exit::OutOfMemory => "the compartment ran out of memory".to_owned(),
+            other => format!("the job ended with {other:?}"),
+        };
+        let mut lines = Lines::default();
+        match (lines.push(&self.0) + &lines.finish()).trim_end() {
+            "" => cause,
+            text => format!("{cause} ({})", text.replace('\n', "; ")),
+        }
+    }
+}
+
+/// "permission denied", without the number that `std` appends.
+pub fn describe_errno(errno: u16) -> String {
+    let text = std::io::Error::from_raw_os_error(errno.into()).to_string().to_lowercase();
+    text.split(" (os error").next().unwrap_or_default().to_owned()
 }
 
 fn backtrace_symbol(line: &[u8]) -> Option<bulkhead_embed::Symbol> {

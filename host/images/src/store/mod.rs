@@ -116,6 +116,15 @@ impl Store {
         })
     }
 
+    /// Takes all of an image's names away, and keeps it.
+    pub fn untag(&self, name: &str) -> Result<Vec<Reference>, Error> {
+        self.change(|catalog| {
+            let tags = catalog.tags_of(catalog.find(name)?.id);
+            catalog.tags.retain(|tag, _| !tags.contains(tag));
+            Ok(tags)
+        })
+    }
+
     /// Removes a name, and the image with its last name. An ID removes all of an image's names,
     /// which takes `force` if they are in several repositories.
     ///

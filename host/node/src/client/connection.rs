@@ -39,13 +39,18 @@ impl Connection {
         read_line(&mut self.reader)
     }
 
-    pub(crate) fn request(&mut self, request: &Request) -> Result<Reply, Error> {
+    pub(crate) fn wait_without_limit(&self) -> io::Result<()> {
+        self.reader.get_ref().set_read_timeout(None)
+    }
+
+    /// Returns the first reply.
+    pub fn request(&mut self, request: &Request) -> Result<Reply, Error> {
         if self.daemon_build != crate::BUILD {
             return Err(Error::OtherBuild(self.daemon_build.clone()));
         }
         let mut stream = self.reader.get_ref();
         stream.write_all(&[handshake::SESSION.as_bytes(), &protocol::encode(request)].concat())?;
-        stream.set_read_timeout(None)?;
+        self.wait_without_limit()?;
         self.receive()
     }
 
@@ -59,6 +64,11 @@ impl Connection {
             Reply::Failed(reason) => Err(Error::Failed(reason)),
             reply => Ok(reply),
         }
+    }
+
+    /// For a connection that has no [`Sender`]. `receive` reports a failure.
+    pub(crate) fn send(&self, input: &Input) {
+        let _ = self.reader.get_ref().write_all(&protocol::encode(input));
     }
 
     /// Call this once: only clones of one `Sender` keep their messages apart.

@@ -1,15 +1,22 @@
 //! How commands reach the daemon. Everything here blocks: a runtime would cost more than a run.
 
 mod connection;
+mod job;
+mod query;
+mod run;
 mod start;
 
 use std::io;
 
 pub use self::connection::{Connection, Sender};
+pub use self::job::Transfer;
+pub use self::query::{act, find, query};
+pub use self::run::{Finished, Run};
 use crate::handshake::{self, Status};
 use crate::home::Home;
 use crate::protocol::{Reply, Request};
 use crate::settings::{self, Wishes};
+use crate::state::NO_SUCH_COMPARTMENT;
 
 /// A daemon hangs up on newcomers while it stops or restarts its node, so they try again.
 const ATTEMPTS: usize = 5;
@@ -42,6 +49,18 @@ pub enum Error {
     Io(io::Error),
     #[error("{0}")]
     Failed(String),
+}
+
+impl Error {
+    pub fn is_no_such_compartment(&self) -> bool {
+        matches!(self, Self::Failed(reason) if reason.starts_with(NO_SUCH_COMPARTMENT))
+    }
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
 }
 
 impl From<io::Error> for Error {
@@ -96,19 +115,10 @@ pub fn status(home: &Home) -> Result<Status, Error> {
 pub fn stop(home: &Home) -> Result<bool, Error> {
     retrying(|| {
         let Some(mut connection) = connect(home)? else { return Ok(false) };
+        // Saving compartments takes time, and the daemon bounds it.
+        connection.wait_without_limit()?;
         connection.exchange_line(handshake::STOP)?;
         connection.await_hang_up();
         Ok(true)
-    })
-}
-
-/// The identifiers of the images that compartments run from. Never starts a node.
-pub fn images_in_use(home: &Home) -> Result<Vec<String>, Error> {
-    retrying(|| {
-        let Some(mut connection) = connect(home)? else { return Ok(Vec::new()) };
-        match connection.request(&Request::ImagesInUse)? {
-            Reply::ImagesInUse(images) => Ok(images),
-            _ => Err(Error::Io(io::ErrorKind::InvalidData.into())),
-        }
     })
 }

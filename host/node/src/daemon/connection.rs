@@ -2,21 +2,18 @@
 
 use std::io;
 use std::rc::Rc;
-use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
-use tokio::time::timeout;
 
-use super::outbox::Outbox;
+use super::compartment::{self, Client, Refusal};
+use super::queries;
 use super::service::{Halt, Service, Stage};
-use super::window::PlaceError;
 use crate::handshake::{self, Greeting, Status};
 use crate::protocol::{self, Reply, Request};
-
-/// How long `status` waits before it reports a node as not responding.
-const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+use crate::state::Id;
+use crate::state::log::Cursor;
 
 type Reader<'a> = BufReader<tokio::net::unix::ReadHalf<'a>>;
 type Writer<'a> = tokio::net::unix::WriteHalf<'a>;
@@ -26,7 +23,7 @@ pub async fn serve(service: Rc<Service>, stream: UnixStream) {
     let _ = converse(&service, stream).await;
 }
 
-async fn converse(service: &Service, mut stream: UnixStream) -> io::Result<()> {
+async fn converse(service: &Rc<Service>, mut stream: UnixStream) -> io::Result<()> {
     let greeting = handshake::json_line(&Greeting {
         version: handshake::VERSION,
         build: service.facts.build.clone().unwrap_or_default(),
@@ -64,13 +61,8 @@ async fn converse(service: &Service, mut stream: UnixStream) -> io::Result<()> {
 
 /// Returns `None` if the node ends first.
 async fn status(service: &Service) -> Option<Status> {
-    let probe = async {
-        service.stage_where(|stage| *stage == Stage::Ready).await;
-        let answer = service.router.borrow_mut().supervisor.status();
-        answer.await.ok()
-    };
     let answer = tokio::select! {
-        answer = timeout(STATUS_PATIENCE, probe) => answer.ok().flatten(),
+        answer = service.probe() => answer,
         _ = service.stage_where(Stage::is_final) => return None,
     };
     Some(Status {
@@ -84,98 +76,111 @@ async fn status(service: &Service) -> Option<Status> {
 }
 
 async fn session(
-    service: &Service,
+    service: &Rc<Service>,
     mut reader: Reader<'_>,
     mut writer: Writer<'_>,
 ) -> io::Result<()> {
-    let reply = match receive(&mut reader).await? {
-        Request::AwaitReady => match service.stage_where(|stage| *stage != Stage::Booting).await {
-            Stage::Ready => Some(Reply::Ready(service.facts.clone())),
+    let request = receive(&mut reader).await?;
+    let stage = service.stage_where(|stage| *stage != Stage::Booting).await;
+    let client = Rc::new(Client::default());
+    let begin = async {
+        match request {
+            // The command can answer these for itself once this daemon has gone.
+            Request::Query(_) | Request::Logs { .. } if stage.is_final() => Err(Refusal::Hangup),
             // Trying again would undo the stop.
-            Stage::Ended if service.stop_wanted.get() => Some(Reply::Failed(super::STOPPED.into())),
-            stage => last_word(stage),
-        },
-        Request::ImagesInUse => {
-            let images = service.router.borrow().images_in_use().map(str::to_owned).collect();
-            Some(Reply::ImagesInUse(images))
-        }
-        Request::Run { image, launch } => {
-            let outbox = Rc::new(Outbox::default());
-            let opened = tokio::select! {
-                biased;
-                stage = service.stage_where(Stage::is_final) => Err(last_word(stage)),
-                opened = open(service, image, launch, &outbox) => opened,
-                // A command sends nothing before its first reply, so it has left.
-                _ = reader.fill_buf() => Err(None),
-            };
-            match opened {
-                Ok(number) => return relay(service, number, &outbox, reader, writer).await,
-                Err(reply) => reply,
+            Request::AwaitReady if stage == Stage::Ended && service.stop_wanted.get() => {
+                Err(Refusal::Reason(super::STOPPED.into()))
+            }
+            _ if stage.is_final() => Err(Refusal::TryNextNode),
+            Request::AwaitReady => {
+                client.conclude(&Reply::Ready(service.facts.clone()));
+                Ok(())
+            }
+            Request::Run { id, name, spec, attach } => {
+                compartment::run(service, id, name, *spec, attach, &client).await
+            }
+            Request::Start { id, attach } => {
+                compartment::start(service, &id, attach, &client).await
+            }
+            Request::Job { id, job } => compartment::work(service, &id, job, &client).await,
+            Request::Logs { id, follow } => {
+                send_log(service, &id, follow, &mut writer).await?;
+                client.conclude(&Reply::Done);
+                Ok(())
+            }
+            Request::Query(query) => {
+                queries::answer(service, &query).await?.iter().for_each(|reply| client.tell(reply));
+                client.conclude(&Reply::Done);
+                Ok(())
             }
         }
     };
-    match reply {
-        Some(reply) => writer.write_all(&protocol::encode(&reply)).await,
-        None => Ok(()),
-    }
-}
-
-/// No reply tells the command to try again.
-fn last_word(stage: Stage) -> Option<Reply> {
-    match stage {
-        Stage::Unbootable(reason) => Some(Reply::Failed(reason)),
-        _ => None,
-    }
-}
-
-/// Returns the new session's number, or else the last word to the command.
-async fn open(
-    service: &Service,
-    image: String,
-    launch: Vec<u8>,
-    client: &Rc<Outbox>,
-) -> Result<u32, Option<Reply>> {
-    let opened = match service.window.place(&image).await {
-        Ok(_) if service.halting.get() => None,
-        Ok(place) => service.router.borrow_mut().open(image, place, launch, client.clone()),
-        Err(PlaceError::NeedsRestart) => None,
-        Err(PlaceError::Other(reason)) => return Err(Some(Reply::Failed(reason))),
+    let begun = tokio::select! {
+        biased;
+        begun = begin => begun,
+        // A command sends nothing before its first reply, so it has left.
+        _ = reader.fill_buf() => return Ok(()),
     };
-    if let Some(number) = opened {
-        service.session_opened.notify_one();
-        return Ok(number);
-    }
-    let running = service.router.borrow().images_in_use().count();
-    if running > 0 && !service.halting.get() {
-        return Err(Some(Reply::Failed(format!(
-            "the node must restart to make room for this image, but {running} of its \
-             compartments still run. Try again when they have ended, or end them with \
-             `bulkhead node stop`."
-        ))));
-    }
-    service.halt(Halt::Restart);
-    Err(last_word(service.stage_where(Stage::is_final).await))
+    let reason = match begun {
+        Ok(()) => return relay(service, &client, reader, writer).await,
+        Err(Refusal::Reason(reason)) => reason,
+        // No reply tells the command to try again.
+        Err(Refusal::Hangup) => return Ok(()),
+        Err(Refusal::TryNextNode) => match service.stage_where(Stage::is_final).await {
+            Stage::Unbootable(reason) => reason,
+            _ => return Ok(()),
+        },
+    };
+    writer.write_all(&protocol::encode(&Reply::Failed(reason))).await
 }
 
 async fn relay(
     service: &Service,
-    number: u32,
-    outbox: &Outbox,
+    client: &Client,
     mut reader: Reader<'_>,
     writer: Writer<'_>,
 ) -> io::Result<()> {
     let inputs = async {
         loop {
-            let input = receive(&mut reader).await?;
-            service.router.borrow_mut().on_input(number, input);
+            client.pass_on(service, receive(&mut reader).await?);
         }
     };
     let result = tokio::select! {
         result = inputs => result,
-        result = outbox.drain_into(writer) => result,
+        result = client.outbox.drain_into(writer) => result,
     };
-    service.router.borrow_mut().on_hang_up(number);
+    client.on_hang_up();
     result
+}
+
+/// Reads no faster than the command does, which therefore holds nothing up.
+async fn send_log(
+    service: &Service,
+    id: &Id,
+    follow: bool,
+    writer: &mut Writer<'_>,
+) -> anyhow::Result<()> {
+    let Some(compartment) = service.live.borrow().get(id).cloned() else { return Ok(()) };
+    let (mut cursor, mut caught_up) = (Cursor::default(), false);
+    loop {
+        let (changed, is_gone) = (compartment.log_changed.notified(), compartment.is_gone());
+        let entries = compartment.log.borrow().read(&mut cursor)?;
+        let replies: Vec<_> = match entries.is_empty() {
+            false => {
+                entries.into_iter().map(|(stream, data)| Reply::Output(stream, data)).collect()
+            }
+            true if !std::mem::replace(&mut caught_up, true) => vec![Reply::CaughtUp],
+            true if is_gone => return Ok(()),
+            true => {
+                changed.await;
+                continue;
+            }
+        };
+        writer.write_all(&replies.iter().flat_map(protocol::encode).collect::<Vec<_>>()).await?;
+        if caught_up && !follow {
+            return Ok(());
+        }
+    }
 }
 
 async fn receive<T: DeserializeOwned>(reader: &mut Reader<'_>) -> io::Result<T> {

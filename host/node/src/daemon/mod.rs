@@ -1,15 +1,19 @@
 //! The daemon: it boots a node, serves commands until the node ends, and exits.
 //!
-//! It runs on one thread, apart from copying images, so its state needs no locks, and QEMU can be
+//! It runs on one thread, apart from copying images and syncing files, so its state needs no locks, and QEMU can be
 //! tied to that thread's life.
 
 mod clock;
+mod compartment;
 mod connection;
 mod lane;
+mod link;
 mod listener;
 mod log;
 mod machine;
+mod notices;
 mod outbox;
+mod queries;
 mod router;
 mod service;
 mod session;
@@ -23,12 +27,13 @@ use std::os::fd::AsFd;
 use std::os::unix::net::UnixListener;
 use std::rc::Rc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tokio::runtime;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::LocalSet;
+use tokio::time::{Instant, sleep};
 
 use self::listener::Listener;
 use self::log::Log;
@@ -38,6 +43,7 @@ use self::window::Window;
 use crate::handshake::Status;
 use crate::home::Home;
 use crate::settings::Settings;
+use crate::state::Lock;
 
 /// The hidden subcommand that must lead to [`main`], with its one argument.
 pub const SUBCOMMAND: &str = "daemon";
@@ -92,26 +98,35 @@ impl Daemon<'_> {
         let (build, mebibytes, name) = (crate::BUILD, memory >> 20, accel.name());
         log.note(&format!("starting build {build}: {cpus} CPUs, {mebibytes} MiB, {name}"));
 
-        let booted = window::open(self.home, accel).await.and_then(|(window, file, size)| {
-            Ok((window, Machine::boot(&self.settings, file.as_fd(), size, log.clone())?))
-        });
-        let (window, (mut machine, mut channel)) = match booted {
+        let booted = async {
+            let lock = take_state(self.home).await?;
+            let (window, file, size) = window::open(self.home, accel).await?;
+            let machine = Machine::boot(&self.settings, file.as_fd(), size, log.clone())?;
+            anyhow::Ok((lock, window, machine))
+        };
+        let (_lock, window, (mut machine, mut channel)) = match booted.await {
             Ok(booted) => booted,
             Err(error) => {
                 let reason = format!("the node did not start: {error:#}");
                 log.note(&reason);
                 self.home.remove_sockets();
-                let server = Server::new(Window::absent(), self.facts(None));
+                let server = Server::new(self.home, Window::absent(), self.facts(None));
                 server.finish(&self.listener, &reason, true).await;
                 return Next::Exit;
             }
         };
 
-        let mut server = Server::new(window, self.facts(machine.pid()));
+        let mut server = Server::new(self.home, window, self.facts(machine.pid()));
         let service = server.service();
+        let terminated = async {
+            self.terminate.recv().await;
+            service.stop_wanted.set(true);
+            service.halt(Halt::Stop);
+            std::future::pending().await
+        };
         let halt = tokio::select! {
             biased;
-            _ = self.terminate.recv() => Halt::Stop,
+            never = terminated => never,
             halt = server.serve(&self.listener, &mut channel) => halt,
             () = machine.exited() => Halt::QemuGone,
         };
@@ -159,6 +174,18 @@ impl Daemon<'_> {
             memory: Some(self.settings.memory),
             ..Status::default()
         }
+    }
+}
+
+/// A command may hold it for a moment, or the daemon before this one while it says its farewells.
+async fn take_state(home: &Home) -> Result<Lock> {
+    let deadline = Instant::now() + window::HANDOVER_PATIENCE;
+    loop {
+        if let Some(lock) = Lock::try_take(home)? {
+            return Ok(lock);
+        }
+        ensure!(Instant::now() < deadline, "another process holds {:?}", home.state_folder());
+        sleep(window::HANDOVER_PAUSE).await;
     }
 }
 

@@ -4,14 +4,15 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bulkhead_abi::channel::{RING_SIZE, SUPERVISOR_SESSION};
-use bulkhead_abi::control::Start;
+use bulkhead_abi::control::{Attach, Request, Start};
+use bulkhead_abi::launch::OrderKind;
+use zerocopy::IntoBytes;
 
 use super::outbox::Outbox;
-use super::session::Session;
+use super::session::{Mailbox, News, Role, Session};
 use super::supervisor::Supervisor;
 use super::window::Place;
 use super::wire::{Event, Frame, Violation};
-use crate::protocol::Input;
 
 /// Room for the unread frames of sessions that have since ended.
 const SPARE_BACKLOG: usize = 64 << 20;
@@ -37,46 +38,66 @@ impl Router {
         !self.sessions.is_empty()
     }
 
-    pub fn images_in_use(&self) -> impl Iterator<Item = &str> {
-        let attended = self.sessions.values().filter(|session| session.is_attended());
-        attended.map(|session| session.image.as_str())
+    pub fn has_numbers_left(&self) -> bool {
+        // Half are set aside for the jobs and restarts of compartments that run by then.
+        self.last_session < u32::MAX / 2
     }
 
-    /// Returns the session's number, or `None` if this node has used them all.
-    pub fn open(
+    fn add(&mut self, role: Role, mailbox: Mailbox) -> Option<u32> {
+        let number = self.last_session.checked_add(1)?;
+        self.last_session = number;
+        self.sessions.insert(number, Session::new(number, role, mailbox));
+        Some(number)
+    }
+
+    /// Starts a compartment. Returns its session, or `None` if this node has used every number.
+    pub fn start(
         &mut self,
-        image: String,
-        place: Place,
+        start: Start,
+        place: Rc<Place>,
         launch: Vec<u8>,
-        client: Rc<Outbox>,
+        mailbox: Mailbox,
     ) -> Option<u32> {
-        let session = self.last_session.checked_add(1)?;
-        self.last_session = session;
-        self.sessions.insert(session, Session::new(session, image, place.lease, client));
-        let start = Start {
-            session,
-            image_offset: place.offset,
-            image_size: place.size,
-            ..Start::default()
-        };
-        self.supervisor.start(start, launch);
+        let (image_offset, image_size) = (place.offset, place.size);
+        let session = self.add(Role::First { _place: place }, mailbox)?;
+        self.supervisor.start(Start { session, image_offset, image_size, ..start }, launch);
         Some(session)
     }
 
-    pub fn on_input(&mut self, number: u32, input: Input) {
-        self.update(number, |session| session.on_input(input));
+    /// Gives a compartment one more session, to do that job.
+    pub fn attach(
+        &mut self,
+        compartment: u32,
+        (job, body): (OrderKind, &[u8]),
+        mailbox: Mailbox,
+    ) -> Option<u32> {
+        let session = self.add(Role::Job { compartment }, mailbox)?;
+        self.update(session, |session| session.order_job(job, body));
+        self.supervisor.send(Request::Attach, &[Attach { session, compartment }.as_bytes()]);
+        Some(session)
     }
 
-    pub fn on_hang_up(&mut self, number: u32) {
+    pub fn kill(&mut self, number: u32) {
         if self.supervisor.withdraw(number) {
-            self.sessions.remove(&number);
+            if let Some(mut session) = self.sessions.remove(&number) {
+                session.fail(News::Refused("it was killed before it started".into()));
+            }
         } else {
-            self.update(number, Session::detach);
+            self.update(number, Session::kill);
         }
     }
 
+    /// Nobody listens to the session any more, so it ends.
+    pub fn abandon(&mut self, number: u32) {
+        self.update(number, Session::let_go);
+        self.kill(number);
+    }
+
     pub fn fail_all(&mut self, reason: &str) {
-        self.sessions.drain().for_each(|(_, mut session)| session.fail(reason.to_owned()));
+        self.supervisor.abandon_questions();
+        for (_, mut session) in self.sessions.drain() {
+            session.fail(News::NodeLost(reason.to_owned()));
+        }
     }
 
     /// An error means that nothing more from this node can be believed.
@@ -89,7 +110,7 @@ impl Router {
             // alone.
             self.update(frame.session, |session| {
                 if let Err(violation) = session.on_frame(frame.lane, frame.body) {
-                    session.fail(format!("the compartment was killed: it sent {violation}"));
+                    session.fail(News::Broken(format!("it was killed, since it sent {violation}")));
                 }
             });
         }
@@ -101,24 +122,19 @@ impl Router {
     }
 
     fn on_event(&mut self, event: Event) -> Result<(), Violation> {
-        let number = match event {
-            Event::Status(status) => return self.supervisor.on_status(status),
-            Event::Refused(refused) => refused.session,
-            Event::Started(started) => started.session,
-            Event::Exited(exited) => exited.session,
-            Event::Released(released) => released.session,
-        };
-        let handled = self.update(number, |session| session.on_event(event));
+        if let Event::Status(status) = event {
+            return self.supervisor.on_status(status);
+        }
+        let Some(event) = self.supervisor.take_answer(event) else { return Ok(()) };
+        let handled = self.update(event.session(), |session| session.on_event(event.clone()));
         handled.unwrap_or(Err(Violation::OutOfTurn(event)))
     }
 
     /// Changes a session, if it exists, and carries out what follows from the change.
-    fn update<T>(&mut self, number: u32, change: impl FnOnce(&mut Session) -> T) -> Option<T> {
+    pub fn update<T>(&mut self, number: u32, change: impl FnOnce(&mut Session) -> T) -> Option<T> {
         let session = self.sessions.get_mut(&number)?;
         let result = change(session);
-        if session.advance(&self.channel) {
-            self.supervisor.kill(number);
-        }
+        session.advance(&self.channel, &mut self.supervisor);
         if session.is_over() {
             self.sessions.remove(&number);
         }

@@ -1,15 +1,18 @@
 //! One node's life as its clients see it: from boot, through serving, to telling them why it ended.
 
 use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use bulkhead_abi::control;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::compartment::{self, Compartment};
 use super::connection;
 use super::listener::Listener;
 use super::outbox::Outbox;
@@ -17,10 +20,15 @@ use super::router::Router;
 use super::window::Window;
 use super::wire::{self, Violation};
 use crate::handshake::Status;
+use crate::home::Home;
+use crate::state::{Id, Records};
 
 const BOOT_PATIENCE: Duration = Duration::from_secs(60);
 const CLOCK_INTERVAL: Duration = Duration::from_secs(2);
 const READ_SIZE: usize = 256 * 1024;
+
+/// How long the supervisor may take over a question before the node counts as not responding.
+pub const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// How long clients get to read their last message.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -55,11 +63,14 @@ impl Stage {
 pub struct Service {
     pub router: RefCell<Router>,
     pub window: Window,
+    pub records: Records,
+    /// Those that are in the node, or on their way in or out.
+    pub live: RefCell<HashMap<Id, Rc<Compartment>>>,
     /// What the host knows without asking the node.
     pub facts: Status,
     pub stage: watch::Sender<Stage>,
     pub session_opened: Notify,
-    /// Set from the first [`Halt`] on. The node takes no new session.
+    /// Set from the first [`Halt`] on. The node takes no new compartment.
     pub halting: Cell<bool>,
     /// A stop outranks a restart that was asked for before it.
     pub stop_wanted: Cell<bool>,
@@ -84,6 +95,20 @@ impl Service {
         self.stage.subscribe().wait_for(accept).await.map_or(Stage::Ended, |stage| stage.clone())
     }
 
+    fn any_live(&self) -> Option<Rc<Compartment>> {
+        self.live.borrow().values().next().cloned()
+    }
+
+    /// `None` if the node does not answer in time.
+    pub async fn probe(&self) -> Option<control::Status> {
+        let probe = async {
+            self.stage_where(|stage| *stage == Stage::Ready).await;
+            let answer = self.router.borrow_mut().supervisor.status();
+            answer.await.ok()
+        };
+        timeout(ANSWER_PATIENCE, probe).await.ok().flatten()
+    }
+
     async fn read_channel(&self, mut channel: impl AsyncRead + Unpin) -> Result<(), Violation> {
         let mut buffer = Vec::with_capacity(READ_SIZE);
         while let Ok(1..) = channel.read_buf(&mut buffer).await {
@@ -101,11 +126,12 @@ impl Service {
     }
 
     /// Returns only if the node fails to boot. No timer runs while the node is idle.
-    async fn keep_time(&self) {
+    async fn keep_time(self: &Rc<Self>) {
         let booted = self.stage_where(|stage| *stage != Stage::Booting);
         if timeout(BOOT_PATIENCE, booted).await.is_err() {
             return;
         }
+        compartment::revive_all(self);
         loop {
             self.session_opened.notified().await;
             sleep(CLOCK_INTERVAL).await;
@@ -118,12 +144,14 @@ impl Service {
 }
 
 impl Server {
-    pub fn new(window: Window, facts: Status) -> Self {
+    pub fn new(home: &Home, window: Window, facts: Status) -> Self {
         let channel = Rc::new(Outbox::default());
         let (sender, halts) = mpsc::unbounded_channel();
         let service = Rc::new(Service {
             router: RefCell::new(Router::new(channel.clone())),
             window,
+            records: Records::new(home),
+            live: RefCell::default(),
             facts,
             stage: watch::Sender::new(Stage::Booting),
             session_opened: Notify::new(),
@@ -145,9 +173,14 @@ impl Server {
                 connections.spawn_local(connection::serve(service.clone(), stream));
             }
         };
+        let asked = async {
+            let halt = halts.recv().await?;
+            compartment::save_all(service).await;
+            Some(halt)
+        };
         let halt = tokio::select! {
             biased;
-            Some(halt) = halts.recv() => halt,
+            Some(halt) = asked => halt,
             _ = service.channel.drain_into(to_node) => Halt::QemuGone,
             never = accept => never,
             () = service.keep_time() => Halt::BootTimeout,
@@ -163,6 +196,7 @@ impl Server {
 
     /// Tells every attached command `reason`, and waits briefly for them to hear it.
     pub async fn finish(mut self, listener: &Listener, reason: &str, unbootable: bool) {
+        self.service.halting.set(true);
         if unbootable {
             while let Ok(stream) = listener.accept_now() {
                 self.connections.spawn_local(connection::serve(self.service.clone(), stream));
@@ -171,6 +205,10 @@ impl Server {
         let stage = if unbootable { Stage::Unbootable(reason.to_owned()) } else { Stage::Ended };
         self.service.stage.send_replace(stage);
         self.service.router.borrow_mut().fail_all(reason);
+        while let Some(compartment) = self.service.any_live() {
+            compartment.kill_now();
+            compartment.gone().await;
+        }
         let departures = async { while self.connections.join_next().await.is_some() {} };
         let _ = timeout(FAREWELL, departures).await;
     }

@@ -1,15 +1,52 @@
-//! One compartment, between the node and the command that runs it.
+//! One session's lanes, between the node and the task that owns it.
 
 use std::rc::Rc;
 
 use bulkhead_abi::channel::Lane;
-use bulkhead_abi::launch::{Order, OrderKind};
+use bulkhead_abi::control::{self, Attach, Request};
+use bulkhead_abi::launch::{NoticeKind, Order, OrderKind};
+use tokio::sync::mpsc;
 use zerocopy::IntoBytes;
 
 use super::lane::{FromNode, ToNode};
+use super::notices::Notices;
 use super::outbox::Outbox;
+use super::supervisor::Supervisor;
+use super::window::Place;
 use super::wire::{Body, Event, Violation};
-use crate::protocol::{self, Exit, Input, Reply, Stream, Usage};
+use crate::protocol::{Input, Stream};
+use crate::state::{Exit, Usage};
+
+/// What a session's owner hears. Credit bounds it.
+#[derive(Debug)]
+pub enum News {
+    Started,
+    Running,
+    Output(Stream, Vec<u8>),
+    StdinCredit(u32),
+    StdinClosed,
+    /// The personality says so. Output may still be on its way.
+    Ended(Exit),
+    /// Comes after the last `Output`. It is a job's last news.
+    Exited(Exit),
+    /// Nothing follows any of the rest.
+    Released(Usage),
+    Refused(String),
+    Broken(String),
+    NodeLost(String),
+}
+
+pub type Mailbox = mpsc::UnboundedSender<News>;
+
+pub enum Role {
+    /// The image stays in its place until the compartment is released.
+    First {
+        _place: Rc<Place>,
+    },
+    Job {
+        compartment: u32,
+    },
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
@@ -21,78 +58,100 @@ enum Phase {
 }
 
 pub struct Session {
-    pub image: String,
-    _lease: Box<dyn Send>,
+    number: u32,
+    role: Role,
     phase: Phase,
-    /// Gone once the command has left, or has been told everything.
-    client: Option<Rc<Outbox>>,
+    doomed: bool,
+    /// Gone once the owner has left, or has been told everything.
+    owner: Option<Mailbox>,
     orders: ToNode,
     stdin: ToNode,
     /// Indexed by `Stream`.
     outputs: [FromNode; 3],
+    notices: Notices,
+    /// Nobody reads the personality's text, but its lane must stay open for notices.
+    muted: bool,
     /// News that must wait until the output has ended.
-    epilogue: Vec<Reply>,
+    epilogue: Vec<News>,
 }
 
 impl Session {
-    pub fn new(number: u32, image: String, lease: Box<dyn Send>, client: Rc<Outbox>) -> Self {
+    pub fn new(number: u32, role: Role, owner: Mailbox) -> Self {
         Self {
-            image,
-            _lease: lease,
+            number,
+            role,
             phase: Phase::Starting,
-            client: Some(client),
+            doomed: false,
+            owner: Some(owner),
             orders: ToNode::new(number, Lane::ControlIn),
             stdin: ToNode::new(number, Lane::Stdin),
             outputs: Stream::ALL.map(|stream| FromNode::new(number, stream.lane())),
+            notices: Notices::default(),
+            muted: false,
             epilogue: Vec::new(),
         }
     }
 
-    /// Whether a command still waits for this compartment to end.
-    pub fn is_attended(&self) -> bool {
-        self.client.is_some() && (self.phase < Phase::Exited || !self.output_has_ended())
-    }
-
     pub fn is_over(&self) -> bool {
-        self.phase == Phase::Released && self.client.is_none()
+        self.phase == Phase::Released && self.owner.is_none()
     }
 
     fn output_has_ended(&self) -> bool {
         !self.outputs.iter().any(FromNode::is_open)
     }
 
-    fn tell(&self, reply: &Reply) {
-        if let Some(client) = &self.client {
-            client.push(&[&protocol::encode(reply)]);
+    fn tell(&self, news: News) {
+        if let Some(owner) = &self.owner {
+            let _ = owner.send(news);
         }
     }
 
-    /// Lets the command go. A compartment that still runs is killed.
-    pub fn detach(&mut self) {
+    /// Ends the compartment, or takes the job's session away.
+    pub fn kill(&mut self) {
+        self.doomed = true;
+    }
+
+    pub fn let_go(&mut self) {
         self.outputs.iter_mut().for_each(FromNode::close);
-        if let Some(client) = self.client.take() {
-            client.close();
+        (self.owner, self.doomed) = (None, true);
+    }
+
+    pub fn fail(&mut self, last: News) {
+        self.tell(last);
+        self.let_go();
+    }
+
+    /// Gives credit for all output so far. After an end, that is room for whatever the rings hold,
+    /// so a stalled reader cannot keep a compartment from being over.
+    pub fn forgive_output(&mut self) {
+        self.outputs.iter_mut().for_each(|lane| lane.consume(u32::MAX));
+    }
+
+    /// A personality that leaves a window of orders unread has no use for more.
+    pub fn order(&mut self, kind: OrderKind, value: u32) {
+        if self.orders.has_room(size_of::<Order>()) {
+            self.orders.write(Order { kind: kind as u32, value }.as_bytes());
         }
     }
 
-    pub fn fail(&mut self, reason: String) {
-        self.tell(&Reply::Failed(reason));
-        self.detach();
+    pub fn order_job(&mut self, job: OrderKind, body: &[u8]) {
+        self.order(job, body.len() as u32);
+        self.orders.write(body);
     }
 
     pub fn on_input(&mut self, input: Input) {
         match input {
             Input::Stdin(bytes) if self.stdin.has_room(bytes.len()) => self.stdin.write(&bytes),
-            Input::Stdin(_) => self.fail("the command sent input without credit".into()),
+            Input::Stdin(_) => self.fail(News::Broken("it was sent input without credit".into())),
             Input::StdinEnd => self.stdin.end(),
             Input::Consumed(stream, count) => self.outputs[stream as usize].consume(count),
-            Input::Close(stream) => self.outputs[stream as usize].close(),
-            // A personality that leaves a window of signals unread has no use for more.
-            Input::Signal(_) if !self.orders.has_room(size_of::<Order>()) => {}
-            Input::Signal(signal) => {
-                let order = Order { kind: OrderKind::Signal as u32, value: signal.into() };
-                self.orders.write(order.as_bytes());
+            Input::Close(Stream::Diagnostics) => {
+                self.muted = true;
+                self.outputs[Stream::Diagnostics as usize].consume(u32::MAX);
             }
+            Input::Close(stream) => self.outputs[stream as usize].close(),
+            Input::Signal(signal) => self.order(OrderKind::Signal, signal.into()),
+            Input::Resize(size) => self.order(OrderKind::Resize, size),
         }
     }
 
@@ -102,19 +161,22 @@ impl Session {
             (Body::Data([]) | Body::Credit(0), _) => {}
             (Body::Data(data), Some(stream)) if self.outputs[stream as usize].is_open() => {
                 self.outputs[stream as usize].on_data(data.len())?;
-                self.tell(&Reply::Output(stream, data.to_vec()));
+                match stream {
+                    Stream::Diagnostics => self.on_diagnostics(data),
+                    _ => self.tell(News::Output(stream, data.to_vec())),
+                }
             }
             (Body::End, Some(stream)) => self.outputs[stream as usize].on_end(),
             // It crossed our `Close`.
             (Body::Data(_) | Body::End, _) => {}
             (Body::Credit(count), _) if lane == Lane::Stdin => {
                 self.stdin.on_credit(count)?;
-                self.tell(&Reply::StdinCredit(count));
+                self.tell(News::StdinCredit(count));
             }
             (Body::Credit(count), _) => self.orders.on_credit(count)?,
             (Body::Close, _) if lane == Lane::Stdin => {
                 if self.stdin.on_close() {
-                    self.tell(&Reply::StdinClosed);
+                    self.tell(News::StdinClosed);
                 }
             }
             (Body::Close, _) => _ = self.orders.on_close(),
@@ -122,66 +184,116 @@ impl Session {
         Ok(())
     }
 
+    fn on_diagnostics(&mut self, data: &[u8]) {
+        let (mut text, notices) = self.notices.sift(data);
+        if self.muted {
+            text.clear();
+        }
+        self.outputs[Stream::Diagnostics as usize].consume((data.len() - text.len()) as u32);
+        if !text.is_empty() {
+            self.tell(News::Output(Stream::Diagnostics, text));
+        }
+        for notice in notices {
+            match (notice, &self.role) {
+                ((NoticeKind::Running, _), _) => self.tell(News::Running),
+                ((NoticeKind::Ended, exit), Role::First { .. }) => self.tell(News::Ended(exit)),
+                ((NoticeKind::Ended, exit), Role::Job { .. }) => {
+                    self.epilogue.push(News::Exited(exit));
+                    self.doomed = true;
+                }
+            }
+        }
+    }
+
     pub fn on_event(&mut self, event: Event) -> Result<(), Violation> {
-        self.phase = match (self.phase, event) {
-            (Phase::Starting, Event::Refused(refused)) => {
+        let is_job = matches!(self.role, Role::Job { .. });
+        self.phase = match (self.phase, event, is_job) {
+            (Phase::Starting, Event::Refused(refused), _) => {
                 self.outputs.iter_mut().for_each(FromNode::on_end);
-                self.fail(refusal(refused.error));
+                self.fail(News::Refused(refusal(refused.error, is_job)));
                 Phase::Released
             }
-            (Phase::Starting, Event::Started(_)) => {
-                self.tell(&Reply::Started);
+            (Phase::Starting, Event::Started(_), false)
+            | (Phase::Starting, Event::Done(_), true) => {
+                self.tell(News::Started);
                 Phase::Running
             }
-            (Phase::Running | Phase::Killed, Event::Exited(exited)) => {
-                self.epilogue.push(Reply::Exited(Exit::from(exited)));
+            (Phase::Running | Phase::Killed, Event::Exited(exited), false) => {
+                self.forgive_output();
+                self.epilogue.push(News::Exited(Exit::from(exited)));
                 Phase::Exited
             }
-            (Phase::Exited, Event::Released(released)) => {
+            (Phase::Exited, Event::Released(released), false) => {
                 let (life, cpu_time) = (released.life, released.cpu_time);
                 let usage = Usage { life, cpu_time, peak_memory: released.peak_memory };
-                self.epilogue.push(Reply::Released(usage));
+                self.epilogue.push(News::Released(usage));
                 Phase::Released
             }
-            _ => return Err(Violation::OutOfTurn(event)),
+            (_, event, _) => return Err(Violation::OutOfTurn(event)),
         };
         Ok(())
     }
 
-    /// Sends whatever has become due. Returns true, once, if the compartment must be killed.
-    #[must_use]
-    pub fn advance(&mut self, channel: &Outbox) -> bool {
+    /// Sends whatever has become due.
+    pub fn advance(&mut self, channel: &Outbox, supervisor: &mut Supervisor) {
         if self.phase == Phase::Starting {
-            return false;
+            return;
         }
         if self.phase == Phase::Running {
             self.orders.flush(channel);
             self.stdin.flush(channel);
         }
         self.outputs.iter_mut().for_each(|lane| lane.flush(channel));
-        if self.output_has_ended() {
-            std::mem::take(&mut self.epilogue).iter().for_each(|reply| self.tell(reply));
-            if self.phase == Phase::Released {
-                self.detach();
+
+        let session = self.number;
+        if self.phase == Phase::Running && self.doomed {
+            self.phase = Phase::Killed;
+            match self.role {
+                Role::First { .. } => {
+                    supervisor.send(Request::Kill, &[control::Session { session }.as_bytes()]);
+                }
+                Role::Job { compartment } => {
+                    supervisor.send(Request::Detach, &[Attach { session, compartment }.as_bytes()]);
+                }
             }
         }
-        let abandoned = self.phase == Phase::Running && self.client.is_none();
-        if abandoned {
-            self.phase = Phase::Killed;
+        if self.output_has_ended() {
+            self.conclude(supervisor);
         }
-        abandoned
+    }
+
+    fn conclude(&mut self, supervisor: &mut Supervisor) {
+        // The supervisor reports no job's end. One that has sent no notice died with its compartment.
+        if let (Role::Job { compartment }, true) = (&self.role, self.phase < Phase::Released) {
+            if self.phase == Phase::Running {
+                let attach = Attach { session: self.number, compartment: *compartment };
+                supervisor.send(Request::Detach, &[attach.as_bytes()]);
+            }
+            if self.epilogue.is_empty() {
+                self.epilogue.push(News::Exited(Exit::Killed));
+            }
+            self.phase = Phase::Released;
+        }
+        std::mem::take(&mut self.epilogue).into_iter().for_each(|news| self.tell(news));
+        if self.phase == Phase::Released {
+            self.owner = None;
+        }
     }
 }
 
-fn refusal(error: u32) -> String {
+pub fn refusal(error: u32, is_job: bool) -> String {
     use bulkhead_abi::call::Error;
     let reason = match Error::from_number(error.into()) {
-        Some(Error::NoMemory) => "it is out of memory. End some compartments, or start a larger \
-                                  node with `bulkhead node start --memory`"
-            .to_owned(),
-        Some(Error::LimitReached) => "it holds as many as it can. End some".to_owned(),
+        Some(Error::NoMemory) => {
+            "it is out of memory, or the budget is. End some compartments, or \
+                                  start a larger node with `bulkhead node start --memory`"
+                .to_owned()
+        }
+        Some(Error::LimitReached) => "it holds as many as it can, or the budget does".to_owned(),
+        Some(Error::Dead) if is_job => "the compartment is not running".to_owned(),
+        Some(Error::Dead) => "it has no room for the budget's reservation".to_owned(),
         Some(error) => format!("{error:?}. See `bulkhead node logs`"),
         None => format!("error {error}. See `bulkhead node logs`"),
     };
-    format!("the node refused to start the compartment: {reason}.")
+    format!("the node refused: {reason}.")
 }

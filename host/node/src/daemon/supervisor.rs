@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use bulkhead_abi::channel::{Lane, SUPERVISOR_SESSION};
-use bulkhead_abi::control::{MessageHeader, Request, Session, SetClock, Start, Status};
+use bulkhead_abi::control::{MessageHeader, Request, SetClock, Start, Status};
 use tokio::sync::oneshot;
 use zerocopy::IntoBytes;
 
@@ -27,6 +27,8 @@ pub struct Supervisor {
     ready: bool,
     /// Unanswered, oldest first.
     probes: VecDeque<Probe>,
+    /// Likewise, with the session that each is about.
+    questions: VecDeque<(u32, oneshot::Sender<Event>)>,
     clock: Clock,
     /// Waiting for the node to boot, or for its clock to be checked.
     held: Vec<(Start, Vec<u8>)>,
@@ -41,6 +43,7 @@ impl Supervisor {
             partial_event: Vec::new(),
             ready: false,
             probes: VecDeque::new(),
+            questions: VecDeque::new(),
             clock: Clock::default(),
             held: Vec::new(),
         }
@@ -50,7 +53,8 @@ impl Supervisor {
         self.ready
     }
 
-    fn send(&mut self, request: Request, parts: &[&[u8]]) {
+    /// The node must be ready.
+    pub fn send(&mut self, request: Request, parts: &[&[u8]]) {
         let length = parts.iter().map(|part| part.len() as u32).sum();
         self.requests.write(MessageHeader { kind: request as u32, length }.as_bytes());
         parts.iter().for_each(|part| self.requests.write(part));
@@ -71,8 +75,29 @@ impl Supervisor {
         self.held.extract_if(.., |(start, _)| start.session == session).count() > 0
     }
 
-    pub fn kill(&mut self, session: u32) {
-        self.send(Request::Kill, &[Session { session }.as_bytes()]);
+    /// Sends a request about a compartment that has started. It must be one that has an answer.
+    pub fn ask(&mut self, request: Request, session: u32, body: &[u8]) -> oneshot::Receiver<Event> {
+        let (asker, answer) = oneshot::channel();
+        self.questions.push_back((session, asker));
+        self.send(request, &[body]);
+        answer
+    }
+
+    /// Gives the event back unless it answers the oldest question.
+    pub fn take_answer(&mut self, event: Event) -> Option<Event> {
+        let may_answer =
+            !matches!(event, Event::Started(_) | Event::Exited(_) | Event::Released(_));
+        match self.questions.pop_front_if(|(about, _)| may_answer && *about == event.session()) {
+            Some((_, asker)) => _ = asker.send(event),
+            None => return Some(event),
+        }
+        None
+    }
+
+    /// For when the node has ended.
+    pub fn abandon_questions(&mut self) {
+        self.questions.clear();
+        self.held.clear();
     }
 
     pub fn check_clock(&mut self) {

@@ -12,15 +12,15 @@ use crate::home::Home;
 use crate::settings::Accel;
 
 /// The daemon before this one may still be saying its farewells, or finishing a copy.
-const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
-const HANDOVER_PAUSE: Duration = Duration::from_millis(2);
+pub const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
+pub const HANDOVER_PAUSE: Duration = Duration::from_millis(2);
 
 /// Where an image lies in the window.
 pub struct Place {
     pub offset: u64,
     pub size: u64,
     /// The image stays there until this is dropped.
-    pub lease: Box<dyn Send>,
+    pub _lease: Box<dyn Send>,
 }
 
 pub enum PlaceError {
@@ -63,7 +63,7 @@ pub async fn open(home: &Home, accel: Accel) -> Result<(Window, File, u64)> {
             error => PlaceError::Other(error.to_string()),
         })?;
         let placement = lease.placement();
-        Ok(Place { offset: placement.offset, size: placement.size, lease: Box::new(lease) })
+        Ok(Place { offset: placement.offset, size: placement.size, _lease: Box::new(lease) })
     });
     Ok((window, file, size))
 }

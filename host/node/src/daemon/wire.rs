@@ -1,7 +1,10 @@
 //! Parses what the node sends: frames, and the supervisor's events inside them.
 
-use bulkhead_abi::channel::{FrameHeader, FrameKind, Lane, MAX_PAYLOAD};
-use bulkhead_abi::control::{self, Exited, MessageHeader, Refused, Released, Session, Status};
+use bulkhead_abi::channel::{FrameHeader, FrameKind, Lane, MAX_PAYLOAD, SUPERVISOR_SESSION};
+use bulkhead_abi::control::{
+    self, Exited, Holding, MAX_HOLDINGS, Measured, MessageHeader, Refused, Released, Session,
+    Status,
+};
 use zerocopy::FromBytes;
 
 /// Something that no correct node sends.
@@ -55,13 +58,30 @@ pub fn next_frame<'a>(bytes: &mut &'a [u8]) -> Result<Option<Frame<'a>>, Violati
     Ok(Some(Frame { session: header.session, lane, body }))
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Event {
     Status(Status),
     Refused(Refused),
     Started(Session),
     Exited(Exited),
     Released(Released),
+    Done(Session),
+    Measured(Measured),
+    Holdings(Session, Vec<Holding>),
+}
+
+impl Event {
+    /// The session that it is about.
+    pub fn session(&self) -> u32 {
+        match self {
+            Self::Status(_) => SUPERVISOR_SESSION,
+            Self::Started(about) | Self::Done(about) | Self::Holdings(about, _) => about.session,
+            Self::Refused(refused) => refused.session,
+            Self::Exited(exited) => exited.session,
+            Self::Released(released) => released.session,
+            Self::Measured(measured) => measured.session,
+        }
+    }
 }
 
 /// Takes an event off the front of `bytes`, if a whole one is there.
@@ -73,8 +93,23 @@ pub fn next_event(bytes: &mut &[u8]) -> Result<Option<Event>, Violation> {
         control::Event::Started => take_body(bytes, header, Event::Started),
         control::Event::Exited => take_body(bytes, header, Event::Exited),
         control::Event::Released => take_body(bytes, header, Event::Released),
-        _ => Err(Violation::Event(header)),
+        control::Event::Done => take_body(bytes, header, Event::Done),
+        control::Event::Measured => take_body(bytes, header, Event::Measured),
+        control::Event::Holdings => take_holdings(bytes, header),
     }
+}
+
+fn take_holdings(bytes: &mut &[u8], header: MessageHeader) -> Result<Option<Event>, Violation> {
+    const EACH: usize = size_of::<Holding>();
+    let length = (header.length as usize).checked_sub(size_of::<Session>());
+    let length = length.filter(|length| length % EACH == 0 && length / EACH <= MAX_HOLDINGS);
+    let length = length.ok_or(Violation::Event(header))?;
+    let body = &bytes[size_of::<MessageHeader>()..];
+    let Ok((session, rest)) = Session::read_from_prefix(body) else { return Ok(None) };
+    let Some((list, rest)) = rest.split_at_checked(length) else { return Ok(None) };
+    *bytes = rest;
+    let holdings = list.chunks(EACH).flat_map(Holding::read_from_bytes).collect();
+    Ok(Some(Event::Holdings(session, holdings)))
 }
 
 fn take_body<T: FromBytes>(

@@ -8,7 +8,8 @@ use zerocopy::IntoBytes;
 
 use super::rig::{LAST_WORDS, Rig};
 use crate::daemon::service::Halt;
-use crate::protocol::{Exit, Reply, Stream};
+use crate::protocol::{Reply, Stream};
+use crate::state::Exit;
 
 /// `misbehave` gets a node with one running compartment, and its session.
 fn assert_ends_the_node(misbehave: impl FnOnce(&mut Rig, u32)) {

@@ -4,11 +4,11 @@ use std::thread;
 use std::time::SystemTime;
 
 use bulkhead_abi::call;
-use bulkhead_abi::channel::{FrameKind, Lane};
+use bulkhead_abi::channel::Lane;
 use bulkhead_abi::control::{Event, MessageHeader, Refused, Request, Session, SetClock};
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::rig::{HUGE_IMAGE, LAST_WORDS, Rig};
+use super::rig::{HUGE_IMAGE, LAST_WORDS, Rig, spec};
 use crate::client::{self, Error};
 use crate::daemon::service::Halt;
 use crate::protocol::{Reply, Stream};
@@ -16,7 +16,7 @@ use crate::protocol::{Reply, Stream};
 #[test]
 fn the_clock_is_set_before_the_first_start() {
     let mut rig = Rig::booting(crate::BUILD);
-    let _pending = rig.ask("image", b"");
+    let _pending = rig.ask(spec("image"));
     rig.report_status();
     let body = loop {
         match rig.next_request() {
@@ -35,16 +35,13 @@ fn the_clock_is_set_before_the_first_start() {
 fn a_command_that_vanishes_gets_its_compartment_killed() {
     let mut rig = Rig::booted();
     let session = rig.run().session;
-    for stream in Stream::ALL {
-        rig.expect(session, stream.lane(), FrameKind::Close);
-    }
     assert_eq!(rig.next_order(), (Request::Kill, Session { session }.as_bytes().to_vec()));
 }
 
 #[test]
 fn a_refusal_says_why() {
     let mut rig = Rig::booted();
-    let pending = rig.ask("image", b"");
+    let pending = rig.ask(spec("image"));
     let session = rig.next_start().0.session;
     rig.event(Event::Refused, Refused { session, error: call::Error::NoMemory as u32 });
     assert!(pending.join().unwrap().err().unwrap().to_string().contains("out of memory"));
@@ -53,7 +50,7 @@ fn a_refusal_says_why() {
 #[test]
 fn an_event_may_be_cut_anywhere_and_output_may_overtake_it() {
     let mut rig = Rig::booted();
-    let pending = rig.ask("image", b"");
+    let pending = rig.ask(spec("image"));
     let session = rig.next_start().0.session;
     rig.data(session, Lane::Stdout, b"early");
     let header = MessageHeader { kind: Event::Started as u32, length: 4 };
@@ -80,22 +77,20 @@ fn every_attached_command_hears_why_the_node_died() {
 fn only_an_idle_node_restarts_to_make_room_for_an_image() {
     let mut rig = Rig::booted();
     let mut run = rig.run();
-    assert_eq!(client::images_in_use(&rig.home).unwrap(), ["image"]);
-    let refusal = rig.ask(HUGE_IMAGE, b"").join().unwrap().err().unwrap();
+    let refusal = rig.ask(spec(HUGE_IMAGE)).join().unwrap().err().unwrap();
     assert!(refusal.to_string().contains("must restart"));
 
     rig.exit(run.session, 0);
     rig.end_output(run.session);
     assert!(matches!(run.next(), Reply::Exited(_)));
-    assert!(client::images_in_use(&rig.home).unwrap().is_empty());
-    assert!(matches!(rig.ask(HUGE_IMAGE, b"").join().unwrap(), Err(Error::HungUp)));
+    assert!(matches!(rig.ask(spec(HUGE_IMAGE)).join().unwrap(), Err(Error::HungUp)));
     assert!(matches!(rig.halt(), Halt::Restart));
 }
 
 #[test]
 fn another_builds_node_reports_its_status_but_runs_nothing() {
     let mut rig = Rig::booting("other");
-    let refusal = rig.ask("image", b"").join().unwrap().err().unwrap();
+    let refusal = rig.ask(spec("image")).join().unwrap().err().unwrap();
     assert!(refusal.to_string().contains("bulkhead node stop"));
 
     rig.report_status();

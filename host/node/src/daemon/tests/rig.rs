@@ -19,7 +19,8 @@ use crate::daemon::service::{Halt, Server};
 use crate::daemon::window::{Place, PlaceError, Window};
 use crate::handshake::Status;
 use crate::home::Home;
-use crate::protocol::{Reply, Request, Stream};
+use crate::protocol::{Attach, Reply, Request, Stream};
+use crate::state::{Id, Spec};
 
 /// The image for which the window has no room.
 pub const HUGE_IMAGE: &str = "huge";
@@ -30,6 +31,7 @@ pub struct Rig {
     pub channel: UnixStream,
     daemon: JoinHandle<Halt>,
     requests: Vec<u8>,
+    heeds_compartments: bool,
     _folder: TempDir,
 }
 
@@ -40,6 +42,10 @@ pub struct Run {
 }
 
 pub type Pending = JoinHandle<Result<(Connection, Reply), Error>>;
+
+pub fn spec(image: &str) -> Spec {
+    Spec { image: image.to_owned(), ..Spec::default() }
+}
 
 impl Rig {
     pub fn booted() -> Self {
@@ -58,14 +64,15 @@ impl Rig {
         daemons_channel.set_nonblocking(true).unwrap();
 
         let facts = Status { running: true, build: Some(build.to_owned()), ..Status::default() };
+        let daemons_home = home.clone();
         let serve = async move || {
             let window = Window::new(|image| match image {
                 HUGE_IMAGE => Err(PlaceError::NeedsRestart),
-                _ => Ok(Place { offset: 0x1000, size: 0x2000, lease: Box::new(()) }),
+                _ => Ok(Place { offset: 0x1000, size: 0x2000, _lease: Box::new(()) }),
             });
             let listener = Listener::new(listener).unwrap();
             let mut channel = tokio::net::UnixStream::from_std(daemons_channel).unwrap();
-            let mut server = Server::new(window, facts);
+            let mut server = Server::new(&daemons_home, window, facts);
             let halt = server.serve(&listener, &mut channel).await;
             server.finish(&listener, LAST_WORDS, false).await;
             halt
@@ -74,21 +81,33 @@ impl Rig {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             LocalSet::new().block_on(&runtime.unwrap(), serve())
         });
-        Self { home, channel, daemon, requests: Vec::new(), _folder: folder }
+        Self {
+            home,
+            channel,
+            daemon,
+            requests: Vec::new(),
+            heeds_compartments: true,
+            _folder: folder,
+        }
     }
 
     pub fn halt(self) -> Halt {
         self.daemon.join().unwrap()
     }
 
-    pub fn ask(&self, image: &str, launch: &[u8]) -> Pending {
+    pub fn ask(&self, spec: Spec) -> Pending {
         let mut connection = client::connect(&self.home).unwrap().unwrap();
-        let request = Request::Run { image: image.to_owned(), launch: launch.to_vec() };
+        let (id, attach) = (Id::random().unwrap(), Some(Attach::default()));
+        let request = Request::Run { id, name: None, spec: spec.into(), attach };
         thread::spawn(move || connection.request(&request).map(|reply| (connection, reply)))
     }
 
     pub fn run(&mut self) -> Run {
-        let pending = self.ask("image", b"launch");
+        self.run_as(spec("image"))
+    }
+
+    pub fn run_as(&mut self, spec: Spec) -> Run {
+        let pending = self.ask(spec);
         let session = self.next_start().0.session;
         self.event(Event::Started, Session { session });
         let (connection, reply) = pending.join().unwrap().unwrap();
@@ -169,8 +188,17 @@ impl Rig {
                 self.requests = rest.to_vec();
                 return (control::Request::from_number(header.kind.into()).unwrap(), body);
             }
-            assert_eq!(self.read_frame().0.session, 0);
+            assert!(self.read_frame().0.session == 0 || !self.heeds_compartments);
         }
+    }
+
+    /// Passes over frames for compartments too.
+    pub fn await_request(&mut self, wanted: control::Request) -> Vec<u8> {
+        self.heeds_compartments = false;
+        let (request, body) = self.next_order();
+        self.heeds_compartments = true;
+        assert_eq!(request, wanted);
+        body
     }
 
     /// Sees to the clock until another request comes.
@@ -201,7 +229,9 @@ impl Run {
     pub fn failure(&mut self) -> String {
         loop {
             match self.connection.receive() {
-                Ok(reply) => assert!(matches!(reply, Reply::Output(..)), "{reply:?}"),
+                Ok(reply) => {
+                    assert!(matches!(reply, Reply::Output(..) | Reply::Warning(_)), "{reply:?}")
+                }
                 Err(error) => return error.to_string(),
             }
         }

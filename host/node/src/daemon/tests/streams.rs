@@ -2,8 +2,9 @@ use bulkhead_abi::channel::{FrameKind, Lane, MAX_PAYLOAD};
 use bulkhead_abi::launch::{Order, OrderKind};
 use zerocopy::IntoBytes;
 
-use super::rig::Rig;
-use crate::protocol::{Exit, Input, Reply, Stream};
+use super::rig::{Rig, spec};
+use crate::protocol::{Input, Reply, Stream};
+use crate::state::{Exit, Text};
 
 #[test]
 fn the_exit_is_reported_after_output_that_it_overtook() {
@@ -80,9 +81,11 @@ fn either_side_hears_when_the_other_stops_reading() {
 #[test]
 fn a_launch_larger_than_the_window_arrives_whole() {
     let mut rig = Rig::booted();
-    let launch: Vec<u8> = (0..1_000_000).map(|index| (index % 251) as u8).collect();
-    let _pending = rig.ask("image", &launch);
+    let argument: Vec<u8> = (0..1_000_000).map(|index| (index % 251 + 1) as u8).collect();
+    let mut spec = spec("image");
+    spec.process.arguments.push(Text(argument.clone()));
+    let _pending = rig.ask(spec);
     let (start, received) = rig.next_start();
     assert_eq!((start.image_offset, start.image_size), (0x1000, 0x2000));
-    assert!(received == launch);
+    assert!(received.ends_with(&[&argument[..], b"\0"].concat()));
 }

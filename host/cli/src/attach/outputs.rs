@@ -79,7 +79,7 @@ fn drain(chunks: mpsc::Receiver<Chunk>, daemon: &Sender) -> Result<(), Errno> {
 }
 
 /// Our caller may have left the descriptor non-blocking.
-fn write_all(fd: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
+pub fn write_all(fd: BorrowedFd, mut bytes: &[u8]) -> Result<(), Errno> {
     while !bytes.is_empty() {
         match rustix::io::write(fd, bytes) {
             Ok(count) => bytes = &bytes[count..],

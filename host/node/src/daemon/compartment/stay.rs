@@ -1,0 +1,210 @@
+//! One stay in the node: restore the files, run, save the files, kill.
+//!
+//! The personality is asked first, since only it can save the files. It is never relied on: every
+//! step has a deadline, after which the supervisor ends the compartment.
+
+use std::cell::Cell;
+use std::future::pending;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bulkhead_abi::launch::{LaunchFlags, OrderKind};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep};
+
+use super::{Client, Compartment, Phase, SIGKILL, until};
+use crate::daemon::link::Link;
+use crate::daemon::session::{News, Session};
+use crate::protocol::{Attach, Input, Reply};
+use crate::state::{Exit, State, Usage};
+
+/// How long a personality gets to act on `SIGKILL`.
+const KILL_GRACE: Duration = Duration::from_secs(3);
+
+pub(super) struct Stay<'a> {
+    compartment: &'a Compartment,
+    client: &'a Client,
+    attach: Option<Attach>,
+    timed_out: Cell<bool>,
+    /// What the personality said, before it lingered and was killed.
+    noticed: Cell<Option<Exit>>,
+}
+
+pub(super) struct End {
+    pub exit: Exit,
+    /// For the record.
+    pub error: Option<String>,
+    /// For the command, in place of an exit.
+    pub failure: Option<String>,
+    pub usage: Option<Usage>,
+    /// Until the compartment has been released.
+    pub link: Option<Link>,
+}
+
+enum Files {
+    Saved,
+    NotRestored(anyhow::Error),
+    NotSaved(anyhow::Error),
+}
+
+impl<'a> Stay<'a> {
+    pub fn new(compartment: &'a Compartment, client: &'a Client, attach: Option<Attach>) -> Self {
+        Self { compartment, client, attach, timed_out: Cell::new(false), noticed: Cell::new(None) }
+    }
+
+    /// An error means that nothing ran.
+    pub async fn run(self) -> Result<End> {
+        let compartment = self.compartment;
+        let (kept, has_changes) = (compartment.is_kept(), compartment.has_changes());
+        let mut flags = LaunchFlags::empty();
+        flags.set(LaunchFlags::NOTIFY, kept || self.attach.is_none());
+        flags.set(LaunchFlags::LINGER, kept);
+        flags.set(LaunchFlags::HELD, has_changes);
+        let mut link = compartment.launch(flags, self.attach.unwrap_or_default())?;
+        let session = link.session;
+        if self.attach.is_some() {
+            self.client.attach(session);
+        }
+
+        let ((started, on_start), (ended, on_end)) = (oneshot::channel(), oneshot::channel());
+        let (last, files) = tokio::join!(self.listen(&mut link, started, ended), async {
+            on_start.await.ok()?;
+            let files = self.steer(session, has_changes, on_end).await;
+            compartment.phase.send_replace(Phase::Busy);
+            compartment.service.router.borrow_mut().kill(session);
+            Some(files)
+        });
+        compartment.session.set(None);
+
+        let (exit, failure) = match last {
+            News::Exited(exit) => (self.noticed.get().unwrap_or(exit), None),
+            News::NodeLost(reason) => (Exit::NodeLost, Some(reason)),
+            News::Broken(reason) => {
+                (Exit::Garbled, Some(format!("the compartment failed: {reason}")))
+            }
+            News::Refused(reason) => bail!(reason),
+            news => bail!("the node said {news:?} out of turn"),
+        };
+        let error = match files {
+            _ if !kept || compartment.wish.borrow().discard => None,
+            Some(Files::Saved) => None,
+            _ if exit == Exit::NodeLost => Some(State::LOST.to_owned()),
+            Some(Files::NotRestored(error)) => {
+                return Err(error.context("cannot restore its files"));
+            }
+            Some(Files::NotSaved(error)) => Some(format!(
+                "the compartment's files could not be saved, and are as when it last started: \
+                 {error:#}"
+            )),
+            None => failure.clone(),
+        };
+        let was_killed = matches!(exit, Exit::Signal(SIGKILL) | Exit::Killed);
+        let exit = if was_killed && self.timed_out.get() { Exit::TimedOut } else { exit };
+        Ok(End { exit, error, link: failure.is_none().then_some(link), failure, usage: None })
+    }
+
+    /// Passes news on to the log and the command, and returns the last.
+    async fn listen(
+        &self,
+        link: &mut Link,
+        started: oneshot::Sender<()>,
+        ended: oneshot::Sender<()>,
+    ) -> News {
+        let (compartment, client) = (self.compartment, self.client);
+        let (mut started, mut ended) = (Some(started), Some(ended));
+        loop {
+            match link.next().await {
+                News::Started => {
+                    let _ = started.take().map(|started| started.send(()));
+                    client.tell(&Reply::Started);
+                }
+                News::Running if self.attach.is_none() => client.conclude(&Reply::Running),
+                News::Output(stream, bytes) => {
+                    // A full disk costs the log, and not the compartment.
+                    let _ = compartment.log.borrow_mut().append(stream, &bytes);
+                    compartment.log_changed.notify_waiters();
+                    match client.is_attached() {
+                        true => client.tell(&Reply::Output(stream, bytes)),
+                        false => link.send(Input::Consumed(stream, bytes.len() as u32)),
+                    }
+                }
+                News::StdinCredit(count) => client.tell(&Reply::StdinCredit(count)),
+                News::StdinClosed => client.tell(&Reply::StdinClosed),
+                News::Ended(exit) if compartment.is_kept() => {
+                    self.noticed.set(Some(exit));
+                    let _ = ended.take().map(|ended| ended.send(()));
+                }
+                News::Running | News::Ended(_) => {}
+                last => return last,
+            }
+        }
+    }
+
+    /// Returns when the compartment has ended, or is to be killed.
+    async fn steer(&self, session: u32, has_changes: bool, ended: oneshot::Receiver<()>) -> Files {
+        let compartment = self.compartment;
+        if has_changes {
+            if let Err(error) = compartment.restore(session).await {
+                return Files::NotRestored(error);
+            }
+            let go = |session: &mut Session| session.order(OrderKind::Go, 0);
+            compartment.service.router.borrow_mut().update(session, go);
+        }
+        compartment.phase.send_replace(Phase::Running(session));
+        // A stop that came before there was anything to signal.
+        if compartment.wish.borrow().stop {
+            compartment.service.send(session, Input::Signal(compartment.stop_signal()));
+        }
+        let saved = async {
+            tokio::select! {
+                biased;
+                ended = ended => ended.ok().context("it was ended without warning")?,
+                () = self.enforce(session) => bail!("it did not answer when it was killed"),
+            }
+            compartment.phase.send_replace(Phase::Busy);
+            compartment.wake(session);
+            compartment.save(session).await
+        };
+        saved.await.map_or_else(Files::NotSaved, |()| Files::Saved)
+    }
+
+    /// Returns when only the supervisor is left to end the compartment.
+    async fn enforce(&self, session: u32) {
+        let compartment = self.compartment;
+        let timeout = compartment.record.borrow().spec.timeout;
+        let abandoned = async {
+            if self.attach.is_none() {
+                return pending().await;
+            }
+            self.client.gives_up().await;
+            compartment.record.borrow_mut().state.stopped_by_user = true;
+            compartment.service.router.borrow_mut().update(session, Session::forgive_output);
+        };
+        tokio::select! {
+            () = until(timeout.and_then(|time| Instant::now().checked_add(time))) => {
+                self.timed_out.set(true);
+            }
+            () = compartment.doomed() => {}
+            () = abandoned => {}
+        }
+        if compartment.is_kept() {
+            compartment.phase.send_replace(Phase::Busy);
+            compartment.wake(session);
+            compartment.service.send(session, Input::Signal(SIGKILL));
+            sleep(KILL_GRACE).await;
+        }
+    }
+}
+
+impl Compartment {
+    pub(super) fn launch(&self, flags: LaunchFlags, attach: Attach) -> Result<Link> {
+        if self.wish.borrow().discard {
+            bail!("it was removed");
+        }
+        let spec = &self.record.borrow().spec;
+        let launch = spec.launch(flags, attach.terminal_size)?;
+        let link = Link::start(&self.service, spec, &self.place, launch)?;
+        self.session.set(Some(link.session));
+        Ok(link)
+    }
+}

@@ -1,0 +1,51 @@
+//! Answers the queries that need no node: in the daemon, or in a command when there is no daemon.
+
+use anyhow::{Result, bail};
+
+use super::{Record, Records, Status};
+use crate::protocol::{Action, Query, Reply};
+
+impl Records {
+    /// An [`Action`] other than `Find` must be for a compartment that has ended.
+    pub(crate) fn answer(&self, query: &Query) -> Result<Vec<Reply>> {
+        match query {
+            Query::List { all } => {
+                if *all {
+                    self.sweep()?;
+                }
+                let shown = |record: &Record| *all || record.state.status != Status::Exited;
+                let replies = self.list(*all)?.filter_map(|record| match record {
+                    Ok(record) => shown(&record).then(|| Reply::Record(record.into())),
+                    Err(error) => Some(Reply::Warning(format!("{error:#}"))),
+                });
+                Ok(replies.collect())
+            }
+            Query::Budgets => Ok(self.budgets()?.into_iter().map(Reply::Budget).collect()),
+            Query::CreateBudget { name, parent, limits } => {
+                self.create_budget(name, parent.as_deref(), *limits).map(|()| Vec::new())
+            }
+            Query::RemoveBudget(name) => Ok(vec![Reply::Budget(self.remove_budget(name)?)]),
+            Query::Act(name, action) => {
+                let id = self.resolve(name)?;
+                match action {
+                    Action::Find | Action::Wait => Ok(vec![Reply::Record(self.get(&id)?.into())]),
+                    Action::Remove { .. } => self.remove(&id).map(|()| Vec::new()),
+                    Action::Stop { .. } => self.keep_stopped(self.get(&id)?).map(|()| Vec::new()),
+                    Action::Measure | Action::Holdings { .. } => Ok(Vec::new()),
+                    Action::Signal(_) | Action::Pause | Action::Resume => {
+                        bail!("compartment {name} is not running")
+                    }
+                }
+            }
+        }
+    }
+
+    /// One that ended with its node would otherwise come back with the next.
+    fn keep_stopped(&self, mut record: Record) -> Result<()> {
+        if record.wants_revival() && !record.state.stopped_by_user {
+            record.state.stopped_by_user = true;
+            super::write_json(&self.folder(&record.id).record(), &record)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,28 @@
+//! What the host keeps about compartments and budgets. `docs/state.md` gives the formats.
+//!
+//! One process at a time holds the [`Lock`], and only it uses [`Records`]: the daemon for as long as
+//! it lives, and otherwise a command for a moment. So a stored record that says "running", and that
+//! the holder is not running itself, was lost with its node.
+
+mod answer;
+mod budgets;
+mod disk;
+mod environment;
+mod exit;
+mod launch;
+pub mod log;
+mod names;
+mod record;
+mod records;
+mod spec;
+
+pub use budgets::Budget;
+pub use disk::Lock;
+pub(crate) use disk::{install, write_json};
+pub use environment::Environment;
+pub use exit::Exit;
+pub use names::{Id, check_name};
+pub use record::{Record, State, Status, Usage, now};
+pub(crate) use records::NO_SUCH_COMPARTMENT;
+pub use records::{Folder, Records};
+pub use spec::{Limits, Process, Restart, Spec, Text, Tmpfs};
