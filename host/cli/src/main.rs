@@ -4,6 +4,7 @@
 
 mod attach;
 mod budget;
+mod commit;
 mod control;
 mod cp;
 mod doctor;
@@ -19,8 +20,8 @@ mod ps;
 mod run;
 mod signal;
 mod size;
-mod whole_file;
 mod stats;
+mod whole_file;
 
 use std::process::ExitCode;
 
@@ -67,6 +68,8 @@ enum Command {
     Unpause(control::Names),
     /// Copy files into or out of a compartment
     Cp(cp::Options),
+    /// Make an image of a compartment's files and settings
+    Commit(commit::Options),
     /// Print all that is known of compartments, as JSON
     Inspect(inspect::Options),
     /// Show what compartments use
@@ -144,6 +147,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Ps(options) => ps::list(&home, &options)?,
         Command::Logs(options) => logs::print(&home, &options)?,
         Command::Cp(options) => cp::copy(&home, &options)?,
+        Command::Commit(options) => commit::commit(&home, &options)?,
         Command::Stats(options) => stats::show(&home, &options)?,
         Command::Completion { shell } => complete(shell)?,
         Command::Import(options) => images::import(&home, &options)?,

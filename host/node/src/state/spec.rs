@@ -18,6 +18,8 @@ pub struct Spec {
     pub image: String,
     pub image_name: String,
     pub process: Process,
+    /// How many of the arguments are the entrypoint's.
+    pub entrypoint_length: usize,
     pub host_name: String,
     pub read_only: bool,
     pub init: bool,

@@ -48,6 +48,7 @@ impl Options {
             image,
             image_name: self.image_name(),
             process,
+            entrypoint_length: self.entrypoint(config).len(),
             host_name,
             read_only: self.read_only,
             init: self.init,
@@ -67,14 +68,16 @@ impl Options {
         Ok(spec)
     }
 
-    fn arguments(&self, config: &Config) -> Result<Vec<Text>> {
-        let mut arguments: Vec<OsString> = match &self.entrypoint {
+    fn entrypoint(&self, config: &Config) -> Vec<OsString> {
+        let words: Vec<OsString> = match &self.entrypoint {
             Some(program) => vec![program.clone()],
             None => config.entrypoint.iter().map(OsString::from).collect(),
         };
-        if arguments == [""] {
-            arguments.clear();
-        }
+        if words == [""] { Vec::new() } else { words }
+    }
+
+    fn arguments(&self, config: &Config) -> Result<Vec<Text>> {
+        let mut arguments = self.entrypoint(config);
         match &self.image_and_command[1..] {
             [] if self.entrypoint.is_none() => arguments.extend(config.cmd.iter().map(Into::into)),
             command => arguments.extend_from_slice(command),
