@@ -1,7 +1,8 @@
 """Images and nodes for the tests.
 
 `bulkhead` has an empty home and `busybox` a home with one small image; neither has a node yet.
-`debian` is one running node that many tests share.
+`debian` is one running node that many tests share, and `node` is the same for tests that leave
+compartments behind.
 """
 
 import shutil
@@ -102,6 +103,16 @@ def debian(shared_home, cpus, request):
         shared_home("node", "stop").checked()
     else:
         assert shared_home.status()["qemu_pid"] == status["qemu_pid"], "the node did not survive"
+
+
+@pytest.fixture
+def node(debian):
+    """The shared node, cleared afterwards of the compartments and budgets that the test made."""
+    yield debian
+    if compartments := debian("ps", "-aq").checked().split():
+        debian("rm", "-f", *compartments).checked()
+    if budgets := debian("budget", "ls", "-q").checked().split():
+        debian("budget", "rm", *reversed(budgets)).checked()
 
 
 FAILED = pytest.StashKey[bool]()

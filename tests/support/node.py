@@ -13,6 +13,7 @@ from typing import Any
 
 from support import CHECKOUT, TIMEOUT, commands
 from support.commands import Argument, Result
+from support.terminal import Terminal, on_terminal
 
 TARGET = CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target")
 BINARY = CHECKOUT / os.environ.get("BULKHEAD_BINARY", TARGET / "release/bulkhead")
@@ -36,6 +37,26 @@ class Bulkhead:
 
     def status(self) -> Any:
         return json.loads(self("node", "status", "--format", "json").checked())
+
+    def detach(self, script: str, *flags: Argument, image: str = "busybox") -> str:
+        """Runs a shell script in the background, and returns its compartment's ID."""
+        return self("run", "-d", *flags, image, "sh", "-c", script).checked().strip()
+
+    def await_log(self, compartment: str, text: str) -> None:
+        commands.wait_until(lambda: text in self("logs", compartment).out, f"it logs {text!r}")
+
+    def inspect(self, compartment: str) -> Any:
+        return json.loads(self("inspect", compartment).checked())[0]
+
+    def ending(self, compartment: str) -> tuple[str, int, str | None]:
+        state = self.inspect(compartment)["State"]
+        return state["Status"], state["ExitCode"], state["Cause"]
+
+    def rows(self, *arguments: Argument) -> list[Any]:
+        return list(map(json.loads, self(*arguments, "--format", "json").checked().splitlines()))
+
+    def terminal(self, *arguments: Argument) -> AbstractContextManager[Terminal]:
+        return on_terminal([self.binary, *arguments], **self._options())
 
     def idle_free_memory(self) -> int:
         commands.wait_until(lambda: self.status()["compartments"] == 0, "the node is idle")
