@@ -43,8 +43,8 @@ pub struct Credentials {
     pub group: Ids,
     pub groups: Vec<u32>,
     pub capabilities: Capabilities,
-    /// `PR_SET_KEEPCAPS`.
-    pub keeps_capabilities: bool,
+    /// Linux's `SECBIT_` flags.
+    pub secure_bits: u32,
     pub no_new_privileges: bool,
 }
 

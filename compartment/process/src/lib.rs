@@ -26,6 +26,7 @@ mod limits;
 #[allow(unsafe_code)]
 mod machine;
 mod process;
+mod secure_bits;
 mod signal;
 pub mod table;
 mod task;

@@ -9,6 +9,7 @@ use linux_raw_sys::prctl::{
     PR_CAP_AMBIENT_CLEAR_ALL, PR_CAP_AMBIENT_IS_SET, PR_CAP_AMBIENT_LOWER, PR_CAP_AMBIENT_RAISE,
 };
 
+use crate::secure_bits::NO_AMBIENT_RAISE;
 use crate::{Task, table};
 
 const KNOWN: u64 = (2 << CAP_LAST_CAP) - 1;
@@ -87,10 +88,13 @@ pub(super) fn drop_from_bounding_set(task: &mut Task, capability: u64) -> Result
 
 pub(super) fn control_ambient_set(task: &mut Task, command: u64, capability: u64) -> Result<bool> {
     task.change_credentials(|credentials| {
+        let may_raise = credentials.secure_bits & NO_AMBIENT_RAISE == 0;
         let (sets, bit) = (&mut credentials.capabilities, bit(capability)?);
         match u32::try_from(command) {
             Ok(PR_CAP_AMBIENT_IS_SET) => return Ok(sets.ambient & bit != 0),
-            Ok(PR_CAP_AMBIENT_RAISE) if sets.permitted & sets.inheritable & bit == 0 => {
+            Ok(PR_CAP_AMBIENT_RAISE)
+                if !may_raise || sets.permitted & sets.inheritable & bit == 0 =>
+            {
                 return Err(Errno::EPERM);
             }
             Ok(PR_CAP_AMBIENT_RAISE) => sets.ambient |= bit,

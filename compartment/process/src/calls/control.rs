@@ -8,6 +8,7 @@ use linux_raw_sys::prctl::*;
 
 use super::capabilities::{control_ambient_set, drop_from_bounding_set, is_in_bounding_set};
 use crate::machine::Segment;
+use crate::secure_bits::{self, KEEP_CAPABILITIES};
 use crate::{Signal, Task, ThreadName, table};
 
 const ARCH_SET_GS: u32 = 0x1001;
@@ -32,6 +33,8 @@ argument!(
         PR_SET_DUMPABLE,
         PR_GET_KEEPCAPS,
         PR_SET_KEEPCAPS,
+        PR_GET_SECUREBITS,
+        PR_SET_SECUREBITS,
         PR_SET_NAME,
         PR_GET_NAME,
         PR_CAPBSET_READ,
@@ -69,7 +72,8 @@ pub fn prctl(
     let (value, is_alone) = (first.0, second | third | fourth == 0);
     match option.0 {
         PR_GET_DUMPABLE => Ok(task.process().is_dumpable.load(Relaxed)),
-        PR_GET_KEEPCAPS => Ok(task.credentials().keeps_capabilities),
+        PR_GET_KEEPCAPS => Ok(task.credentials().secure_bits & KEEP_CAPABILITIES != 0),
+        PR_GET_SECUREBITS => return Ok(task.credentials().secure_bits),
         PR_GET_NO_NEW_PRIVS if value == 0 && is_alone => Ok(task.credentials().no_new_privileges),
         PR_CAPBSET_READ => is_in_bounding_set(task, value),
         PR_CAP_AMBIENT if third | fourth == 0 => control_ambient_set(task, value, second),
@@ -104,8 +108,9 @@ fn control(
         }
         PR_SET_DUMPABLE if value <= 1 => task.process().is_dumpable.store(value == 1, Relaxed),
         PR_SET_KEEPCAPS if value <= 1 => {
-            task.edit_credentials(|credentials| credentials.keeps_capabilities = value == 1)
+            task.change_credentials(|own| secure_bits::set_keep_capabilities(own, value == 1))?
         }
+        PR_SET_SECUREBITS => task.change_credentials(|own| secure_bits::set_all(own, value))?,
         PR_SET_NO_NEW_PRIVS if value == 1 && is_alone => {
             task.edit_credentials(|credentials| credentials.no_new_privileges = true)
         }

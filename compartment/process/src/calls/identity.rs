@@ -7,7 +7,8 @@ use bulkhead_base::{Credentials, Errno, Ids, Result, UserAddress, UserPointer};
 use linux_raw_sys::general::*;
 use zerocopy::IntoBytes;
 
-use crate::Task;
+use crate::secure_bits::{KEEP_CAPABILITIES, NO_SETUID_FIXUP};
+use crate::{Task, table};
 
 const UNCHANGED: u32 = u32::MAX;
 /// Those that follow the file system user id.
@@ -39,13 +40,14 @@ fn change_ids(
         };
         let (old, new) = (*ids, change(*ids, is_privileged)?);
         *ids = new;
-        if let Kind::User = kind {
+        if matches!(kind, Kind::User) && credentials.secure_bits & NO_SETUID_FIXUP == 0 {
             follow_user(credentials, old);
         }
         Ok((old, new))
     })?;
     if (old.effective, old.filesystem) != (new.effective, new.filesystem) {
         task.process().is_dumpable.store(false, Relaxed);
+        table::lock().member_mut(task.process().id)?.parent_death_signal = None;
     }
     Ok(old)
 }
@@ -55,7 +57,7 @@ fn follow_user(credentials: &mut Credentials, old: Ids) {
     let (new, sets) = (credentials.user, &mut credentials.capabilities);
     if old.include(0) && !new.include(0) {
         sets.ambient = 0;
-        if !credentials.keeps_capabilities {
+        if credentials.secure_bits & KEEP_CAPABILITIES == 0 {
             (sets.permitted, sets.effective) = (0, 0);
         }
     }

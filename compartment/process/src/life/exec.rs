@@ -11,6 +11,7 @@ use linux_raw_sys::general::{S_ISGID, S_ISUID, S_IXGRP};
 
 use super::script::find_program;
 use crate::machine::{Segment, VectorState};
+use crate::secure_bits::{KEEP_CAPABILITIES, NO_ROOT};
 use crate::{Limits, Resource, Signal, Task, ThreadName, table};
 
 /// A program that is loaded, and that nothing runs yet.
@@ -68,14 +69,19 @@ fn credentials_for(program: &Status, old: &Credentials) -> Credentials {
     if user.effective != user.real || group.effective != group.real {
         sets.ambient = 0;
     }
-    let mut as_root =
-        if user.real == 0 || user.effective == 0 { sets.bounding | sets.inheritable } else { 0 };
+    let is_root = |id| id == 0 && old.secure_bits & NO_ROOT == 0;
+    let mut as_root = if is_root(user.real) || is_root(user.effective) {
+        sets.bounding | sets.inheritable
+    } else {
+        0
+    };
     if old.no_new_privileges {
         as_root &= sets.permitted;
     }
     sets.permitted = as_root | sets.ambient;
-    sets.effective = if user.effective == 0 { sets.permitted } else { sets.ambient };
-    Credentials { user, group, capabilities: sets, keeps_capabilities: false, ..old.clone() }
+    sets.effective = if is_root(user.effective) { sets.permitted } else { sets.ambient };
+    let secure_bits = old.secure_bits & !KEEP_CAPABILITIES;
+    Credentials { user, group, capabilities: sets, secure_bits, ..old.clone() }
 }
 
 impl Task {
