@@ -138,7 +138,7 @@ def test_skopeo_reads_a_saved_archive(busybox, tmp_path, transport):
 
 def test_save_refuses_a_terminal(busybox):
     near, far = pty.openpty()
-    with open(near), open(far):
+    with os.fdopen(near), os.fdopen(far):
         refused = busybox("save", "-o", os.ttyname(far), "busybox")
     assert refused.code == 1
     assert "terminal" in refused.err

@@ -47,6 +47,7 @@ mod store;
 mod user;
 mod window;
 
+pub use archive::{Ending, Entry as TarEntry, Kind as TarKind, TarReader};
 pub use config::Config;
 pub use digest::Digest;
 pub use disk::DiskError;

@@ -8,14 +8,14 @@ use super::pax::{Extensions, Role};
 
 pub(super) type Field = &'static str;
 
-pub(crate) struct Entry {
+pub struct Entry {
     pub path: Vec<u8>,
     pub kind: Kind,
     pub attributes: Attributes,
-    pub role: Option<Role>,
+    pub(crate) role: Option<Role>,
 }
 
-pub(crate) enum Kind {
+pub enum Kind {
     /// The size counts holes too.
     File {
         size: u64,

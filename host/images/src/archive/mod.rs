@@ -12,10 +12,10 @@ mod sparse;
 mod zstd;
 
 pub(crate) use compression::{Compression, decompress};
-pub(crate) use header::{Entry, Kind};
+pub use header::{Entry, Kind};
 pub(crate) use metered::{Hashed, Metered};
 pub(crate) use pax::{Role, XATTR_PREFIX};
-pub(crate) use reader::{Ending, TarReader};
+pub use reader::{Ending, TarReader};
 
 use crate::{ArchiveError, Error, Quoted};
 

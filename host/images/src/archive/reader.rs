@@ -13,7 +13,7 @@ use crate::ArchiveError;
 use crate::limits::MAX_EXTENSION;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub enum Ending {
     /// Only the block of zeros at the end shows that nothing is missing.
     Marked,
     /// For layers, which a digest vouches for. Some tools stop at the last file's last byte.
@@ -21,7 +21,7 @@ pub(crate) enum Ending {
 }
 
 /// Reading from it gives the contents of the latest entry, with holes as zeros.
-pub(crate) struct TarReader<R> {
+pub struct TarReader<R> {
     source: R,
     ending: Ending,
     /// Offsets in the archive: of the next byte, the latest header, and the end of its data.
@@ -64,6 +64,13 @@ impl<R: Read> TarReader<R> {
                 _ => extensions.add_records(&data).ok_or("PAX header").map_err(self.corrupt())?,
             }
         }
+    }
+
+    /// Passes over the hole that reading has come to, and returns its length: zero if there is none.
+    pub fn skip_hole(&mut self) -> u64 {
+        let Run::Hole(length) = self.contents.next_run() else { return 0 };
+        self.contents.advance(length);
+        length
     }
 
     fn next_header(&mut self) -> Result<Option<Header>, ArchiveError> {
