@@ -1,21 +1,17 @@
 //! Reads a tar that a tenant made. Nothing in it is believed.
 
-use std::cell::Cell;
-use std::io::{self, Read};
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
-use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
-use tar::{Archive, EntryType};
+use bulkhead_images::limits::MAX_PATH;
+use bulkhead_images::{Ending, TarEntry, TarKind, TarReader};
+use tar::{EntryType, Header};
 
-/// The `tar` crate holds an entry's long names and extensions in memory, however large they are.
-const MAX_HEADERS: u64 = 1 << 20;
-const MAX_PATH: usize = 4095;
-
-pub struct Entries<R: Read> {
-    archive: Archive<Rationed<R>>,
-    ration: Rc<Cell<u64>>,
-}
+/// The `tar` crate's reader would hold long names without bound, and knows no PAX sparse files.
+pub struct Entries<R>(TarReader<R>);
 
 pub struct Entry<'a> {
     /// Below the file that was asked for, which itself has the empty path. It holds no `..`.
@@ -23,38 +19,38 @@ pub struct Entry<'a> {
     pub kind: EntryType,
     /// A symbolic link's text, or for a hard link another entry's `path`.
     pub link: PathBuf,
-    pub header: tar::Header,
+    /// Has the mode, the owner, the time and the device.
+    pub header: Header,
     pub size: u64,
-    pub contents: &'a mut dyn Read,
+    pub contents: &'a mut dyn Contents,
+}
+
+/// Reading gives holes as zeros.
+pub trait Contents: Read {
+    /// Returns the length of the hole that reading has come to, and passes over it.
+    fn skip_hole(&mut self) -> u64;
+}
+
+impl<R: Read> Contents for TarReader<R> {
+    fn skip_hole(&mut self) -> u64 {
+        TarReader::skip_hole(self)
+    }
 }
 
 impl<R: Read> Entries<R> {
     pub fn new(source: R) -> Self {
-        let ration = Rc::new(Cell::new(MAX_HEADERS));
-        Self { archive: Archive::new(Rationed { source, ration: ration.clone() }), ration }
+        Self(TarReader::new(source, Ending::Marked))
     }
 
     /// The first entry, and no other, is the file that was asked for.
     pub fn each(mut self, mut take: impl FnMut(Entry) -> Result<()>) -> Result<()> {
         let mut is_first = true;
-        for entry in self.archive.entries()? {
-            let mut entry = entry.map_err(garbled)?;
-            let (path, header) = (confine(&entry.path()?)?, entry.header().clone());
-            ensure!(
-                path.as_os_str().is_empty() == is_first,
-                "the archive has {path:?} out of place"
-            );
-            let (kind, size) = (header.entry_type(), entry.size());
-            let link = entry.link_name()?.unwrap_or_default();
-            let link = if kind.is_hard_link() { confine(&link)? } else { link.into_owned() };
-
-            self.ration.set(u64::MAX);
-            let mut contents = Whole { source: &mut entry, left: size };
-            let shown = Path::new(".").join(&path);
-            take(Entry { path, kind, link, header, size, contents: &mut contents })
-                .with_context(|| format!("at {shown:?}"))?;
-            io::copy(&mut contents, &mut io::sink())?;
-            self.ration.set(MAX_HEADERS);
+        while let Some(entry) = self.0.next_entry().context("the archive is malformed")? {
+            let entry = decode(entry, &mut self.0)?;
+            let shown = Path::new(".").join(&entry.path);
+            let is_top = entry.path.as_os_str().is_empty();
+            ensure!(is_top == is_first, "the archive has {shown:?} out of place");
+            take(entry).with_context(|| format!("at {shown:?}"))?;
             is_first = false;
         }
         ensure!(!is_first, "the archive is empty");
@@ -62,9 +58,29 @@ impl<R: Read> Entries<R> {
     }
 }
 
-/// The crate's messages quote the archive.
-fn garbled(error: io::Error) -> anyhow::Error {
-    anyhow::anyhow!("the archive is malformed: {}", error.to_string().escape_debug())
+fn decode(entry: TarEntry, contents: &mut dyn Contents) -> Result<Entry<'_>> {
+    let as_path = |bytes| PathBuf::from(OsString::from_vec(bytes));
+    let mut header = Header::new_gnu();
+    header.set_mode(entry.attributes.permissions);
+    header.set_uid(entry.attributes.uid.into());
+    header.set_gid(entry.attributes.gid.into());
+    header.set_mtime(entry.attributes.mtime.seconds.try_into().unwrap_or_default());
+    if let TarKind::CharacterDevice(device) | TarKind::BlockDevice(device) = entry.kind {
+        header.set_device_major(device.major)?;
+        header.set_device_minor(device.minor)?;
+    }
+    let size = if let TarKind::File { size } = entry.kind { size } else { 0 };
+    let (kind, link) = match entry.kind {
+        TarKind::Symlink(text) => (EntryType::Symlink, as_path(text)),
+        TarKind::HardLink(other) => (EntryType::Link, confine(&as_path(other))?),
+        TarKind::File { .. } => (EntryType::Regular, PathBuf::new()),
+        TarKind::Directory => (EntryType::Directory, PathBuf::new()),
+        TarKind::Fifo => (EntryType::Fifo, PathBuf::new()),
+        TarKind::CharacterDevice(_) => (EntryType::Char, PathBuf::new()),
+        TarKind::BlockDevice(_) => (EntryType::Block, PathBuf::new()),
+        TarKind::Unsupported(flag) => bail!("the archive has an entry of the kind {flag:#x}"),
+    };
+    Ok(Entry { path: confine(&as_path(entry.path))?, kind, link, header, size, contents })
 }
 
 fn confine(path: &Path) -> Result<PathBuf> {
@@ -75,35 +91,4 @@ fn confine(path: &Path) -> Result<PathBuf> {
         _ => bail!("the archive's {path:?} leads outside the destination"),
     });
     parts.collect()
-}
-
-struct Rationed<R> {
-    source: R,
-    ration: Rc<Cell<u64>>,
-}
-
-impl<R: Read> Read for Rationed<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-        let left = self.ration.get().checked_sub(count as u64);
-        self.ration.set(left.ok_or_else(|| io::Error::other("an entry's headers are too long"))?);
-        Ok(count)
-    }
-}
-
-/// Fails where the crate would pass a file that was cut short as whole.
-struct Whole<R> {
-    source: R,
-    left: u64,
-}
-
-impl<R: Read> Read for Whole<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.source.read(buffer)?;
-        if count == 0 && self.left > 0 && !buffer.is_empty() {
-            return Err(io::Error::other("the archive ends early"));
-        }
-        self.left = self.left.saturating_sub(count as u64);
-        Ok(count)
-    }
 }

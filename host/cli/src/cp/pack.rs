@@ -85,8 +85,7 @@ pub fn rename(entries: Entries<impl Read>, name: &OsStr, output: impl Write) -> 
         match entry.kind {
             EntryType::Link => archive.append_link(&mut header, path, renamed(&entry.link))?,
             EntryType::Symlink => archive.append_link(&mut header, path, &entry.link)?,
-            EntryType::Regular | EntryType::GNUSparse => {
-                header.set_entry_type(EntryType::Regular);
+            EntryType::Regular => {
                 header.set_size(entry.size);
                 archive.append_data(&mut header, path, entry.contents)?;
             }

@@ -9,6 +9,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,7 +19,7 @@ use rustix::io::Errno;
 use tar::EntryType;
 
 use super::Kind;
-use super::entries::{Entries, Entry};
+use super::entries::{Contents, Entries, Entry};
 use crate::output::warn;
 
 /// Of the folders' paths, which are held until the end.
@@ -91,10 +92,10 @@ impl Unpacker {
         let draft = self.draft.as_str();
         let mut make = || {
             match entry.kind {
-                EntryType::Regular | EntryType::GNUSparse => {
+                EntryType::Regular => {
                     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-                    let mut file = File::from(fs::openat(&folder, draft, flags, Mode::RUSR)?);
-                    io::copy(entry.contents, &mut file)?;
+                    let file = File::from(fs::openat(&folder, draft, flags, Mode::RUSR)?);
+                    fill(&file, entry.contents, entry.size)?;
                     fs::fchmod(&file, mode)?;
                     fs::futimens(&file, &times)?;
                 }
@@ -127,6 +128,18 @@ impl Unpacker {
         }
         Ok(())
     }
+}
+
+/// Holes stay holes.
+fn fill(file: &File, contents: &mut dyn Contents, size: u64) -> io::Result<()> {
+    file.set_len(size)?;
+    let (mut buffer, mut at) = (vec![0; size.min(64 << 10) as usize], contents.skip_hole());
+    while at < size {
+        let count = contents.read(&mut buffer)?;
+        file.write_all_at(&buffer[..count], at)?;
+        at += count as u64 + contents.skip_hole();
+    }
+    Ok(())
 }
 
 fn open_folder(parent: &OwnedFd, name: &OsStr, access: OFlags) -> Result<OwnedFd> {

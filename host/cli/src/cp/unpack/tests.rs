@@ -84,5 +84,6 @@ fn an_archive_that_is_cut_short_leaves_the_old_file() {
 #[test]
 fn a_name_without_end_is_not_held_in_memory() {
     let tar = tar(&[(GNULongName, "././@LongLink", &"x".repeat(2 << 20)), (Regular, ".", "x")]);
-    assert!(unpack_in(&surroundings(), &tar).unwrap_err().to_string().contains("too long"));
+    let error = unpack_in(&surroundings(), &tar).unwrap_err();
+    assert!(format!("{error:#}").contains("an extension of over"));
 }
