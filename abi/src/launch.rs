@@ -141,5 +141,7 @@ numbered! {
         Crashed,
         /// A job on files failed; `value` is the errno. It may have named the file in text.
         JobFailed,
+        /// The path of a [`Tmpfs`] cannot be a folder; `value` is the errno.
+        BadMountPoint,
     }
 }

@@ -25,7 +25,7 @@ use alloc::vec::Vec;
 
 use bulkhead_abi::launch::{LaunchFlags, OutcomeKind};
 use bulkhead_base::platform::memory_usage;
-use bulkhead_base::{Result, random};
+use bulkhead_base::{Errno, Result, random};
 use bulkhead_process::calls::HOST_NAME;
 use bulkhead_process::exit_with;
 use bulkhead_task::{Grants, Port};
@@ -42,7 +42,10 @@ fn run(grants: Grants) -> ! {
     let image = or_exit(runtime::start(grants, &port), OutcomeKind::ExecFailed);
     FIRST_SESSION.set(Session::new(grants.take("rings"), grants.take("doorbell")));
     let command = or_exit(Command::granted(grants), OutcomeKind::ExecFailed);
-    let root = or_exit(furnish(&command, image), OutcomeKind::BadImage);
+    let root = match furnish(&command, image) {
+        Err(Errno::EIO) => exit_with(failure(OutcomeKind::BadImage, Errno::EIO)),
+        other => or_exit(other, OutcomeKind::BadMountPoint),
+    };
     let first = Client::first(FIRST_SESSION.clone(), command, &root);
     host::serve(&port, grants, first, &root)
 }

@@ -115,6 +115,9 @@ pub fn explain(exit: Exit, process: &Process) -> Option<String> {
             let (folder, why) = (&process.working_directory, describe_errno(errno));
             format!("cannot enter the working directory {folder:?}: {why}")
         }
+        Exit::BadMountPoint { errno } => {
+            format!("a path given to --tmpfs cannot be a folder: {}", describe_errno(errno))
+        }
         Exit::JobFailed { errno } => format!("cannot start the command: {}", describe_errno(errno)),
         Exit::BadImage => "the node cannot read this image; add it again".into(),
         Exit::OutOfMemory => "the compartment ran out of memory and was killed; `-m` raises its \

@@ -17,6 +17,9 @@ pub enum Exit {
     BadWorkingDirectory {
         errno: u16,
     },
+    BadMountPoint {
+        errno: u16,
+    },
     JobFailed {
         errno: u16,
     },
@@ -65,7 +68,13 @@ impl Exit {
 
     /// Whether the command never ran.
     pub fn is_false_start(self) -> bool {
-        matches!(self, Self::ExecFailed { .. } | Self::BadWorkingDirectory { .. } | Self::BadImage)
+        matches!(
+            self,
+            Self::ExecFailed { .. }
+                | Self::BadWorkingDirectory { .. }
+                | Self::BadMountPoint { .. }
+                | Self::BadImage
+        )
     }
 }
 
@@ -94,6 +103,7 @@ impl From<Outcome> for Exit {
             (Some(OutcomeKind::BadWorkingDirectory), 1..4096) => {
                 Self::BadWorkingDirectory { errno }
             }
+            (Some(OutcomeKind::BadMountPoint), 1..4096) => Self::BadMountPoint { errno },
             (Some(OutcomeKind::JobFailed), 1..4096) => Self::JobFailed { errno },
             (Some(OutcomeKind::BadImage), _) => Self::BadImage,
             (Some(OutcomeKind::OutOfMemory), _) => Self::OutOfMemory,
