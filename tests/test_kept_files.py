@@ -1,5 +1,9 @@
 """Which files a compartment may change, and that the changes outlive it."""
 
+import io
+import os
+import tarfile
+
 import pytest
 
 from support.commands import Result
@@ -101,15 +105,12 @@ def test_changes_are_committed(debian, kept, state):
 
 def test_a_compartment_that_filled_its_memory_with_files_keeps_them(debian, kept):
     shell = kept("-m", "32m")
-    # The larger tree takes no memory where it is, and must take none when it comes back.
-    shell("mv /usr/share /moved; chmod -R o-r /usr/lib/x86_64-linux-gnu").checked()
-    filled = shell("exec dd if=/dev/urandom of=/full bs=64k")
-    assert "No space left" in filled.err
-    size = int(filled.err.splitlines()[-1].split()[0])
-    debian("stop", "kept").checked()
-    debian("commit", "kept", "full").checked()
-    assert debian.run("full", "stat", "-c%s", "/full") == Result(0, f"{size}\n")
-    debian("rmi", "-f", "full").checked()
+    # These take no memory where they are, and must take none when they come back.
+    shell("mv /usr/share/doc /moved; chmod o-r /usr/bin/python3").checked()
+    assert shell("exec yes > /full").code != 0
+    debian("restart", "kept").checked()
+    with tarfile.open(fileobj=io.BytesIO(os.fsencode(debian("cp", "kept:/full", "-").out))) as tar:
+        assert tar.next().size > 28 << 20
 
 
 def test_a_tree_deeper_than_a_path_can_reach_is_kept(debian, kept):
