@@ -70,6 +70,16 @@ def test_files_go_in_and_come_back_whole(box, tmp_path):
     assert "no such file" in box("cp", tmp_path / "tree", "box:/missing/below").err
 
 
+def test_holes_stay_holes(node, tmp_path):
+    script = "echo data | dd of=/sparse bs=1M seek=3; truncate -s 1G /sparse"
+    node("run", "--name", "box", "busybox", "sh", "-c", script).checked()
+    node("cp", "box:/sparse", tmp_path).checked()
+    copy = tmp_path / "sparse"
+    assert (copy.stat().st_size, copy.stat().st_blocks < 1000) == (1 << 30, True)
+    with copy.open("rb") as file:
+        assert file.read((3 << 20) + 5) == bytes(3 << 20) + b"data\n"
+
+
 def test_a_dash_is_a_tar(box):
     box("cp", "-", "box:/data/sub", stdin=tar({"new": b"three"})).checked()
     stream = io.BytesIO(os.fsencode(box("cp", "box:/data/sub", "-").checked()))

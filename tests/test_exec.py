@@ -23,6 +23,12 @@ def test_its_flags_override_those_of_run(node, host):
     assert result == Result(0, "1000 /home/ada exec /tmp\n")
 
 
+def test_it_knows_a_user_that_the_compartment_has_added(node, host):
+    assert "unable to find user" in node("exec", "-u", "bob", host, "true").err
+    node("exec", host, "sh", "-c", "echo bob:x:77:100::/:/bin/sh >> /etc/passwd").checked()
+    assert node("exec", "-u", "bob", host, "id", "-u") == Result(0, "77\n")
+
+
 def test_input_of_any_size_needs_i(node, host):
     data = b"line\n" * 200_000
     assert node("exec", "-i", host, "cat", stdin=data).checked() == data.decode()

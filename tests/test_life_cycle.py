@@ -20,7 +20,15 @@ def test_a_detached_compartment_is_listed_until_it_is_removed(node):
     identity = node.detach(STUBBORN, "--name", "web")
     assert re.fullmatch("[0-9a-f]{64}", identity)
     heading, row = node("ps").checked().splitlines()
-    assert heading.split() == "COMPARTMENT ID IMAGE COMMAND CREATED STATUS NAMES".split()
+    assert heading.split() == [
+        "COMPARTMENT",
+        "ID",
+        "IMAGE",
+        "COMMAND",
+        "CREATED",
+        "STATUS",
+        "NAMES",
+    ]
     assert re.fullmatch(rf'{identity[:12]} +busybox +"sh -c echo ready;\.\.\." .* Up .* web', row)
     assert node("ps", "-q") == Result(0, identity[:12] + "\n")
 
@@ -59,7 +67,20 @@ def test_the_start_of_several_ids_is_refused(node):
 
 
 @pytest.mark.parametrize(
-    "command", "logs start stop restart kill wait rm pause unpause inspect stats".split()
+    "command",
+    [
+        "logs",
+        "start",
+        "stop",
+        "restart",
+        "kill",
+        "wait",
+        "rm",
+        "pause",
+        "unpause",
+        "inspect",
+        "stats",
+    ],
 )
 def test_an_unknown_compartment_is_named(bulkhead, command):
     result = bulkhead(command, "../nobody")

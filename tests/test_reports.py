@@ -5,7 +5,18 @@ import json
 from support.commands import Result
 
 IDLE = "echo ready; sleep 1000"
-LIMITS = "-m 64m --memory-reservation 8m --cpus 0.5 --cpuset-cpus 0-1 --pids-limit 20".split()
+LIMITS = [
+    "-m",
+    "64m",
+    "--memory-reservation",
+    "8m",
+    "--cpus",
+    "0.5",
+    "--cpuset-cpus",
+    "0-1",
+    "--pids-limit",
+    "20",
+]
 
 
 def test_logs_keep_the_streams_apart_and_any_bytes(node):

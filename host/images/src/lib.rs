@@ -56,5 +56,5 @@ pub use progress::{Progress, Stage};
 pub use reference::{Reference, ReferenceError};
 pub use save::Selection;
 pub use store::{Removal, Source, Store, StoredImage, Summary};
-pub use user::{User, UserError};
+pub use user::{User, UserError, resolve_user};
 pub use window::{Attachment, Lease, Placement, Reuse, Window, WindowError};

@@ -42,12 +42,16 @@ pub(crate) fn resolve(image: Image<'_>, spec: &str) -> Result<User, UserError> {
         }
         Ok(String::from_utf8_lossy(contents))
     };
-    let (passwd, group_file) = (read("/etc/passwd")?, read("/etc/group")?);
+    resolve_user(&read("/etc/passwd")?, &read("/etc/group")?, spec)
+}
+
+/// As [`StoredImage::user`](crate::StoredImage::user), given the text of the two files.
+pub fn resolve_user(passwd: &str, group_file: &str, spec: &str) -> Result<User, UserError> {
     let (user, group) = spec.split_once(':').unwrap_or((spec, ""));
 
     // A number is always an ID, even if some account has it for a name.
     let uid = if user.is_empty() { Some(0) } else { parse_id(user)? };
-    let account = accounts(&passwd).find(|it| uid.map_or(it.name == user, |uid| it.uid == uid));
+    let account = accounts(passwd).find(|it| uid.map_or(it.name == user, |uid| it.uid == uid));
     let account = match (account, uid) {
         (Some(account), _) => account,
         (None, Some(uid)) => Account { name: "", uid, gid: 0, home: "" },
@@ -58,7 +62,7 @@ pub(crate) fn resolve(image: Image<'_>, spec: &str) -> Result<User, UserError> {
         Some(gid) => gid,
         None if group.is_empty() => account.gid,
         None => {
-            let found = groups(&group_file).find(|it| it.name == group);
+            let found = groups(group_file).find(|it| it.name == group);
             found.ok_or_else(|| UserError::NoSuchGroup(Quoted::new(group)))?.gid
         }
     };
@@ -67,7 +71,7 @@ pub(crate) fn resolve(image: Image<'_>, spec: &str) -> Result<User, UserError> {
     let mut others = Vec::new();
     if group.is_empty() && !account.name.is_empty() {
         let joined = |it: &Group| it.gid != gid && it.members.split(',').any(|m| m == account.name);
-        others.extend(groups(&group_file).filter(joined).map(|it| it.gid));
+        others.extend(groups(group_file).filter(joined).map(|it| it.gid));
         others.sort_unstable();
         others.dedup();
     }

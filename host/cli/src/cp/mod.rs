@@ -16,8 +16,6 @@ use bulkhead_node::home::Home;
 use bulkhead_node::protocol::Job;
 use bulkhead_node::state::{Exit, Id, Text};
 
-use self::entries::Entries;
-
 #[derive(clap::Args)]
 pub struct Options {
     /// COMPARTMENT:PATH, a path here, or - for a tar on standard input
@@ -87,7 +85,7 @@ fn copy_out(home: &Home, id: &Id, source: &Path, destination: &Path) -> Result<(
     ensure!(!to_stdout || !io::stdout().is_terminal(), "standard output is a terminal");
     let mut transfer = Transfer::begin(home, id, Job::Archive(Text::new(source)))?;
     let copied = if to_stdout {
-        pack::rename(Entries::new(&mut transfer), own_name(source), io::stdout().lock())
+        pack::rename(&mut transfer, own_name(source), io::stdout().lock())
     } else {
         // The user's own links are followed. None below the destination is.
         let resolved = fs::canonicalize(destination).ok();
@@ -98,9 +96,7 @@ fn copy_out(home: &Home, id: &Id, source: &Path, destination: &Path) -> Result<(
             None => None,
         };
         let destination = resolved.as_deref().unwrap_or(destination);
-        unpack::unpack(Entries::new(&mut transfer), |kind| {
-            landing((source, kind), (destination, existing))
-        })
+        unpack::unpack(&mut transfer, |kind| landing((source, kind), (destination, existing)))
     };
     conclude(transfer, copied)
 }

@@ -8,10 +8,11 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use bulkhead_images::TarKind;
 use tar::{Builder, EntryType, Header};
 
-use super::entries::Entries;
+use super::entries::{self, as_path, confine};
 use crate::output::warn;
 
 /// As in Docker, the copies belong to root, and no link is followed.
@@ -71,32 +72,36 @@ impl<W: Write> Packer<W> {
 }
 
 /// A compartment calls the file that it was asked for `.`.
-pub fn rename(entries: Entries<impl Read>, name: &OsStr, output: impl Write) -> Result<()> {
+// GAP: extended attributes are left out, and holes become zeros.
+pub fn rename(source: impl Read, name: &OsStr, output: impl Write) -> Result<()> {
     let renamed = |path: &Path| Path::new(name).iter().chain(path).collect::<PathBuf>();
     let mut archive = Builder::new(BufWriter::new(output));
-    entries.each(|entry| {
-        let (mut header, path) = (Header::new_gnu(), renamed(&entry.path));
-        header.set_entry_type(entry.kind);
-        header.set_mode(entry.header.mode().unwrap_or_default());
-        header.set_mtime(entry.header.mtime().unwrap_or_default());
-        header.set_uid(entry.header.uid().unwrap_or_default());
-        header.set_gid(entry.header.gid().unwrap_or_default());
-        header.set_size(0);
-        match entry.kind {
-            EntryType::Link => archive.append_link(&mut header, path, renamed(&entry.link))?,
-            EntryType::Symlink => archive.append_link(&mut header, path, &entry.link)?,
-            EntryType::Regular => {
-                header.set_size(entry.size);
-                archive.append_data(&mut header, path, entry.contents)?;
-            }
-            EntryType::Directory | EntryType::Fifo | EntryType::Char | EntryType::Block => {
-                header.set_device_major(entry.header.device_major().ok().flatten().unwrap_or(0))?;
-                header.set_device_minor(entry.header.device_minor().ok().flatten().unwrap_or(0))?;
-                archive.append_data(&mut header, path, io::empty())?;
-            }
-            other => anyhow::bail!("the archive has an entry of the kind {other:?}"),
+    entries::each(source, |path, entry, contents| {
+        let (mut header, attributes) = (Header::new_gnu(), &entry.attributes);
+        header.set_mode(attributes.permissions & 0o7777);
+        header.set_mtime(attributes.mtime.seconds.try_into().unwrap_or_default());
+        header.set_uid(attributes.uid.into());
+        header.set_gid(attributes.gid.into());
+        header.set_size(if let TarKind::File { size } = entry.kind { size } else { 0 });
+        if let TarKind::CharacterDevice(device) | TarKind::BlockDevice(device) = entry.kind {
+            header.set_device_major(device.major)?;
+            header.set_device_minor(device.minor)?;
         }
-        Ok(())
+        let (kind, target) = match &entry.kind {
+            TarKind::File { .. } => (EntryType::Regular, None),
+            TarKind::Directory => (EntryType::Directory, None),
+            TarKind::Symlink(text) => (EntryType::Symlink, Some(as_path(text).to_owned())),
+            TarKind::HardLink(other) => (EntryType::Link, Some(renamed(&confine(other)?))),
+            TarKind::CharacterDevice(_) => (EntryType::Char, None),
+            TarKind::BlockDevice(_) => (EntryType::Block, None),
+            TarKind::Fifo => (EntryType::Fifo, None),
+            TarKind::Unsupported(flag) => bail!("it has the unknown tar type {flag}"),
+        };
+        header.set_entry_type(kind);
+        Ok(match target {
+            Some(target) => archive.append_link(&mut header, renamed(&path), target),
+            None => archive.append_data(&mut header, renamed(&path), contents),
+        }?)
     })?;
     Ok(archive.into_inner()?.flush()?)
 }

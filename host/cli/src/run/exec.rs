@@ -1,14 +1,16 @@
 //! `exec`: one more process in a running compartment.
 
 use std::ffi::OsString;
+use std::io::Read;
 
 use anyhow::{Result, ensure};
-use bulkhead_images::Store;
-use bulkhead_node::client;
+use bulkhead_images::limits::MAX_ACCOUNT_FILE;
+use bulkhead_images::{Ending, Store, TarKind, TarReader, User, resolve_user};
+use bulkhead_node::client::{self, Transfer};
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{Job, Request};
 use bulkhead_node::settings::Wishes;
-use bulkhead_node::state::{Process, Record, Status, Text};
+use bulkhead_node::state::{Id, Process, Record, Status, Text};
 
 use super::options::ProcessFlags;
 use crate::attach::{self, Streams};
@@ -36,8 +38,7 @@ pub fn exec(home: &Home, options: &Options) -> Result<u8> {
     let mut process = Process { arguments, ..spec.process.clone() };
     flags.apply(&mut process)?;
     if let Some(user) = flags.user() {
-        // GAP: Docker reads the compartment's own /etc/passwd, and so knows users added since.
-        process.run_as(user, Store::open(home.path())?.resolve(&spec.image)?.user(user)?);
+        process.run_as(user, account(home, &id, &spec.image, user)?);
     }
     let request = |terminal_size| {
         let launch = spec.launch_beside(&process, terminal_size)?;
@@ -51,4 +52,25 @@ pub fn exec(home: &Home, options: &Options) -> Result<u8> {
     let request = request(streams.attach().terminal_size)?;
     let (mut connection, first) = client::request(home, &Wishes::default(), &request)?;
     Ok(attach::report(streams.attend(&mut connection, first)?, &process))
+}
+
+/// The compartment may have added users since it started.
+fn account(home: &Home, id: &Id, image: &str, user: &str) -> Result<User> {
+    match (read(home, id, "/etc/passwd")?, read(home, id, "/etc/group")?) {
+        (Some(passwd), Some(groups)) => Ok(resolve_user(&passwd, &groups, user)?),
+        // GAP: if either is missing or a link, both come from the image.
+        _ => Ok(Store::open(home.path())?.resolve(image)?.user(user)?),
+    }
+}
+
+/// `None` unless it is a regular file.
+fn read(home: &Home, id: &Id, path: &str) -> Result<Option<String>> {
+    let transfer = Transfer::begin(home, id, Job::Archive(Text::new(path)))?;
+    let mut archive = TarReader::new(transfer, Ending::Marked);
+    let kind = archive.next_entry().ok().flatten().map(|entry| entry.kind);
+    let Some(TarKind::File { size }) = kind else { return Ok(None) };
+    ensure!(size <= MAX_ACCOUNT_FILE as u64, "{path} has more than {MAX_ACCOUNT_FILE} bytes");
+    let mut text = Vec::new();
+    archive.read_to_end(&mut text)?;
+    Ok(Some(String::from_utf8_lossy(&text).into_owned()))
 }

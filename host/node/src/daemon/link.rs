@@ -10,8 +10,8 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use zerocopy::IntoBytes;
 
+use super::news::{Mailbox, News, refusal};
 use super::service::{ANSWER_PATIENCE, Service, Stage};
-use super::session::{self, Mailbox, News};
 use super::window::Place;
 use super::wire::Event;
 use crate::protocol::Input;
@@ -95,7 +95,7 @@ impl Service {
                 Ok(Ok(Event::Refused(refused))) if refused.error == Error::Dead as u32 => {
                     bail!(Ended)
                 }
-                Ok(Ok(Event::Refused(refused))) => bail!(session::refusal(refused.error, true)),
+                Ok(Ok(Event::Refused(refused))) => bail!(refusal(refused.error, true)),
                 Ok(Ok(event)) => Ok(event),
                 Ok(Err(_)) => bail!("the node has ended"),
                 Err(_) => bail!("the node does not answer; see `bulkhead node status`"),

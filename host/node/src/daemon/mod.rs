@@ -11,6 +11,7 @@ mod link;
 mod listener;
 mod log;
 mod machine;
+mod news;
 mod notices;
 mod outbox;
 mod queries;

@@ -8,8 +8,9 @@ use bulkhead_abi::control::{Attach, Request, Start};
 use bulkhead_abi::launch::OrderKind;
 use zerocopy::IntoBytes;
 
+use super::news::{Mailbox, News};
 use super::outbox::Outbox;
-use super::session::{Mailbox, News, Role, Session};
+use super::session::{Role, Session};
 use super::supervisor::Supervisor;
 use super::window::Place;
 use super::wire::{Event, Frame, Violation};

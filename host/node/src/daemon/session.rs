@@ -5,10 +5,10 @@ use std::rc::Rc;
 use bulkhead_abi::channel::Lane;
 use bulkhead_abi::control::{self, Attach, Request};
 use bulkhead_abi::launch::{NoticeKind, Order, OrderKind};
-use tokio::sync::mpsc;
 use zerocopy::IntoBytes;
 
 use super::lane::{FromNode, ToNode};
+use super::news::{Mailbox, News, refusal};
 use super::notices::Notices;
 use super::outbox::Outbox;
 use super::supervisor::Supervisor;
@@ -16,27 +16,6 @@ use super::window::Place;
 use super::wire::{Body, Event, Violation};
 use crate::protocol::{Input, Stream};
 use crate::state::{Exit, Usage};
-
-/// What a session's owner hears. Credit bounds it.
-#[derive(Debug)]
-pub enum News {
-    Started,
-    Running,
-    Output(Stream, Vec<u8>),
-    StdinCredit(u32),
-    StdinClosed,
-    /// The personality says so. Output may still be on its way.
-    Ended(Exit),
-    /// Comes after the last `Output`. It is a job's last news.
-    Exited(Exit),
-    /// Nothing follows any of the rest.
-    Released(Usage),
-    Refused(String),
-    Broken(String),
-    NodeLost(String),
-}
-
-pub type Mailbox = mpsc::UnboundedSender<News>;
 
 pub enum Role {
     /// The image stays in its place until the compartment is released.
@@ -279,21 +258,4 @@ impl Session {
             self.owner = None;
         }
     }
-}
-
-pub fn refusal(error: u32, is_job: bool) -> String {
-    use bulkhead_abi::call::Error;
-    let reason = match Error::from_number(error.into()) {
-        Some(Error::NoMemory) => {
-            "it is out of memory, or the budget is. End some compartments, or \
-                                  start a larger node with `bulkhead node start --memory`"
-                .to_owned()
-        }
-        Some(Error::LimitReached) => "it holds as many as it can, or the budget does".to_owned(),
-        Some(Error::Dead) if is_job => "the compartment is not running".to_owned(),
-        Some(Error::Dead) => "it has no room for the budget's reservation".to_owned(),
-        Some(error) => format!("{error:?}. See `bulkhead node logs`"),
-        None => format!("error {error}. See `bulkhead node logs`"),
-    };
-    format!("the node refused: {reason}.")
 }

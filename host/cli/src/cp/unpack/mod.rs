@@ -13,13 +13,13 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use bulkhead_images::{TarEntry, TarKind, TarReader};
 use bulkhead_node::state::Id;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
-use tar::EntryType;
 
 use super::Kind;
-use super::entries::{Contents, Entries, Entry};
+use super::entries::{self, as_path, confine};
 use crate::output::warn;
 
 /// Of the folders' paths, which are held until the end.
@@ -27,20 +27,23 @@ const MAX_HELD: usize = 64 << 20;
 
 /// `landing` says where a file of that kind goes: in which folder, and under what name.
 pub fn unpack<'a>(
-    entries: Entries<impl Read>,
+    source: impl Read,
     landing: impl Fn(Kind) -> Result<(&'a Path, &'a OsStr)>,
 ) -> Result<()> {
     let mut unpacker = None;
-    entries.each(|entry| {
+    entries::each(source, |path, entry, contents| {
         let unpacker = match &mut unpacker {
             Some(unpacker) => unpacker,
             vacant => {
-                let (folder, name) =
-                    landing(if entry.kind.is_dir() { Kind::Folder } else { Kind::Other })?;
+                let (folder, name) = landing(if let TarKind::Directory = entry.kind {
+                    Kind::Folder
+                } else {
+                    Kind::Other
+                })?;
                 vacant.insert(Unpacker::new(folder, name)?)
             }
         };
-        unpacker.add(entry)
+        unpacker.add(path, entry, contents)
     })?;
     unpacker.map_or(Ok(()), Unpacker::finish)
 }
@@ -72,44 +75,52 @@ impl Unpacker {
         Ok((folder, name))
     }
 
-    fn add(&mut self, entry: Entry) -> Result<()> {
-        let mode = Mode::from_raw_mode(entry.header.mode().unwrap_or(0o600) & 0o1777);
-        let seconds = entry.header.mtime().ok().and_then(|time| time.try_into().ok());
-        let time = Timespec { tv_sec: seconds.unwrap_or_default(), tv_nsec: 0 };
+    fn add(
+        &mut self,
+        path: PathBuf,
+        entry: &TarEntry,
+        contents: &mut TarReader<impl Read>,
+    ) -> Result<()> {
+        let (attributes, draft) = (&entry.attributes, self.draft.as_str());
+        let mode = Mode::from_raw_mode(attributes.permissions & 0o1777);
+        let time = Timespec {
+            tv_sec: attributes.mtime.seconds,
+            tv_nsec: attributes.mtime.nanoseconds.into(),
+        };
         let times = Timestamps { last_access: time, last_modification: time };
-        let (folder, name) = self.reach(&entry.path)?;
-        if entry.kind.is_dir() {
+        let (folder, name) = self.reach(&path)?;
+        if let TarKind::Directory = entry.kind {
             match fs::mkdirat(&folder, name, Mode::RWXU) {
                 Err(Errno::EXIST) => return open_folder(&folder, name, OFlags::PATH).map(drop),
                 made => made?,
             }
-            self.held += entry.path.as_os_str().len() + size_of::<(PathBuf, Mode, Timestamps)>();
+            self.held += path.as_os_str().len() + size_of::<(PathBuf, Mode, Timestamps)>();
             ensure!(self.held <= MAX_HELD, "the archive has too many directories");
-            self.folders.push((entry.path, mode, times));
+            self.folders.push((path, mode, times));
             return Ok(());
         }
 
-        let draft = self.draft.as_str();
         let mut make = || {
-            match entry.kind {
-                EntryType::Regular => {
+            match &entry.kind {
+                TarKind::File { .. } => {
                     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
                     let file = File::from(fs::openat(&folder, draft, flags, Mode::RUSR)?);
-                    fill(&file, entry.contents, entry.size)?;
+                    fill(&file, contents)?;
                     fs::fchmod(&file, mode)?;
                     fs::futimens(&file, &times)?;
                 }
-                EntryType::Symlink => fs::symlinkat(&entry.link, &folder, draft)?,
-                EntryType::Link => {
-                    let (other_folder, other) = self.reach(&entry.link)?;
+                TarKind::Symlink(text) => fs::symlinkat(as_path(text), &folder, draft)?,
+                TarKind::HardLink(other) => {
+                    let other = confine(other)?;
+                    let (other_folder, other) = self.reach(&other)?;
                     fs::linkat(other_folder, other, &folder, draft, AtFlags::empty())?;
                 }
-                EntryType::Fifo => fs::mknodat(&folder, draft, FileType::Fifo, mode, 0)?,
-                EntryType::Char | EntryType::Block => {
+                TarKind::Fifo => fs::mknodat(&folder, draft, FileType::Fifo, mode, 0)?,
+                TarKind::CharacterDevice(_) | TarKind::BlockDevice(_) => {
                     warn(format_args!("leaving out the device {name:?}"));
                     return Ok(());
                 }
-                other => bail!("the archive has an entry of the kind {other:?}"),
+                _ => bail!("it has an unknown tar type"),
             }
             Ok(fs::renameat(&folder, draft, &folder, name)?)
         };
@@ -130,16 +141,18 @@ impl Unpacker {
     }
 }
 
-/// Holes stay holes.
-fn fill(file: &File, contents: &mut dyn Contents, size: u64) -> io::Result<()> {
-    file.set_len(size)?;
-    let (mut buffer, mut at) = (vec![0; size.min(64 << 10) as usize], contents.skip_hole());
-    while at < size {
+/// Holes stay holes, so a tenant cannot fill the disk with bytes that cost it nothing.
+fn fill(file: &File, contents: &mut TarReader<impl Read>) -> io::Result<()> {
+    let (mut offset, mut buffer) = (0, [0; 32 << 10]);
+    loop {
+        offset += contents.skip_hole();
         let count = contents.read(&mut buffer)?;
-        file.write_all_at(&buffer[..count], at)?;
-        at += count as u64 + contents.skip_hole();
+        if count == 0 {
+            return file.set_len(offset);
+        }
+        file.write_all_at(&buffer[..count], offset)?;
+        offset += count as u64;
     }
-    Ok(())
 }
 
 fn open_folder(parent: &OwnedFd, name: &OsStr, access: OFlags) -> Result<OwnedFd> {

@@ -1,6 +1,6 @@
 use std::os::unix::fs::{MetadataExt, symlink};
 
-use tar::EntryType::{Directory, GNULongName, Link, Regular, Symlink};
+use tar::EntryType::{self, Directory, GNULongName, Link, Regular, Symlink};
 use tempfile::TempDir;
 
 use super::*;
@@ -32,7 +32,7 @@ fn surroundings() -> TempDir {
 }
 
 fn unpack_in(folder: &TempDir, tar: &[u8]) -> Result<()> {
-    let result = unpack(Entries::new(tar), |_| Ok((folder.path(), "copy".as_ref())));
+    let result = unpack(tar, |_| Ok((folder.path(), "copy".as_ref())));
     let precious = folder.path().join("precious");
     assert_eq!(std::fs::read(&precious).unwrap(), b"safe");
     assert_eq!(precious.metadata().unwrap().nlink(), 1);
@@ -85,5 +85,5 @@ fn an_archive_that_is_cut_short_leaves_the_old_file() {
 fn a_name_without_end_is_not_held_in_memory() {
     let tar = tar(&[(GNULongName, "././@LongLink", &"x".repeat(2 << 20)), (Regular, ".", "x")]);
     let error = unpack_in(&surroundings(), &tar).unwrap_err();
-    assert!(format!("{error:#}").contains("an extension of over"));
+    assert!(format!("{error:#}").contains("extension of over"));
 }

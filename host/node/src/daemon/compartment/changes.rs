@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Compartment;
 use crate::daemon::link::Link;
-use crate::daemon::session::News;
+use crate::daemon::news::News;
 use crate::protocol::{Input, Stream};
 use crate::state::{self, Exit};
 use crate::text::Complaint;
@@ -83,6 +83,7 @@ impl Compartment {
 struct Transfer {
     link: Link,
     began: Instant,
+    slowness: u32,
     moved: u64,
     complaint: Complaint,
 }
@@ -90,12 +91,14 @@ struct Transfer {
 impl Transfer {
     fn begin(compartment: &Compartment, session: u32, job: OrderKind) -> Result<Self> {
         let link = Link::job(&compartment.service, session, (job, &[]))?;
-        Ok(Self { link, began: Instant::now(), moved: 0, complaint: Complaint::default() })
+        let (began, slowness) = (Instant::now(), compartment.slowness());
+        Ok(Self { link, began, slowness, moved: 0, complaint: Complaint::default() })
     }
 
     /// Returns `None` once the job has succeeded.
     async fn next(&mut self) -> Result<Option<News>> {
-        let deadline = self.began + PATIENCE + Duration::from_secs(self.moved / LEAST_RATE);
+        let earned = Duration::from_secs_f64(self.moved as f64 / LEAST_RATE as f64);
+        let deadline = self.began + (PATIENCE + earned) * self.slowness;
         // `timeout_at` alone lets a job go on for as long as it always has something to say.
         let news = timeout_at(deadline, self.link.next()).await.ok();
         let news = news.filter(|_| Instant::now() < deadline).context("it took too long")?;

@@ -9,8 +9,8 @@ use tokio::task::spawn_local;
 use super::begin::{Claim, claim};
 use super::{Client, Compartment, Phase, Refusal};
 use crate::daemon::link::Link;
+use crate::daemon::news::News;
 use crate::daemon::service::Service;
-use crate::daemon::session::News;
 use crate::protocol::{Attach, Input, Job, Reply};
 use crate::state::{Exit, Id, Status};
 

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::stay::{End, Stay};
 use super::{Client, Compartment, Phase};
-use crate::daemon::session::News;
+use crate::daemon::news::News;
 use crate::protocol::{Attach, Reply};
 use crate::state::{self, Exit, State, Status};
 

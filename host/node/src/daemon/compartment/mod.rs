@@ -37,6 +37,9 @@ use crate::state::{Folder, Record, Status};
 pub const SIGKILL: u8 = 9;
 const SIGTERM: u8 = 15;
 
+/// The least CPU limit, in thousandths of a CPU, for which deadlines are long enough as they are.
+const FULL_SPEED: u64 = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
     /// On its way in or out, or in the node only for a copy.
@@ -109,6 +112,15 @@ impl Compartment {
 
     fn folder(&self) -> Folder {
         self.service.records.folder(&self.record.borrow().id)
+    }
+
+    /// What its deadlines are multiplied by, since its personality lives within its CPU limit too.
+    fn slowness(&self) -> u32 {
+        let spec = &self.record.borrow().spec;
+        let budgets = self.service.records.lineage(spec.budget.as_deref()).unwrap_or_default();
+        let limits = budgets.iter().map(|budget| budget.limits).chain([spec.limits]);
+        let factors = limits.filter_map(|limits| FULL_SPEED.checked_div(limits.quota));
+        factors.fold(1, u64::max) as u32
     }
 
     pub fn stop_signal(&self) -> u8 {

@@ -14,7 +14,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{Client, Compartment, Phase, SIGKILL, until};
 use crate::daemon::link::Link;
-use crate::daemon::session::{News, Session};
+use crate::daemon::news::News;
+use crate::daemon::session::Session;
 use crate::protocol::{Attach, Input, Reply};
 use crate::state::{Exit, State, Usage};
 
@@ -191,7 +192,7 @@ impl<'a> Stay<'a> {
             compartment.phase.send_replace(Phase::Busy);
             compartment.wake(session);
             compartment.service.send(session, Input::Signal(SIGKILL));
-            sleep(KILL_GRACE).await;
+            sleep(KILL_GRACE * compartment.slowness()).await;
         }
     }
 }

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use bulkhead_abi::call::Ending;
 use bulkhead_abi::channel::{FrameHeader, FrameKind, Lane, MAX_PAYLOAD};
-use bulkhead_abi::control::{Event, Exited, MessageHeader, Session};
+use bulkhead_abi::control::{Event, Exited, Holding, MAX_HOLDINGS, MessageHeader, Session};
 use bulkhead_abi::launch::{Outcome, OutcomeKind};
 use zerocopy::IntoBytes;
 
@@ -41,7 +41,11 @@ fn a_malformed_frame_ends_the_node() {
 
 #[test]
 fn a_malformed_event_ends_the_node() {
-    for (kind, length) in [(0, 4), (99, 4), (Event::Started as u32, u32::MAX)] {
+    let (started, holdings) = (Event::Started as u32, Event::Holdings as u32);
+    let too_many = (4 + (MAX_HOLDINGS + 1) * size_of::<Holding>()) as u32;
+    for (kind, length) in
+        [(0, 4), (99, 4), (started, u32::MAX), (holdings, 5), (holdings, too_many)]
+    {
         let header = MessageHeader { kind, length };
         assert_ends_the_node(|rig, _| rig.data(0, Lane::ControlOut, header.as_bytes()));
     }
@@ -50,6 +54,7 @@ fn a_malformed_event_ends_the_node() {
 #[test]
 fn a_supervisor_that_breaks_the_rules_ends_the_node() {
     assert_ends_the_node(|rig, session| rig.event(Event::Started, Session { session }));
+    assert_ends_the_node(|rig, session| rig.event(Event::Done, Session { session }));
     assert_ends_the_node(|rig, session| rig.release(session));
     assert_ends_the_node(|rig, session| rig.exit(session + 1, 0));
     assert_ends_the_node(|rig, _| rig.frame(0, Lane::Stdout, FrameKind::End, 0));

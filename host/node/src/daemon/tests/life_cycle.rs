@@ -115,3 +115,23 @@ fn the_handshake_and_stop_keep_the_form_that_other_builds_rely_on() {
     assert_eq!(lines, [greeting.as_str(), "stopped"]);
     assert!(matches!(rig.halt(), Halt::Stop));
 }
+
+#[test]
+fn a_program_can_run_kill_and_time_a_compartment() {
+    let mut rig = Rig::booted();
+    let home = rig.home.clone();
+    let program = thread::spawn(move || {
+        let run = client::Run::start(&home, &spec("image")).unwrap();
+        run.kill();
+        run.wait().unwrap()
+    });
+    let session = rig.next_start().0.session;
+    rig.event(Event::Started, Session { session });
+    rig.await_request(Request::Kill);
+    rig.data(session, Lane::Stdout, b"last");
+    rig.exit(session, 0);
+    rig.end_output(session);
+    rig.release(session);
+    let finished = program.join().unwrap();
+    assert_eq!((finished.stdout, finished.usage.life), (b"last".into(), 5));
+}
