@@ -23,7 +23,7 @@ impl Watch {
 
 /// Returns when a watch is ready or the deadline has passed. A signal gives `ERESTARTNOHAND`.
 pub fn wait_for_events(caller: &Caller, watches: &mut [Watch], deadline: Deadline) -> Result<()> {
-    if scan(watches) {
+    if scan(caller, watches) {
         return Ok(());
     }
     if caller.sleeper.is_interrupted() {
@@ -36,7 +36,7 @@ pub fn wait_for_events(caller: &Caller, watches: &mut [Watch], deadline: Deadlin
     let mut slept = Ok(());
     let result = loop {
         match slept {
-            _ if scan(watches) => break Ok(()),
+            _ if scan(caller, watches) => break Ok(()),
             Ok(()) => slept = caller.sleeper.sleep(deadline),
             Err(Errno::ETIMEDOUT) => break Ok(()),
             Err(_) => break Err(Errno::ERESTARTNOHAND),
@@ -46,10 +46,10 @@ pub fn wait_for_events(caller: &Caller, watches: &mut [Watch], deadline: Deadlin
     result
 }
 
-fn scan(watches: &mut [Watch]) -> bool {
+fn scan(caller: &Caller, watches: &mut [Watch]) -> bool {
     let mut any = Events::empty();
     for watch in watches {
-        watch.ready = watch.file.operations().poll() & watch.wanted;
+        watch.ready = watch.file.operations().poll_by(caller) & watch.wanted;
         any |= watch.ready;
     }
     !any.is_empty()

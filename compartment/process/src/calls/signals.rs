@@ -17,7 +17,7 @@ argument!(MaskChange, Form::Choice(names![SIG_BLOCK, SIG_UNBLOCK, SIG_SETMASK]),
     MaskChange(value as u32)
 });
 
-fn check_set_size(size: usize) -> Result<()> {
+pub(super) fn check_set_size(size: usize) -> Result<()> {
     if size == size_of::<SignalSet>() { Ok(()) } else { Err(Errno::EINVAL) }
 }
 

@@ -17,6 +17,7 @@ pub(crate) use frame::AlternateStack;
 pub(crate) use info::Info;
 use linux_raw_sys::general::*;
 pub(crate) use pending::Pending;
+pub(crate) use send::POSTED;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// As an argument it may be any number. Everywhere else it has been checked.

@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use bulkhead_base::Result;
+use bulkhead_base::{Result, WaitQueue};
 use linux_raw_sys::general::{SIGPROF, SIGSTOP, SIGVTALRM};
 
 use super::{Action, Disposition, Info, Signal, SignalSet};
@@ -13,6 +13,9 @@ use crate::life::Status;
 use crate::process::State;
 use crate::table::{self, Table};
 use crate::{Process, Resource, Role, Thread};
+
+/// Woken whenever a signal becomes pending anywhere.
+pub static POSTED: WaitQueue = WaitQueue::new();
 
 impl Table {
     /// As [`Process::post`], for any signal.
@@ -80,6 +83,7 @@ impl Process {
         thread
             .map_or(&self.pending, |thread| &thread.pending)
             .add(info, self.limits.get(Resource::PENDING_SIGNALS).soft)?;
+        POSTED.wake_all();
         let wants_it = |thread: &&Thread| !thread.blocked().contains(signal) && !thread.is_doomed();
         let taker = match thread {
             Some(thread) => Some(thread).filter(wants_it),

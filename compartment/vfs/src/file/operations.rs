@@ -36,6 +36,11 @@ pub trait FileOperations: Any + Send + Sync {
         Events::READABLE | Events::WRITABLE
     }
 
+    /// For a file whose answer depends on who asks.
+    fn poll_by(&self, _caller: &Caller) -> Events {
+        self.poll()
+    }
+
     /// The queues that are woken when `poll` may have more to say. They never change.
     fn wait_queues(&self) -> [Option<&WaitQueue>; 2] {
         [None, None]
