@@ -1,9 +1,5 @@
 """Which files a compartment may change, and that the changes outlive it."""
 
-import io
-import os
-import tarfile
-
 import pytest
 
 from support.commands import Result
@@ -107,10 +103,9 @@ def test_a_compartment_that_filled_its_memory_with_files_keeps_them(debian, kept
     shell = kept("-m", "32m")
     # These take no memory where they are, and must take none when they come back.
     shell("mv /usr/share/doc /moved; chmod o-r /usr/bin/python3").checked()
-    assert shell("exec yes > /full").code != 0
+    assert "No space left on device" in shell("yes > /full").err
     debian("restart", "kept").checked()
-    with tarfile.open(fileobj=io.BytesIO(os.fsencode(debian("cp", "kept:/full", "-").out))) as tar:
-        assert tar.next().size > 28 << 20
+    assert int(shell("stat -c%s /full && rm /full").checked()) > 26 << 20
 
 
 def test_a_tree_deeper_than_a_path_can_reach_is_kept(debian, kept):

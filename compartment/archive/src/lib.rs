@@ -17,6 +17,7 @@ use alloc::sync::Arc;
 
 use bulkhead_base::{Credentials, Errno};
 use bulkhead_vfs::{AtFlags, Caller, DirFd, FileType, Mode, OpenFile, View};
+use linux_raw_sys::general::CAP_SYS_RESOURCE;
 
 pub use crate::error::Error;
 use crate::pack::Packer;
@@ -44,7 +45,9 @@ pub fn archive(caller: &Caller, path: &[u8], out: &OpenFile) -> Result<(), Error
 /// Unpacks into the folder at `path`. A file is replaced only once all of its successor has arrived.
 /// A folder never replaces another type of file, nor the reverse.
 pub fn extract(caller: &Caller, path: &[u8], input: &OpenFile) -> Result<(), Error> {
-    let caller = almighty(caller, caller.view.copy());
+    let mut caller = almighty(caller, caller.view.copy());
+    // Only restoring may use the memory that files leave to programs.
+    Arc::make_mut(&mut caller.credentials).capabilities.effective &= !(1 << CAP_SYS_RESOURCE);
     caller.change_directory(path).map_err(|errno| Error::new(errno, path, b""))?;
     Unpacker::new(&caller, input, Form::Plain).run(path)
 }

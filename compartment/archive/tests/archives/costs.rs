@@ -79,7 +79,7 @@ fn saving_a_large_moved_tree_takes_little_memory() {
 
 #[test]
 fn a_file_with_more_holes_than_memory_can_list_is_still_copied() {
-    let capacity = || Capacity { total: 1 << 30, free: 0 };
+    let capacity = || Capacity { total: 0, free: 8192 };
     let tree = Tree::with(Setup { capacity, ..setup(&Builder::new().build().unwrap()) });
     for number in (0..300).rev() {
         tree.write_at("/tmp/file", number * 8192 + number / 100 * 65536, "x").unwrap();

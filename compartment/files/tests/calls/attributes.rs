@@ -23,7 +23,10 @@ fn results_have_the_layout_of_linux() {
     statx(&p, DirFd::CWD, text("/data/a"), arg(0), arg(0), output(&mut words)).unwrap();
     assert_eq!([field!(words, Statx, stx_size), field!(words, Statx, stx_mtime)], [14, 6]);
     statfs(&p, text("/"), output(&mut words)).unwrap();
-    assert_eq!([field!(words, Statfs, f_bavail), field!(words, Statfs, f_namelen)], [256, 255]);
+    assert_eq!(
+        [field!(words, Statfs, f_bavail), field!(words, Statfs, f_namelen)],
+        [(510 << 20) / 4096, 255]
+    );
 }
 
 #[test]

@@ -126,3 +126,13 @@ fn noexec_nosuid_and_nodev_are_obeyed() {
         assert_eq!(tool.status_as_program().mode & 0o6000 == 0, refusal.is_some());
     }
 }
+
+#[test]
+fn files_leave_the_last_memory_to_programs() {
+    let capacity = || Capacity { total: 64 << 20, free: (2 << 20) + PAGE as u64 };
+    let p = Process::with(Setup { capacity, ..setup(image().leak()) }).unwrap();
+    let fd = p.open("/file", NEW).unwrap();
+    assert_eq!(self::capacity(&p, "/").free, PAGE as u64);
+    assert_eq!(fallocate(&p, fd, arg(0), 0, 2 * PAGE as i64), Err(Errno::ENOSPC));
+    assert_eq!(p.write(fd, [1; 3 * PAGE]), Ok(PAGE));
+}

@@ -156,6 +156,7 @@ impl Contents {
             return Err(Errno::EFBIG);
         }
         state.check_unsealed(if end > size { WRITE_SEALS | Seals::GROW } else { WRITE_SEALS })?;
+        let end = caller.room_until(at, end, size)?;
         state.pages(size)?;
         let end = state.pay_for(at..end, size)?;
         let result = self.fill(caller, state.pages(size)?, at..end, source);
@@ -218,6 +219,9 @@ impl Contents {
             return Err(Errno::EFBIG);
         }
         state.check_unsealed(if range.end > size { Seals::GROW } else { Seals::empty() })?;
+        if caller.room_until(range.start, range.end, size)? < range.end {
+            return Err(Errno::ENOSPC);
+        }
         // GAP: holes within a mapped file stay, since filling one could undo a program's store.
         let fills_holes = self.may_have_holes.load(Relaxed) && !state.is_mapped();
         let pages = state.pages(size)?.clone();

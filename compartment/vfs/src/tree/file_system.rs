@@ -148,7 +148,7 @@ impl Location {
         };
         let capacity = match file_system.quota() {
             Some(quota) => quota.capacity(),
-            None if holds_files => view.memory(),
+            None if holds_files => view.memory().for_files(),
             None => Capacity::default(),
         };
         FileSystemStatus { magic, device: file_system.device, capacity }

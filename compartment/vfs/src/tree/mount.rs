@@ -14,7 +14,7 @@ use super::file_system::FileSystem;
 use super::{Capacity, Dentry, Location, View};
 use crate::MountFlags;
 use crate::bytes::Bytes;
-use crate::node::Node;
+use crate::node::{Allowance, Node};
 
 pub(crate) struct Mount {
     pub id: u32,
@@ -75,13 +75,14 @@ pub(crate) struct MountTable {
     /// A mount comes after the one that it covers a part of.
     mounts: Mutex<Vec<Arc<Mount>>>,
     pub capacity: fn() -> Capacity,
+    pub allowance: Allowance,
 }
 
 impl MountTable {
     pub fn new(root: Arc<Mount>, capacity: fn() -> Capacity) -> Arc<Self> {
         let mut mounts = Vec::with_capacity(4);
         mounts.push(root);
-        Arc::new(Self { mounts: Mutex::new(mounts), capacity })
+        Arc::new(Self { mounts: Mutex::new(mounts), capacity, allowance: Allowance::default() })
     }
 
     pub fn add(&self, mount: Arc<Mount>) {
