@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import CHECKOUT, archives, commands, host_linux, linux_programs
+from support import CHECKOUT, archives, commands, host_linux, linux_programs, tenants
 from support.archives import folder, program, symlink
 from support.node import Bulkhead, temporary_bulkhead
 
@@ -113,6 +113,22 @@ def node(debian):
         debian("rm", "-f", *compartments).checked()
     if budgets := debian("budget", "ls", "-q").checked().split():
         debian("budget", "rm", *reversed(budgets)).checked()
+
+
+@pytest.fixture(scope="session")
+def tenants_tar(tmp_path_factory):
+    path = tmp_path_factory.mktemp("tenants") / "tenants.tar"
+    path.write_bytes(tenants.image(path.parent))
+    return path
+
+
+@pytest.fixture
+def node(debian, tenants_tar):
+    """The shared node, with the image `tenants` too. Every compartment must be freed."""
+    if "tenants" not in debian("images").checked():
+        debian("import", tenants_tar, "tenants").checked()
+    yield debian
+    debian.idle_free_memory()
 
 
 FAILED = pytest.StashKey[bool]()

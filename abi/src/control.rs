@@ -171,6 +171,8 @@ plain! {
         pub unused: u32,
         /// Nanoseconds from reading the request to freeing the last page.
         pub life: u64,
+        /// The node's monotonic clock then.
+        pub freed_at: u64,
         /// Nanoseconds of CPU time.
         pub cpu_time: u64,
         pub peak_memory: u64,

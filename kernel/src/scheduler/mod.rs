@@ -14,7 +14,7 @@ pub use timers::{add_timer, cancel_timer};
 #[cfg(test)]
 pub use {
     cpu::{run_thread, take_interrupt},
-    queue::{balance, charge, next, requeue, review},
+    queue::{charge, next, requeue, review, suspend},
 };
 
 /// How often a CPU that has a choice of threads looks at them.

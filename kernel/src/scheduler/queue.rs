@@ -140,7 +140,7 @@ pub fn wake(body: Node<Body>, hand_over: bool) {
 }
 
 /// For the running thread, which is about to sleep or end. It keeps its seat only if it is resting.
-pub(super) fn suspend(body: &mut Body) {
+pub fn suspend(body: &mut Body) {
     detach(body, arch::cpu());
     let (budget, lead) = (&body.domain().budget, body.standing.virtual_time);
     if body.standing.resting_on.is_none()
@@ -155,8 +155,9 @@ pub(super) fn suspend(body: &mut Body) {
     share::withdraw(budget);
 }
 
-/// Makes the running thread's seat go behind the first that waits.
+/// Makes the running thread go behind its Budget's others, and its seat behind the first that waits.
 pub(super) fn step_back(body: &mut Body) {
+    body.standing.turn = u64::MAX / 2;
     if let Some(first) = QUEUES.mine().ready.lock().first() {
         body.standing.virtual_time =
             body.standing.virtual_time.max(first.standing.virtual_time + 1);
@@ -208,7 +209,7 @@ pub fn charge(body: &mut Body, now: u64) {
 }
 
 /// Takes a seat from the CPU that is most behind, if that is far behind this one.
-pub fn balance(cpus: u64, now: u64) {
+pub(super) fn balance(cpus: u64, now: u64) {
     let (here, position) = (arch::cpu(), |cpu| {
         QUEUES.of(cpu).clock.load(Relaxed) + QUEUES.of(cpu).forgiven.load(Relaxed)
     });

@@ -16,14 +16,20 @@ struct Tenant(Ref<Domain>);
 
 impl Tenant {
     fn new(machine: &Machine, threads: usize, cpus: u64) -> Tenant {
-        let budget = Budget::new(&machine.0, &BudgetSpec { cpus, ..spec(0, 99) }).unwrap();
-        let domain = Domain::new(&budget, None, false).unwrap();
-        for _ in 0..threads {
-            let (thread, context) = (Thread::new(&domain).unwrap(), Context::new(0, 0, 0));
-            let body = Body::new(&thread, domain.common.clone(), context, Upcalls::default());
-            domain.admit(body.unwrap()).unwrap();
-        }
-        Tenant(domain)
+        Tenant::within(&machine.0, threads, BudgetSpec { cpus, ..spec(0, 99) })
+    }
+
+    fn within(parent: &Ref<Budget>, threads: usize, spec: BudgetSpec) -> Tenant {
+        let tenant =
+            Tenant(Domain::new(&Budget::new(parent, &spec).unwrap(), None, false).unwrap());
+        (0..threads).for_each(|_| tenant.add_thread());
+        tenant
+    }
+
+    fn add_thread(&self) {
+        let (thread, context) = (Thread::new(&self.0).unwrap(), Context::new(0, 0, 0));
+        let body = Body::new(&thread, self.0.common.clone(), context, Upcalls::default());
+        self.0.admit(body.unwrap()).unwrap();
     }
 
     fn milliseconds(&self) -> u64 {
@@ -54,10 +60,57 @@ fn run_for(milliseconds: u64) {
 #[test]
 fn more_threads_win_a_budget_no_more_time() {
     let machine = Machine::new();
-    let tenants = [2, 8].map(|threads| Tenant::new(&machine, threads, u64::MAX));
+    let all = Tenant::within(&machine.0, 0, spec(0, 999));
+    let tenants = [2, 8].map(|threads| Tenant::within(&all.0.budget, threads, spec(0, 99)));
     run_for(1000);
     let times = tenants.each_ref().map(Tenant::milliseconds);
     assert!(times[0].abs_diff(times[1]) <= 16, "{times:?}");
+}
+
+#[test]
+fn more_budgets_win_their_parent_no_more_time() {
+    let machine = Machine::new();
+    let all = Tenant::within(&machine.0, 0, spec(0, 999));
+    let [alone, family] =
+        [1, 0].map(|threads| Tenant::within(&all.0.budget, threads, spec(0, 999)));
+    let members =
+        [1, 2, 3, 4].map(|threads| Tenant::within(&family.0.budget, threads, spec(0, 99)));
+    run_for(1000);
+    assert!(alone.milliseconds().abs_diff(500) <= 8, "{}", alone.milliseconds());
+    assert!(members.iter().all(|member| member.milliseconds().abs_diff(125) <= 8));
+}
+
+#[test]
+fn threads_that_end_leave_their_debt_to_the_next() {
+    let machine = Machine::new();
+    let [steady, fleeting] = [(); 2].map(|()| Tenant::new(&machine, 1, u64::MAX));
+    for _ in 0..500 {
+        let mut body = scheduler::next(0).unwrap();
+        charge(&mut body, 2 * MILLISECOND);
+        if *body.domain() == steady.0 {
+            scheduler::requeue(body);
+        } else {
+            scheduler::suspend(&mut body);
+            Body::finish(body);
+            fleeting.add_thread();
+            while crate::pages::reaper::step() {}
+        }
+    }
+    assert!(steady.milliseconds().abs_diff(500) <= 8, "{}", steady.milliseconds());
+}
+
+#[test]
+fn a_thread_makes_way_once_a_budget_above_has_overdrawn_its_quota() {
+    let machine = Machine::new();
+    let parent = Tenant::within(&machine.0, 0, BudgetSpec { quota: 250, ..spec(0, 999) });
+    let _child = Tenant::within(&parent.0.budget, 1, spec(0, 99));
+    let mut running = scheduler::next(0).unwrap();
+    let start = arch::now();
+    assert!(!scheduler::review(&mut running, start));
+    (0..1000).for_each(|_| charge(&mut running, MILLISECOND));
+    assert!(scheduler::review(&mut running, start + 3800 * MILLISECOND));
+    assert!(!scheduler::review(&mut running, start + 4000 * MILLISECOND));
+    scheduler::requeue(running);
 }
 
 #[test]

@@ -151,11 +151,12 @@ impl Compartment {
     }
 
     pub fn release(self, system: &System) -> Result<Released> {
-        let usage = self.budget.usage()?;
+        let (usage, freed_at) = (self.budget.usage()?, system.now());
         Ok(Released {
             session: self.session,
             unused: 0,
-            life: system.now() - self.started_at,
+            life: freed_at - self.started_at,
+            freed_at,
             cpu_time: usage.cpu_time,
             peak_memory: usage.peak_memory,
         })

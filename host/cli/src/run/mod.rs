@@ -44,7 +44,8 @@ pub fn run(home: &Home, options: &Options) -> Result<u8> {
     let (mut connection, first) = client::request(home, &Wishes::default(), &request)?;
     let code = attach::report(streams.attend(&mut connection, first)?, &process);
     if options.time {
-        let Reply::Released(Usage { life, cpu_time, peak_memory }) = connection.receive()? else {
+        let Reply::Released(Usage { life, cpu_time, peak_memory, .. }) = connection.receive()?
+        else {
             bail!("the daemon did not report what the compartment used");
         };
         warn(format_args!("life {life} ns, cpu {cpu_time} ns, peak memory {peak_memory} bytes"));

@@ -204,7 +204,12 @@ impl Session {
             }
             (Phase::Exited, Event::Released(released), false) => {
                 let (life, cpu_time) = (released.life, released.cpu_time);
-                let usage = Usage { life, cpu_time, peak_memory: released.peak_memory };
+                let usage = Usage {
+                    life,
+                    freed_at: released.freed_at,
+                    cpu_time,
+                    peak_memory: released.peak_memory,
+                };
                 self.epilogue.push(News::Released(usage));
                 Phase::Released
             }

@@ -44,6 +44,8 @@ pub enum Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Usage {
     pub life: u64,
+    /// On the clock of the node that it ran in.
+    pub freed_at: u64,
     pub cpu_time: u64,
     pub peak_memory: u64,
 }

@@ -1,0 +1,125 @@
+"""Limits are enforced outside the compartment. `make bench` measures how exactly."""
+
+import json
+import re
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from support.commands import wait_until
+from support.tenants import command, started
+
+MEBIBYTE = 1 << 20
+
+
+@contextmanager
+def budget(node, name, *flags):
+    node("budget", "create", *flags, name).checked()
+    try:
+        yield ["--budget", name]
+    finally:
+        node.idle_free_memory()
+        node("budget", "rm", name).checked()
+
+
+def grow(holder):
+    holder.stdin.write(b"\n")
+    holder.stdin.flush()
+    return holder.stdout.readline() == b"ready\n"
+
+
+def peak_memory(result):
+    return int(re.findall(r"peak memory (\d+)", result.err)[0])
+
+
+def test_a_program_that_passes_its_memory_limit_dies_there(node):
+    result = node.run("--time", "-m", "32m", *command("neighbours hold 64"))
+    assert result.code == 137 and "memory" in result.err
+    assert 30 * MEBIBYTE < peak_memory(result) <= 32 * MEBIBYTE
+
+
+def test_files_count_as_memory(node):
+    result = node.run("--time", "-m", "16m", "busybox", "sh", "-c", "cat /dev/zero > /file")
+    assert "No space left" in result.err
+    assert peak_memory(result) <= 16 * MEBIBYTE
+
+
+def test_the_largest_process_goes_and_the_compartment_carries_on(node):
+    script = "python3 -c 'bytearray(b\"x\") * (99 << 20)'; echo $?"
+    assert node.run("-m", "64m", "debian", "sh", "-c", script).out == "137\n"
+
+
+def test_with_no_flags_a_tenant_gets_half_of_the_node(node):
+    result = node.run("--time", *command("neighbours hold 1024"))
+    assert result.code == 137
+    assert peak_memory(result) <= node.status()["memory_total"] / 2
+
+
+def test_the_pids_limit_counts_the_first_process(node):
+    assert node.run("--pids-limit", "10", *command("neighbours count_forks")).out == "9 EAGAIN\n"
+
+
+@pytest.mark.parametrize(("cpuset", "mask"), [("0", "1\n"), ("1", "2\n")])
+def test_a_compartment_runs_only_on_its_cpus(node, cpuset, mask):
+    assert node.run("--cpuset-cpus", cpuset, *command("neighbours find_cpus")).out == mask
+    assert node.run("--cpuset-cpus", cpuset, "debian", "nproc").out == "1\n"
+
+
+@pytest.mark.parametrize("tenant", ["neighbours spinner 8", "sabotage ring_the_doorbell_for_ever"])
+def test_a_quota_is_never_passed_even_through_a_service(node, tenant):
+    with started(node, tenant, "--time", "--cpus", "0.1", "--timeout", "2") as process:
+        life, cpu = re.findall(r"life (\d+) ns, cpu (\d+)", process.communicate()[1].decode())[0]
+    assert 0 < int(cpu) < 0.2 * int(life)
+
+
+def test_more_threads_win_no_more_of_a_cpu(node):
+    with ExitStack() as stack:
+        for name, threads in [("one", 1), ("many", 20)]:
+            flags = ["--name", name, "--cpuset-cpus", "0"]
+            stack.enter_context(started(node, f"neighbours spinner {threads}", *flags))
+
+        def used():
+            return [json.loads(node("inspect", name).checked())[0]["cpu_time"] for name in names]
+
+        names = ["one", "many"]
+        before = used()
+        wait_until(lambda: used()[1] > before[1] + 10**9, "the many threads have had a second")
+        assert used()[0] > before[0] + 10**9 / 2
+
+
+def test_compartments_share_their_budget_and_those_above_it(node):
+    with (
+        budget(node, "team", "-m", "48m", "--pids-limit", "20"),
+        budget(node, "project", "--parent", "team") as project,
+        started(node, "neighbours hold 32", "--budget", "team") as holder,
+    ):
+        assert node.run(*project, *command("neighbours hold 32")).code == 137
+        assert node.run(*project, *command("neighbours hold 4")).code == 0
+        assert 10 < int(node.run(*project, *command("neighbours count_forks")).out.split()[0]) < 20
+        assert holder.poll() is None
+
+
+def test_a_full_node_refuses_a_start_and_spares_whoever_is_within_a_reservation(bulkhead, tenants_tar):
+    bulkhead("import", tenants_tar, "tenants").checked()
+    bulkhead("node", "start", "--cpus", "2", "--memory", "128m").checked()
+    with ExitStack() as stack:
+        reserved = started(bulkhead, "neighbours hold 4", "--memory-reservation", "32m")
+        reserved = stack.enter_context(reserved)
+        assert bulkhead.run("-m", "1g", *command("neighbours hold 128")).code == 137
+        for size in (16, 2):
+            flags = ["--memory-reservation", f"{size}m"]
+            while (result := bulkhead.run("-d", *flags, *command("neighbours sleeper"))).code == 0:
+                pass
+            assert result.code == 125 and "out of memory" in result.err
+        assert all(grow(reserved) for _ in range(6))
+
+
+def test_memory_that_is_freed_goes_back_to_the_host(node):
+    def resident():
+        pages = Path(f"/proc/{node.status()['qemu_pid']}/statm").read_text().split()[1]
+        return int(pages) * 4096
+
+    with started(node, "neighbours hold 256"):
+        held = resident()
+    wait_until(lambda: resident() < held - 200 * MEBIBYTE, "QEMU has shrunk")
