@@ -3,7 +3,7 @@
 export BULKHEAD_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bulkhead
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:/usr/sbin:/sbin
 
-.PHONY: build run test lint bench
+.PHONY: build run test lint bench soak
 
 build:
 	@scripts/setup build
@@ -28,5 +28,11 @@ lint:
 # ARGS goes to the benchmark: make bench ARGS='--measure instructions stat'
 bench:
 	@scripts/setup bench
-	cargo build --release --locked
+	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
 	python3 -m bench $(ARGS)
+
+# For a shorter one: make soak SOAK_COUNT=5000
+soak:
+	@scripts/setup test
+	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
+	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/soak.py

@@ -7,67 +7,93 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench import TARGET, TIMEOUT
 from bench.machine import MEMORY, QEMU, Machine
-from bench.rows import EMPTY, FAILED, Boot, Figure, Life, Operation, Row, parse_figure
+from bench.rows import EMPTY, FAILED, AtOnce, Boot, Command, Figure, InARow, Life, Operation, Row, parse_figure
 
 BINARY = os.environ.get("BULKHEAD_BINARY", TARGET / "release/bulkhead")
+DRIVER = TARGET / "release/bench-driver"
 
 
 class BulkheadSide:
     def __init__(self, root_tar: Path, scratch: Path) -> None:
         self._qemu = scratch / "qemu"
-        self._environment = os.environ | {
+        self.environment = os.environ | {
             "BULKHEAD_HOME": str(scratch / "home"),
             "BULKHEAD_QEMU": str(self._qemu),
         }
-        self._bulkhead("import", str(root_tar), "bench")
+        self.bulkhead("import", str(root_tar), "bench")
 
-    def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Figure]:
+    @contextmanager
+    def using(self, machine: Machine) -> Iterator[None]:
         # QEMU obeys the last -cpu that it is given.
         extra = shlex.join(machine.qemu_arguments())
         self._qemu.write_text(f'#!/bin/sh\nexec {shlex.quote(QEMU)} "$@" {extra}\n')
         self._qemu.chmod(0o755)
         try:
-            return {row.name: self._figure(machine, row) for row in rows}
+            yield
         finally:
-            self._bulkhead("node", "stop")
+            self.bulkhead("node", "stop")
+
+    def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Figure]:
+        with self.using(machine):
+            return {row.name: self._figure(machine, row) for row in rows}
 
     def _figure(self, machine: Machine, row: Row) -> Figure:
         try:
-            if isinstance(row, Boot):
-                return statistics.median_low(self._boot(machine) for _ in range(row.runs))
-            self._start(machine)
-            if isinstance(row, Operation):
-                return parse_figure(self._bulkhead("run", "--rm", "bench", "osbench", row.name))
-            return statistics.median_low(self._life(row) for _ in range(row.runs))
+            self.start(machine)
+            match row:
+                case Boot():
+                    return statistics.median_low(self._boot(machine) for _ in range(row.runs))
+                case Operation():
+                    return parse_figure(self.bulkhead("run", "--rm", "bench", "osbench", row.name))
+                case Life():
+                    return statistics.median_low(self._life(row) for _ in range(row.runs))
+                case InARow():
+                    return self.drive("in-a-row", row.runs)
+                case AtOnce():
+                    return statistics.median_low(self.drive("at-once", row.count) for _ in range(5))
+                case Command():
+                    return statistics.median_low(self._whole_run() for _ in range(row.runs))
         except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
             print(f"Bulkhead: {row.name}: {error}\n{error.output or ''}", file=sys.stderr)
-            self._bulkhead("node", "stop")
+            self.bulkhead("node", "stop")
             return FAILED
 
     def _boot(self, machine: Machine) -> int:
-        self._bulkhead("node", "stop")
+        self.bulkhead("node", "stop")
         start = time.monotonic_ns()
-        self._start(machine)
-        self._bulkhead("run", "--rm", "bench", *EMPTY)
+        self.start(machine)
+        self.bulkhead("run", "--rm", "bench", *EMPTY)
+        return time.monotonic_ns() - start
+
+    def _whole_run(self) -> int:
+        start = time.monotonic_ns()
+        self.bulkhead("run", "--rm", "bench", *EMPTY)
         return time.monotonic_ns() - start
 
     def _life(self, row: Life) -> int:
-        report = self._bulkhead("run", "--rm", "--time", "bench", *row.command)
+        report = self.bulkhead("run", "--rm", "--time", "bench", *row.command)
         return int(re.findall(r"life (\d+) ns", report)[0])
 
-    def _start(self, machine: Machine) -> None:
+    def start(self, machine: Machine) -> None:
         size = ["--cpus", str(machine.cpus), "--memory", MEMORY]
-        self._bulkhead("node", "start", "--accel", machine.accel, *size)
+        self.bulkhead("node", "start", "--accel", machine.accel, *size)
 
-    def _bulkhead(self, *arguments: str) -> str:
+    def drive(self, how: str, count: int) -> int:
+        return int(self._output(DRIVER, how, str(count), "bench", *EMPTY))
+
+    def bulkhead(self, *arguments: str) -> str:
+        return self._output(BINARY, *arguments)
+
+    def _output(self, *command: str | Path) -> str:
         return subprocess.check_output(
-            [BINARY, *arguments],
-            env=self._environment,
+            command,
+            env=self.environment,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.STDOUT,
             text=True,

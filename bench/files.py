@@ -1,4 +1,4 @@
-"""The files that both sides run: Debian, the workloads and crun."""
+"""The files that both sides run: Debian, the workloads and the container runtimes."""
 
 import shutil
 import subprocess
@@ -7,6 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from bench import CHECKOUT, SOURCES, TIMEOUT
+
+HARNESS = sorted(CHECKOUT.glob("tests/linux/harness*.c"))
+WORKLOADS = {
+    "osbench": [SOURCES / "osbench.c"],
+    "empty": [SOURCES / "empty.c"],
+    "neighbours": [CHECKOUT / "tests/tenants/neighbours.c", *HARNESS],
+}
 
 
 def _path_from(script: Path) -> Path:
@@ -21,10 +28,11 @@ def linux_parts() -> Path:
 def root_tar(scratch: Path) -> Path:
     path = shutil.copyfile(_path_from(CHECKOUT / "scripts/debian-image"), scratch / "root.tar")
     with tarfile.open(path, "a") as archive:
-        for name in ("osbench", "empty"):
-            build = f"cc -O2 -static -pthread {name}.c -o".split()
-            subprocess.run([*build, scratch / name], cwd=SOURCES, check=True, timeout=TIMEOUT)
+        for name, sources in WORKLOADS.items():
+            build = ["cc", "-std=gnu2x", "-O2", "-static", "-pthread", *map(str, sources), "-o"]
+            subprocess.run([*build, scratch / name], check=True, timeout=TIMEOUT)
             archive.add(scratch / name, f"./usr/bin/{name}")
-        archive.add(linux_parts() / "crun", "./usr/bin/crun")
+        for name in ("crun", "runc", "runsc"):
+            archive.add(linux_parts() / name, f"./usr/bin/{name}")
         archive.add(linux_parts() / "libyajl.so.2", "./usr/lib/x86_64-linux-gnu/libyajl.so.2")
     return path

@@ -14,10 +14,16 @@ from pathlib import Path
 
 from bench import SOURCES, TIMEOUT, files
 from bench.machine import MEMORY, QEMU, Machine
-from bench.rows import EMPTY, FAILED, Boot, Figure, Life, Operation, Row, parse_figure
+from bench.rows import EMPTY, FAILED, AtOnce, Boot, Command, Figure, InARow, Life, Row, parse_figure
 
 KERNEL_ARGUMENTS = "console=ttyS0 loglevel=0 panic=-1 tsc=reliable no_timer_check mitigations=off"
 FINISHED = "finished"
+RUNTIMES = {
+    "crun": "/usr/bin/crun run -b /run/bundle",
+    "runc": "/usr/bin/runc run -b /run/bundle",
+    # Its other platform needs KVM in the guest.
+    "runsc": "/usr/bin/runsc --platform=ptrace --network=none run -bundle /run/bundle",
+}
 
 
 class LinuxSide:
@@ -93,13 +99,26 @@ class LinuxSide:
         )
 
 
-def _command(row: Operation | Life) -> str:
-    if isinstance(row, Operation):
-        return f"osbench {row.name}"
-    if not row.with_crun:
-        return f"osbench time {row.runs} {shlex.join(row.command)}"
-    arguments = shlex.quote(json.dumps(row.command).strip("[]"))
-    return f"bundle {arguments} && osbench time {row.runs} /usr/bin/crun run -b /run/bundle bench"
+def _command(row: Row) -> str:
+    match row:
+        case Life(runtime=str(runtime)):
+            return f"{_bundle(row.command)} && osbench time {row.runs} {RUNTIMES[runtime]} bench"
+        case Life():
+            return f"osbench time {row.runs} {shlex.join(row.command)}"
+        case InARow():
+            return f"osbench mean {row.linux_runs} {shlex.join(EMPTY)}"
+        case Command():
+            return _command(Life(row.name, EMPTY, row.runs, "crun"))
+        case AtOnce():
+            start = f'for n in $(seq {row.count}); do {RUNTIMES["crun"]} $n & all="$all $!"; done'
+            script = shlex.quote(f"{start}; for one in $all; do wait $one || exit; done")
+            return f"{_bundle(EMPTY)} && osbench time 1 /bin/sh -c {script}"
+        case _:
+            return f"osbench {row.name}"
+
+
+def _bundle(command: Sequence[str]) -> str:
+    return f"bundle {shlex.quote(json.dumps(command).strip('[]'))}"
 
 
 def _uncompressed(vmlinuz: Path) -> bytes:

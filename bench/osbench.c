@@ -2,6 +2,7 @@
  *
  *     osbench OPERATION
  *     osbench time RUNS COMMAND...     fork, exec and wait
+ *     osbench mean RUNS COMMAND...     the same, but the mean
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
@@ -175,11 +176,19 @@ static double time_command(int runs, char **argv) {
     return median(samples, runs);
 }
 
+static double mean_of_command(int runs, char **argv) {
+    double start = now();
+    for (int i = 0; i < runs; i++) spawn_and_wait(argv);
+    return (now() - start) / runs;
+}
+
 int main(int argc, char **argv) {
+    if (argc > 3 && !strcmp(argv[1], "mean") && atoi(argv[2]) > 0)
+        return printf("%.0f\n", mean_of_command(atoi(argv[2]), argv + 3)) < 0;
     if (argc > 3 && !strcmp(argv[1], "time") && atoi(argv[2]) > 0)
         return printf("%.0f\n", time_command(atoi(argv[2]), argv + 3)) < 0;
     for (const struct operation *each = operations; argc == 2 && each->name; each++)
         if (!strcmp(argv[1], each->name)) return printf("%.0f\n", time_operation(each)) < 0;
-    fputs("usage: osbench OPERATION | osbench time RUNS COMMAND...\n", stderr);
+    fputs("usage: osbench OPERATION | osbench time|mean RUNS COMMAND...\n", stderr);
     return 2;
 }

@@ -14,14 +14,14 @@ from bench.machine import CPU, MEMORY, QEMU, Machine
 from bench.rows import Figure, Row
 
 # By side, then by row.
-Figures = Mapping[str, Mapping[str, Figure]]
+Figures = Mapping[str, Mapping[str, Figure | float]]
 
 TIME_UNITS = [(10**9, "s"), (10**6, "ms"), (10**3, "µs")]
 
 
-def _show(figure: Figure | None, machine: Machine) -> str:
+def _show(figure: Figure | float | None, machine: Machine) -> str:
     if not isinstance(figure, int):
-        return figure or "-"
+        return str(figure or "-")
     if machine.counts_instructions:
         return f"{figure:,}"
     for size, unit in TIME_UNITS:
@@ -38,6 +38,10 @@ def table(machine: Machine, rows: Sequence[Row], figures: Figures) -> str:
         ratio = f"{ours / theirs:.3f}" if isinstance(ours, int) and isinstance(theirs, int) else "-"
         lines.append((row.name, _show(ours, machine), _show(theirs, machine), ratio))
     return "".join("{:<28}{:>17}{:>17}{:>9}\n".format(*line) for line in lines)
+
+
+def findings(values: Mapping[str, float]) -> str:
+    return "".join(f"{name:<54}{value:>17.2f}\n" for name, value in values.items())
 
 
 def save(machines: Mapping[str, Machine], results: Mapping[str, Figures]) -> Path:

@@ -25,7 +25,32 @@ class Life:
     name: str
     command: tuple[str, ...]
     runs: int
-    with_crun: bool = False
+    runtime: str | None = None
+
+
+@dataclass(frozen=True)
+class InARow:
+    """The mean of many lives, so that nothing can hide in a few slow ones."""
+
+    name: str
+    runs: int
+    linux_runs: int
+
+
+@dataclass(frozen=True)
+class AtOnce:
+    """From the first of many starts to the last end, against crun."""
+
+    name: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Command:
+    """The whole `bulkhead run`, against `crun run`. Only the node is emulated on our side."""
+
+    name: str
+    runs: int
 
 
 @dataclass(frozen=True)
@@ -36,7 +61,8 @@ class Boot:
     runs: int
 
 
-Row = Operation | Life | Boot
+Row = Operation | Life | InARow | AtOnce | Command | Boot
+WALL_TIME_ONLY = (AtOnce, Command, Boot)
 
 OPERATIONS = """getppid clock_gettime stat open_close read_4k create_10k_unlink signal mmap_touch_1m
     thread_create_join fork_wait fork_exec_wait pipe_round_trip tcp_round_trip"""
@@ -44,9 +70,14 @@ OPERATIONS = """getppid clock_gettime stat open_close read_4k create_10k_unlink 
 ROWS: list[Row] = [
     Boot("boot", runs=5),
     Life("empty_vs_process", EMPTY, runs=101),
-    Life("empty_vs_crun", EMPTY, runs=21, with_crun=True),
+    InARow("10000_vs_process", runs=10000, linux_runs=1000),
+    Life("empty_vs_crun", EMPTY, runs=21, runtime="crun"),
+    Life("empty_vs_runc", EMPTY, runs=5, runtime="runc"),
+    Life("empty_vs_runsc", EMPTY, runs=3, runtime="runsc"),
+    Command("command_vs_crun", runs=21),
+    AtOnce("64_at_once_vs_crun", count=64),
     Life("python_vs_process", PYTHON, runs=11),
-    Life("python_vs_crun", PYTHON, runs=11, with_crun=True),
+    Life("python_vs_crun", PYTHON, runs=11, runtime="crun"),
     *map(Operation, OPERATIONS.split()),
 ]
 

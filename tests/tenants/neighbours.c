@@ -51,8 +51,11 @@ HELPER(hold) {
     return 0;
 }
 
-/* measure MILLISECONDS: spins that long, and prints the thousandths of a CPU that it got. */
+/* measure MILLISECONDS: when its input ends, spins that long, and prints the thousandths of a CPU
+ * that it got. */
 HELPER(measure) {
+    put(STDOUT_FILENO, "ready\n");
+    read_to_end(STDIN_FILENO);
     long start = nanoseconds(CLOCK_MONOTONIC), used = nanoseconds(CLOCK_PROCESS_CPUTIME_ID), passed;
     do passed = nanoseconds(CLOCK_MONOTONIC) - start;
     while (passed < atol(argv[0]) * MILLISECOND);

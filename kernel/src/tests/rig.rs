@@ -23,11 +23,19 @@ pub fn spec(reservation: u64, limit: u64) -> BudgetSpec {
 pub fn round() {
     scheduler::take_interrupt(Vector::FLUSH);
     scheduler::take_interrupt(Vector::TIMER);
-    let ready: Vec<_> = std::iter::from_fn(|| scheduler::next(0)).collect();
-    if ready.is_empty() {
+    // Only seated threads are in the queue, so go on until it brings nobody new.
+    let mut seen = std::collections::BTreeSet::new();
+    loop {
+        let ready: Vec<_> = std::iter::from_fn(|| scheduler::next(0)).collect();
+        let newcomers = ready.iter().filter(|body| seen.insert(body.thread.id())).count();
+        ready.into_iter().for_each(ring3::run);
+        if newcomers == 0 {
+            break;
+        }
+    }
+    if seen.is_empty() {
         reaper::step();
     }
-    ready.into_iter().for_each(ring3::run);
     // As an idle CPU does, so that it keeps no Space alive.
     Space::load(None);
 }
