@@ -41,7 +41,9 @@ def main() -> None:
         names = [options.side] if options.side else SIDES
         sides = {name: SIDES[name](root_tar, scratch) for name in names}
         for measure, guest in machines.items():
-            rows = [row for row in chosen if measure == "wall" or not isinstance(row, WALL_TIME_ONLY)]
+            rows = [
+                row for row in chosen if measure == "wall" or not isinstance(row, WALL_TIME_ONLY)
+            ]
             print(f"Measuring {measure} on {' and '.join(sides)}...", file=sys.stderr)
             results[measure] = {name: side.measure(guest, rows) for name, side in sides.items()}
             print(report.table(guest, rows, results[measure]), flush=True)

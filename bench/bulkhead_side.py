@@ -13,7 +13,19 @@ from pathlib import Path
 
 from bench import TARGET, TIMEOUT
 from bench.machine import MEMORY, QEMU, Machine
-from bench.rows import EMPTY, FAILED, AtOnce, Boot, Command, Figure, InARow, Life, Operation, Row, parse_figure
+from bench.rows import (
+    EMPTY,
+    FAILED,
+    AtOnce,
+    Boot,
+    Command,
+    Figure,
+    InARow,
+    Life,
+    Operation,
+    Row,
+    parse_figure,
+)
 
 BINARY = os.environ.get("BULKHEAD_BINARY", TARGET / "release/bulkhead")
 DRIVER = TARGET / "release/bench-driver"

@@ -61,13 +61,16 @@ def _tenant(side: BulkheadSide, helper: str, *flags: str) -> Iterator[subprocess
     pipe = subprocess.PIPE
     with subprocess.Popen(command, env=side.environment, stdin=pipe, stdout=pipe) as process:
         try:
-            assert process.stdout and process.stdout.readline() == b"ready\n"
+            assert process.stdout
+            assert process.stdout.readline() == b"ready\n"
             yield process
         finally:
             process.kill()
 
 
-def _percent_of_a_cpu(side: BulkheadSide, machine: Machine, rivals: list[str], *flags: str) -> float:
+def _percent_of_a_cpu(
+    side: BulkheadSide, machine: Machine, rivals: list[str], *flags: str
+) -> float:
     milliseconds = 2000 if machine.counts_instructions else 10000
     with ExitStack() as stack:
         measurer = stack.enter_context(_tenant(side, f"measure {milliseconds}", *flags))

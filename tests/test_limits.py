@@ -35,7 +35,8 @@ def peak_memory(result):
 
 def test_a_program_that_passes_its_memory_limit_dies_there(node):
     result = node.run("--time", "-m", "32m", *command("neighbours hold 64"))
-    assert result.code == 137 and "memory" in result.err
+    assert result.code == 137
+    assert "out of memory" in result.err
     assert 30 * MEBIBYTE < peak_memory(result) <= 32 * MEBIBYTE
 
 
@@ -100,7 +101,9 @@ def test_compartments_share_their_budget_and_those_above_it(node):
         assert holder.poll() is None
 
 
-def test_a_full_node_refuses_a_start_and_spares_whoever_is_within_a_reservation(bulkhead, tenants_tar):
+def test_a_full_node_refuses_a_start_and_spares_whoever_is_within_a_reservation(
+    bulkhead, tenants_tar
+):
     bulkhead("import", tenants_tar, "tenants").checked()
     bulkhead("node", "start", "--cpus", "2", "--memory", "128m").checked()
     with ExitStack() as stack:
@@ -111,7 +114,8 @@ def test_a_full_node_refuses_a_start_and_spares_whoever_is_within_a_reservation(
             flags = ["--memory-reservation", f"{size}m"]
             while (result := bulkhead.run("-d", *flags, *command("neighbours sleeper"))).code == 0:
                 pass
-            assert result.code == 125 and "out of memory" in result.err
+            assert result.code == 125
+            assert "out of memory" in result.err
         assert all(grow(reserved) for _ in range(6))
 
 

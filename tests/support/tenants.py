@@ -56,5 +56,6 @@ def command(helper: str) -> list[str]:
 @contextmanager
 def started(node: Bulkhead, helper: str, *flags: str) -> Iterator[subprocess.Popen[bytes]]:
     with node.background("run", "--rm", "-i", *flags, *command(helper)) as process:
-        assert process.stdout and process.stdout.readline() == b"ready\n"
+        assert process.stdout
+        assert process.stdout.readline() == b"ready\n"
         yield process

@@ -68,7 +68,7 @@ fn one_life(home: &Home, mut spec: Spec) -> Result<&'static str> {
     spec.limits.quota = if one_in(16) { 200 } else { 0 };
     spec.limits.cpus = if one_in(8) { fastrand::u64(1..16) } else { 0 };
     if one_in(4) {
-        spec.uid = 1000;
+        spec.process.uid = 1000;
     }
     let run = Run::start(home, &spec)?;
     // Up to 65 ms, and most often early, where more different things happen.
@@ -83,6 +83,6 @@ fn one_life(home: &Home, mut spec: Spec) -> Result<&'static str> {
         Exit::Status(0) => "finished first",
         Exit::Signal(9) | Exit::Killed => "were sent SIGKILL",
         Exit::OutOfMemory => "ran out of memory",
-        _ => anyhow::bail!("{:?} ended wrongly: {:?} {}", spec.arguments, finished.exit, String::from_utf8_lossy(&finished.stderr)),
+        _ => anyhow::bail!("{:?} ended wrongly: {:?} {}", spec.process.arguments, finished.exit, String::from_utf8_lossy(&finished.stderr)),
     })
 }
