@@ -123,12 +123,12 @@ def tenants_tar(tmp_path_factory):
 
 
 @pytest.fixture
-def node(debian, tenants_tar):
-    """The shared node, with the image `tenants` too. Every compartment must be freed."""
-    if "tenants" not in debian("images").checked():
-        debian("import", tenants_tar, "tenants").checked()
-    yield debian
-    debian.idle_free_memory()
+def tenants_image(node, tenants_tar):
+    """Adds the image `tenants` to the shared node, which must afterwards free every compartment."""
+    if "tenants" not in node("images").checked():
+        node("import", tenants_tar, "tenants").checked()
+    yield
+    node.idle_free_memory()
 
 
 FAILED = pytest.StashKey[bool]()

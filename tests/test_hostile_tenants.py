@@ -12,7 +12,7 @@ SELF_DESTRUCT = set(tenants.names_in("sabotage", "HELPER")) - {*NEVER_END, "call
 
 
 @pytest.fixture(autouse=True)
-def neighbour(node):
+def neighbour(node, tenants_image):
     with started(node, "neighbours honest") as process:
         yield
         assert process.communicate() == (b"right\n", b"")

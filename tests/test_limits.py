@@ -2,7 +2,7 @@
 
 import json
 import re
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -12,15 +12,7 @@ from support.tenants import command, started
 
 MEBIBYTE = 1 << 20
 
-
-@contextmanager
-def budget(node, name, *flags):
-    node("budget", "create", *flags, name).checked()
-    try:
-        yield ["--budget", name]
-    finally:
-        node.idle_free_memory()
-        node("budget", "rm", name).checked()
+pytestmark = pytest.mark.usefixtures("tenants_image")
 
 
 def grow(holder):
@@ -81,7 +73,9 @@ def test_more_threads_win_no_more_of_a_cpu(node):
             stack.enter_context(started(node, f"neighbours spinner {threads}", *flags))
 
         def used():
-            return [json.loads(node("inspect", name).checked())[0]["cpu_time"] for name in names]
+            return [
+                each["State"]["CpuTime"] for each in json.loads(node("inspect", *names).checked())
+            ]
 
         names = ["one", "many"]
         before = used()
@@ -90,11 +84,10 @@ def test_more_threads_win_no_more_of_a_cpu(node):
 
 
 def test_compartments_share_their_budget_and_those_above_it(node):
-    with (
-        budget(node, "team", "-m", "48m", "--pids-limit", "20"),
-        budget(node, "project", "--parent", "team") as project,
-        started(node, "neighbours hold 32", "--budget", "team") as holder,
-    ):
+    node("budget", "create", "-m", "48m", "--pids-limit", "20", "team").checked()
+    node("budget", "create", "--parent", "team", "project").checked()
+    project = ["--budget", "project"]
+    with started(node, "neighbours hold 32", "--budget", "team") as holder:
         assert node.run(*project, *command("neighbours hold 32")).code == 137
         assert node.run(*project, *command("neighbours hold 4")).code == 0
         assert 10 < int(node.run(*project, *command("neighbours count_forks")).out.split()[0]) < 20
