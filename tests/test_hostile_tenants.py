@@ -38,7 +38,7 @@ def test_exhausting_a_resource_meets_the_tenants_own_limit(node, resource):
 
 @pytest.mark.parametrize("how", sorted(SELF_DESTRUCT))
 def test_a_tenant_that_wrecks_itself_ends_alone(node, how):
-    with started(node, f"sabotage {how}", *LIMITS, "--timeout", "10") as tenant:
+    with started(node, f"sabotage {how}", *LIMITS, "--timeout", "2") as tenant:
         _, errors = tenant.communicate()
         assert tenant.returncode >= 0
         assert b"panicked" not in errors

@@ -34,8 +34,8 @@ def test_a_program_that_passes_its_memory_limit_dies_there(node):
 
 def test_files_count_as_memory(node):
     result = node.run("--time", "-m", "16m", "busybox", "sh", "-c", "cat /dev/zero > /file")
-    assert "No space left" in result.err
-    assert peak_memory(result) <= 16 * MEBIBYTE
+    assert result.code != 0
+    assert 15 * MEBIBYTE < peak_memory(result) <= 16 * MEBIBYTE
 
 
 def test_the_largest_process_goes_and_the_compartment_carries_on(node):
@@ -66,6 +66,12 @@ def test_a_quota_is_never_passed_even_through_a_service(node, tenant):
     assert 0 < int(cpu) < 0.2 * int(life)
 
 
+def test_compartments_under_one_small_quota_all_get_to_run(node):
+    node("budget", "create", "--cpus", "0.05", "--cpuset-cpus", "0", "slow").checked()
+    with started(node, "neighbours spinner 1", "--budget", "slow"):
+        assert node.run("--budget", "slow", "busybox", "echo", "ran").out == "ran\n"
+
+
 def test_more_threads_win_no_more_of_a_cpu(node):
     with ExitStack() as stack:
         for name, threads in [("one", 1), ("many", 20)]:
@@ -74,7 +80,7 @@ def test_more_threads_win_no_more_of_a_cpu(node):
 
         def used():
             return [
-                each["State"]["CpuTime"] for each in json.loads(node("inspect", *names).checked())
+                each["Usage"]["CpuTime"] for each in json.loads(node("inspect", *names).checked())
             ]
 
         names = ["one", "many"]

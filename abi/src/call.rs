@@ -20,7 +20,7 @@ numbered! {
         /// `gate or signal`: every handle to it stops working
         HandleRevoke,
 
-        /// `parent, &BudgetSpec` → Budget. The caller must be able to manage the parent.
+        /// `parent, &BudgetSpec` → Budget
         BudgetCreate,
         /// `budget, signal?`: ends everything beneath it, and raises `signal` when all of it is free.
         /// A Signal that a dead Budget pays for, or whose Port one does, is dropped instead
@@ -211,6 +211,7 @@ flags! {
         /// Map a Memory as code.
         const EXECUTE = 1 << 2;
         /// Change the object itself: kill, revoke, resize, map into, grant to, receive from.
+        /// Make a Budget, a Domain or an Endpoint from a Budget.
         const MANAGE = 1 << 3;
         /// Give the handle to another Domain.
         const DELEGATE = 1 << 4;

@@ -37,12 +37,16 @@ TEST(no_handle_leads_to_the_machine_or_to_another_budget_or_domain) {
 
 TEST(rights_never_grow) {
     const char *names[] = {"budget", "image", "program", "clock", "rings", "doorbell", "sessions"};
-    long domain = GRANTED(KERNEL(DomainCreate, budget()));
     for (int i = 0; i < COUNT(names); i++) {
         REFUSED(KERNEL(HandleDuplicate, grant(names[i]), RIGHT_MANAGE), Denied);
-        REFUSED(KERNEL(DomainGrant, domain, grant(names[i]), 0), Denied);
+        REFUSED(KERNEL(HandleDuplicate, grant(names[i]), RIGHT_DELEGATE), Denied);
     }
     REFUSED(KERNEL(HandleRevoke, grant("doorbell")), Denied);
+}
+
+TEST(it_can_make_nothing_that_would_outlast_or_hold_up_a_pause) {
+    REFUSED(KERNEL(DomainCreate, budget()), Denied);
+    REFUSED(KERNEL(EndpointCreate, budget()), Denied);
     REFUSED(KERNEL(BudgetCreate, budget(), ((long[]){0, 1 << 20, 1, -1, 0})), Denied);
 }
 

@@ -35,10 +35,9 @@ TEST(mappings) {
 
 TEST(handles) { EXHAUST(KERNEL(HandleDuplicate, budget, 0)); }
 TEST(room_for_handles) { EXHAUST(KERNEL(HandleReserve, count << 12)); }
-TEST(spaces) { EXHAUST(KERNEL(SpaceClone, 0, budget)); }
-TEST(domains) { EXHAUST(KERNEL(DomainCreate, budget)); }
+TEST(spaces) { EXHAUST(KERNEL(SpaceCreate, budget)); }
 TEST(memories) { EXHAUST(KERNEL(MemoryCreate, budget, PAGE, LOCAL)); }
-TEST(endpoints) { EXHAUST(KERNEL(EndpointCreate, budget)); }
+TEST(ports) { EXHAUST(KERNEL(PortCreate, budget)); }
 
 TEST(raised_signals) {
     long port = KERNEL(PortCreate, grant("budget"));

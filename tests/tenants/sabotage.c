@@ -5,6 +5,9 @@
 
 static void announce(void) { put(STDOUT_FILENO, "ready\n"); }
 
+/* What it does next could destroy the announcement, so it waits until the test has that. */
+static void await_test(void) { announce(), read_to_end(STDIN_FILENO); }
+
 static long any_word(void) { return random() << 33 ^ random() << 11 ^ random(); }
 
 static void write_rings(long offset, const void *bytes, long size) {
@@ -13,7 +16,7 @@ static void write_rings(long offset, const void *bytes, long size) {
 }
 
 HELPER(scribble_on_rings) {
-    announce();
+    await_test();
     for (int round = 0; round < 20000; round++) {
         int word = round % 2 ? random() : random() % 70000;
         write_rings(4 * (random() % 40), &word, sizeof word);
@@ -23,7 +26,7 @@ HELPER(scribble_on_rings) {
 
 /* The outbound control lane is the second, and carries the personality's notices to the host. */
 HELPER(send_malformed_notices) {
-    announce();
+    await_test();
     for (int sent = 0; sent < 60000;) {
         int notice[4] = {0, random() % 4, random() % 12, any_word()}, size = 1 + random() % 16;
         write_rings(PAGE + 65536 + sent, notice, size);
@@ -34,7 +37,7 @@ HELPER(send_malformed_notices) {
 }
 
 HELPER(claim_a_senseless_ending) {
-    announce();
+    await_test();
     return KERNEL(DomainExit, -1);
 }
 
@@ -52,13 +55,12 @@ HELPER(never_answer) {
 }
 
 HELPER(overwrite_the_personality) {
-    announce();
-    memset((char *)PERSONALITY_HEAP, 0xa5, 2 * PAGE);
-    for (;;) close(open("/etc/passwd", O_RDONLY));
+    await_test();
+    for (char *page = (char *)PERSONALITY_HEAP;; page += PAGE) memset(page, 0xa5, PAGE);
 }
 
 HELPER(unmap_the_personality) {
-    announce();
+    await_test();
     return KERNEL(SpaceUnmap, grant("space"), COMMON, 1L << 38);
 }
 
@@ -82,7 +84,7 @@ HELPER(call_at_random) {
     };
     long made[32] = {0}, *scratch = private_pages(64);
     srandom(atoi(argv[0]));
-    announce();
+    await_test();
     for (int round = 0; round < 100000; round++) {
         long number = random() % (CALL_NodeHalt + 2), values[5];
         if (wmemchr(ends_or_sleeps, number, COUNT(ends_or_sleeps))) continue;

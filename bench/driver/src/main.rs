@@ -34,7 +34,10 @@ fn main() -> Result<()> {
             println!("{}", total? / count.max(1));
         }
         Command::AtOnce { count, image, program } => {
-            println!("{}", at_once(&home, &Spec::plain(&store.resolve(&image)?, &[&program])?, count)?);
+            println!(
+                "{}",
+                at_once(&home, &Spec::plain(&store.resolve(&image)?, &[&program])?, count)?
+            );
         }
         Command::Soak { count, image } => soak::soak(&home, &store.resolve(&image)?, count)?,
     }

@@ -17,14 +17,25 @@ const REPORT_EVERY: u64 = 10_000;
 const HANG: Duration = Duration::from_secs(120);
 
 /// The helpers of tests/tenants/churn.c.
-const WORK: [&str; 7] = ["end_at_once", "fork_and_exec", "start_threads", "change_mappings", "change_files", "pass_signals", "flood_output"];
+const WORK: [&str; 7] = [
+    "end_at_once",
+    "fork_and_exec",
+    "start_threads",
+    "change_mappings",
+    "change_files",
+    "pass_signals",
+    "flood_output",
+];
 
 pub fn soak(home: &Home, image: &StoredImage, count: u64) -> Result<()> {
     let specs = WORK.iter().map(|work| Ok(Spec::plain(image, &["/churn", "--helper", work])?));
     let specs = specs.collect::<Result<Vec<_>>>()?;
-    let (begun, start, tally) = (AtomicU64::new(0), Instant::now(), Mutex::new(BTreeMap::<_, u64>::new()));
+    let (begun, start, tally) =
+        (AtomicU64::new(0), Instant::now(), Mutex::new(BTreeMap::<_, u64>::new()));
     let work = || {
-        while let number = begun.fetch_add(1, Relaxed) && number < count {
+        while let number = begun.fetch_add(1, Relaxed)
+            && number < count
+        {
             let ending = one_life(home, specs[fastrand::usize(..specs.len())].clone())?;
             *tally.lock().expect("a worker panicked").entry(ending).or_default() += 1;
             if (number + 1).is_multiple_of(REPORT_EVERY) {
@@ -34,11 +45,12 @@ pub fn soak(home: &Home, image: &StoredImage, count: u64) -> Result<()> {
         anyhow::Ok(())
     };
     thread::scope(|scope| {
-        let mut workers: Vec<_> = (0..WORKERS).map(|_| (scope.spawn(work))).collect();
+        let mut workers: Vec<_> = (0..WORKERS).map(|_| scope.spawn(work)).collect();
         let mut progress = (0, Instant::now());
         while !workers.is_empty() {
             thread::sleep(Duration::from_millis(200));
-            let mut results = workers.extract_if(.., |worker| worker.is_finished()).map(|worker| worker.join());
+            let mut results =
+                workers.extract_if(.., |worker| worker.is_finished()).map(|worker| worker.join());
             if let Some(Ok(Err(error))) = results.find(|result| !matches!(result, Ok(Ok(())))) {
                 give_up(&format!("{error:#}"));
             }
@@ -83,6 +95,11 @@ fn one_life(home: &Home, mut spec: Spec) -> Result<&'static str> {
         Exit::Status(0) => "finished first",
         Exit::Signal(9) | Exit::Killed => "were sent SIGKILL",
         Exit::OutOfMemory => "ran out of memory",
-        _ => anyhow::bail!("{:?} ended wrongly: {:?} {}", spec.process.arguments, finished.exit, String::from_utf8_lossy(&finished.stderr)),
+        _ => anyhow::bail!(
+            "{:?} ended wrongly: {:?} {}",
+            spec.process.arguments,
+            finished.exit,
+            String::from_utf8_lossy(&finished.stderr)
+        ),
     })
 }

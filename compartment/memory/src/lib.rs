@@ -31,6 +31,8 @@ pub struct Sources {
     /// The personality's own code, which holds the vDSO.
     pub program: Memory,
     pub clock: Memory,
+    /// All that the node has for compartments, in bytes.
+    pub node_memory: u64,
 }
 
 pub static SOURCES: Once<Sources> = Once::unset();

@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection, Rights};
 use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
-use bulkhead_base::platform::{budget, memory_usage};
+use bulkhead_base::platform::budget;
 use bulkhead_base::{Errno, Form, Pages, Result, argument, names};
 use bulkhead_task::{Capability, Error};
 use bulkhead_vfs::{Backing, MountFlags, OpenFile, View, flags};
@@ -46,10 +46,10 @@ impl Prot {
     }
 }
 
-/// Linux's heuristic: only a request that is plainly too large is refused ahead of use.
+/// Linux's heuristic: only a request that is plainly too large is refused ahead of use. As in a
+/// container, it goes by the machine and not by the limit.
 pub(crate) fn could_be_backed(size: u64) -> bool {
-    const SURELY: u64 = 8 << 20;
-    size <= SURELY || size <= memory_usage().limit
+    size <= SOURCES.node_memory
 }
 
 impl AddressSpace {

@@ -83,6 +83,7 @@ pub fn start(grants: Grants, port: &Port) -> Result<&'static [u8]> {
         image: grants.take("image"),
         program: grants.take("program"),
         clock: grants.take("clock"),
+        node_memory: grants.value("node memory"),
     });
     let clock = map_for_good(&common, &SOURCES.clock, PAGE_SIZE, CLOCK_PAGE, MapFlags::EXACT)?;
     let size = grants.value("image size");

@@ -2,7 +2,7 @@
 
 use bulkhead_abi::call::{Ending, Error, Handle, Rights};
 
-use super::flags;
+use super::{TO_DIVIDE, flags};
 use crate::objects::{Body, Budget, Cloning, Domain, Job};
 use crate::pages::Ref;
 use crate::{Result, Stop, require};
@@ -23,8 +23,7 @@ pub fn reserve(body: &Body, count: u64) -> Result<u64> {
 }
 
 pub fn create_budget(body: &mut Body, parent: u64, spec: u64) -> Result<u64> {
-    let budget =
-        Budget::new(&body.get(parent, Rights::WRITE | Rights::MANAGE)?, &body.read(spec)?)?;
+    let budget = Budget::new(&body.get(parent, TO_DIVIDE)?, &body.read(spec)?)?;
     body.install(budget.clone()).inspect_err(|_| _ = Budget::kill(&budget, None))
 }
 
@@ -46,7 +45,7 @@ pub fn bill(body: &mut Body, budget: u64) -> Result<u64> {
 
 pub fn create(body: &Body, budget: u64, signal: u64) -> Result<u64> {
     let when_ended = body.get_optional(signal, Rights::WRITE)?;
-    let domain = Domain::new(&body.get(budget, Rights::WRITE)?, when_ended, false)?;
+    let domain = Domain::new(&body.get(budget, TO_DIVIDE)?, when_ended, false)?;
     body.install(domain.clone()).inspect_err(|_| Domain::abandon(&domain))
 }
 
@@ -104,7 +103,7 @@ pub fn clone(body: &mut Body, template: u64, budget: u64, signal: u64) -> Result
         Some(Job::DomainClone(cloning)) => cloning,
         _ => {
             let when_ended = body.get_optional(signal, Rights::WRITE)?;
-            Cloning::new(managed(body, template)?, &body.get(budget, Rights::WRITE)?, when_ended)?
+            Cloning::new(managed(body, template)?, &body.get(budget, TO_DIVIDE)?, when_ended)?
         }
     };
     if let Err(stop) = cloning.advance() {

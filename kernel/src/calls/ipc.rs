@@ -39,7 +39,7 @@ pub fn raise(body: &Body, signal: u64) -> Result<u64> {
 
 pub fn create_endpoint(body: &Body, budget: u64, signal: u64) -> Result<u64> {
     let on_call = body.get_optional(signal, Rights::WRITE)?;
-    body.install(Endpoint::new(&body.get(budget, Rights::WRITE)?, on_call)?)
+    body.install(Endpoint::new(&body.get(budget, super::TO_DIVIDE)?, on_call)?)
 }
 
 pub fn create_gate(body: &Body, endpoint: u64, budget: u64, badge: u64) -> Result<u64> {

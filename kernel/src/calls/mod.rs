@@ -11,12 +11,16 @@ pub mod upcall;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::call::{Call, Cause, Error};
+use bulkhead_abi::call::{Call, Cause, Error, Rights};
 use bulkhead_abi::layout::COMMON;
 
 use crate::arch::Trap;
 use crate::objects::{Body, Chance, Queue};
 use crate::{Result, Stop};
+
+/// The rights to a Budget that it takes to make a Budget, a Domain or an Endpoint from it. With those,
+/// a tenant could shed its debts, run on through a freeze, or hold one up with a call to itself.
+const TO_DIVIDE: Rights = Rights::WRITE.union(Rights::MANAGE);
 
 /// Takes the thread's pending trap as far as it will go. `Ok` means that ring 3 can run again.
 #[inline]

@@ -8,8 +8,8 @@ use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use bulkhead_abi::call::{DomainStatus, Ending, Error, Handle, Rights};
 
 use super::handles::Handles;
-use super::{Body, Budget, Capability, Signal, Space, Thread, Waiters};
-use crate::arch::{self, Lock, Vector};
+use super::{Body, Budget, Capability, Chance, Signal, Space, Thread, Waiters};
+use crate::arch::{self, Lock, Trap, Vector};
 use crate::pages::{Object, Ref};
 use crate::tree::{Node, Tree};
 use crate::{Result, Stop, in_batches, require, scheduler};
@@ -180,6 +180,10 @@ impl Domain {
     pub fn park(&self, mut body: Node<Body>) {
         // A clone is about to share the page, and the entry stub must not write to it then.
         body.frame = None;
+        // A fault that failed now could not be delivered. Its instruction will fault again.
+        if let Some(Trap::PageFault { .. }) = body.pending {
+            (body.pending, body.chance) = (None, Chance::First);
+        }
         let mut life = self.life.lock();
         life.loose -= 1;
         if life.holds_threads() {

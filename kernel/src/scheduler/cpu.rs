@@ -77,20 +77,36 @@ pub fn run_thread(mut body: Node<Body>) {
         return Body::finish(body);
     }
     let (thread, now) = (body.thread.clone(), arch::now());
+    let overdrawn_until = share::overdrawn_until(&thread.domain.budget, now);
+    // This is not charged, or resting could cost more than it pays off.
+    if let Some(deadline) = overdrawn_until
+        && may_rest(&body)
+    {
+        return depart(body, Departure::Rest(deadline));
+    }
     queue::start_slice(&mut body, now);
     Space::load(Some(&body.space));
     body.context.restore();
     upcall::install(&body);
     thread.set_running(true);
 
-    let departure =
-        run_until_departure(&mut body, share::overdrawn_until(&thread.domain.budget, now));
+    let departure = run_until_departure(&mut body, overdrawn_until);
 
     thread.set_running(false);
     queue::charge(&mut body, arch::now());
     if !matches!(departure, Departure::Exit) {
         body.context.save();
     }
+    depart(body, departure);
+}
+
+/// A thread has only one timer, so a wait must be wound up first. And a freeze waits for no quota.
+fn may_rest(body: &Body) -> bool {
+    body.wait.is_none() && !body.domain().is_halted()
+}
+
+fn depart(mut body: Node<Body>, departure: Departure) {
+    let thread = body.thread.clone();
     match departure {
         Departure::MakeWay => return queue::requeue(body),
         Departure::Rest(deadline) => {
@@ -119,9 +135,8 @@ fn run_until_departure(body: &mut Body, overdrawn_until: Option<u64>) -> Departu
                 return Departure::Freeze;
             }
         }
-        // A wait must be wound up first, since a thread has only one timer.
         if let Some(deadline) = overdrawn_until
-            && body.wait.is_none()
+            && may_rest(body)
         {
             return Departure::Rest(deadline);
         }

@@ -14,10 +14,14 @@ pub use timers::{add_timer, cancel_timer};
 #[cfg(test)]
 pub use {
     cpu::{run_thread, take_interrupt},
-    queue::{charge, next, requeue, review, suspend},
+    queue::{charge, next, requeue, review, start_slice, suspend},
 };
 
 /// How often a CPU that has a choice of threads looks at them.
 const SLICE: u64 = 2_000_000;
 /// How far ahead of another a thread gets before it is preempted.
 const LEAD: u64 = 500_000;
+/// How often a CPU with one thread looks at the other CPUs.
+const TICK: u64 = 4 * SLICE;
+/// A thread that seems to have run for longer than this at once has had its CPU stopped by the host.
+const LONGEST_RUN: u64 = 2 * TICK;

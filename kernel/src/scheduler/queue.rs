@@ -11,15 +11,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::timers::alarm_by;
-use super::{LEAD, SLICE, share};
+use super::{LEAD, LONGEST_RUN, SLICE, TICK, share};
 use crate::arch::{self, Lock, PerCpu, Vector};
 use crate::objects::Body;
 use crate::tree::{Node, Tree};
 
 /// How long a thread waits here for its waker to sleep.
 const HAND_OVER_TIME: u64 = 250_000;
-/// How often a CPU with one thread looks at the other CPUs.
-const TICK: u64 = 4 * SLICE;
 /// Virtual time counts in this many nanoseconds, so that it cannot overflow.
 const UNIT: u64 = 256;
 /// How far ahead a CPU's clock gets before it takes a seat, and the most that it ever makes up for.
@@ -179,7 +177,6 @@ pub fn next(cpus: u64) -> Option<Node<Body>> {
     let mut body = take_first(here, |_| true)
         .or_else(|| arch::cpus_in(cpus).find_map(|cpu| take_first(cpu, fits)))?;
     attach(&mut body, here);
-    QUEUES.mine().clock.fetch_max(body.standing.virtual_time, Relaxed);
     Some(body)
 }
 
@@ -200,8 +197,7 @@ pub fn charge(body: &mut Body, now: u64) {
     let nanoseconds = now.saturating_sub(core::mem::replace(&mut body.standing.charged_until, now));
     body.thread.charge_time(nanoseconds);
     body.standing.turn += nanoseconds;
-    // Anything longer is the host's doing.
-    let nanoseconds = nanoseconds.min(2 * TICK) + body.domain().budget.share.take_debt();
+    let nanoseconds = nanoseconds.min(LONGEST_RUN) + body.domain().budget.share.take_debt();
     body.standing.virtual_time += in_virtual_time(body, nanoseconds);
     if !has_waiting() {
         QUEUES.mine().clock.fetch_max(body.standing.virtual_time, Relaxed);
@@ -252,7 +248,8 @@ pub fn review(running: &mut Body, now: u64) -> bool {
 }
 
 /// For a thread that starts to run.
-pub(super) fn start_slice(body: &mut Body, now: u64) {
+pub fn start_slice(body: &mut Body, now: u64) {
+    QUEUES.mine().clock.fetch_max(body.standing.virtual_time, Relaxed);
     body.standing.charged_until = now;
     alarm_by(
         now + match has_waiting() {

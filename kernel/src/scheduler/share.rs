@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use bulkhead_abi::call::BudgetSpec;
 
-use super::{LEAD, SLICE};
+use super::{LEAD, LONGEST_RUN, SLICE};
 use crate::arch::{self, Lock};
 use crate::objects::{Body, Budget};
 use crate::tree::{Node, Tree};
@@ -122,7 +122,8 @@ impl Share {
 
     #[inline]
     pub fn spend(&self, nanoseconds: u64) {
-        if let Some(cost) = nanoseconds.saturating_mul(1000).checked_div(self.quota) {
+        let nanoseconds = nanoseconds.min(LONGEST_RUN);
+        if let Some(cost) = (1000 * nanoseconds).checked_div(self.quota) {
             let earliest = arch::now().saturating_sub(nanoseconds + SAVINGS);
             self.paid_up_at.update(Relaxed, Relaxed, |old| old.max(earliest) + cost);
         }

@@ -45,7 +45,7 @@ impl Drop for Tenant {
 }
 
 fn charge(body: &mut Node<Body>, nanoseconds: u64) {
-    body.standing.charged_until = 0;
+    scheduler::start_slice(body, 0);
     scheduler::charge(body, nanoseconds);
 }
 

@@ -66,6 +66,10 @@ impl Budgets {
         &self.0[&TENANTS].budget
     }
 
+    pub fn total_memory(&self) -> u64 {
+        self.0[&TENANTS].limit
+    }
+
     pub fn add(&mut self, request: &NewBudget) -> Result<()> {
         if !self.0.contains_key(&request.number) {
             let parent = self.0.get(&request.parent).ok_or(Error::Dead)?;
@@ -93,7 +97,7 @@ impl Budgets {
         let parent = self.0.get(&number).ok_or(Error::Dead)?;
         // The personality has one thread of its own.
         let threads = or_default(limits.threads, DEFAULT_THREADS).saturating_add(1);
-        let mut spec = parent.spec_within(limits, self.0[&TENANTS].limit / 2, threads);
+        let mut spec = parent.spec_within(limits, self.total_memory() / 2, threads);
         spec.reservation = spec.reservation.max(DEFAULT_RESERVATION.min(spec.limit));
         for shared in core::iter::successors(Some(parent), |shared| self.0.get(&shared.parent?)) {
             let usage = shared.budget.usage()?;

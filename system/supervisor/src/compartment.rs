@@ -79,6 +79,7 @@ impl Compartment {
         let facts = [
             ("cpus", cpus.count_ones().into()),
             ("cpu set", cpus),
+            ("node memory", services.budgets.total_memory()),
             ("image size", start.image_size),
             ("launch size", text.len() as u64),
         ];

@@ -50,7 +50,7 @@ pub const BALLOON_DRIVER: Task<4> = Task {
 pub const DRIVER_RESERVATION: u64 = 1 << 20;
 pub const DRIVER_COUNT: u64 = 2;
 
-/// A compartment cannot kill or divide its Budget, log, or pass any of this on.
+/// A compartment cannot kill its Budget, make another Domain, log, or pass any of this on.
 pub const COMPARTMENT: Task<9> = Task {
     program: "personality",
     grants: [
