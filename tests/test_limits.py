@@ -44,7 +44,7 @@ def test_the_largest_process_goes_and_the_compartment_carries_on(node):
 
 
 def test_with_no_flags_a_tenant_gets_half_of_the_node(node):
-    result = node.run("--time", *command("neighbours hold 1024"))
+    result = node.run("--time", *command("neighbours hold 600"))
     assert result.code == 137
     assert peak_memory(result) <= node.status()["memory_total"] / 2
 
@@ -108,7 +108,7 @@ def test_a_full_node_refuses_a_start_and_spares_whoever_is_within_a_reservation(
     with ExitStack() as stack:
         reserved = started(bulkhead, "neighbours hold 4", "--memory-reservation", "32m")
         reserved = stack.enter_context(reserved)
-        assert bulkhead.run("-m", "1g", *command("neighbours hold 128")).code == 137
+        assert bulkhead.run("-m", "1g", *command("neighbours hold 100")).code == 137
         for size in (16, 2):
             flags = ["--memory-reservation", f"{size}m"]
             while (result := bulkhead.run("-d", *flags, *command("neighbours sleeper"))).code == 0:

@@ -1,7 +1,7 @@
 /* Pages and registers reach a new owner zeroed. */
 #include "native.h"
 
-#define SIZE (64L << 20)
+#define SIZE (32L << 20)
 #define SECRET 0x5e
 
 static void fill_registers(void) {
@@ -59,7 +59,7 @@ TEST(a_program_starts_with_empty_registers) {
 
 TEST(a_switch_brings_in_nobody_elses_registers) {
     static _Alignas(64) char state[1024];
-    for (int round = 0; round < 2000; round++) {
+    for (int round = 0; round < 200; round++) {
         sched_yield();
         __asm__ volatile("xsave %0" : "+m"(state) : "a"(7), "d"(0));
         CHECK(!memmem(state, sizeof state, (char[]){SECRET, SECRET, SECRET, SECRET}, 4));

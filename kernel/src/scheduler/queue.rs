@@ -127,7 +127,7 @@ pub fn wake(body: Node<Body>, hand_over: bool) {
         if body.standing.resting_on.is_some() { Some(body) } else { budget.share.seat(body) };
     let Some(mut body) = seated else { return alarm_by(arch::now() + HAND_OVER_TIME) };
     share::claim(&budget);
-    body.standing.virtual_time = in_virtual_time(&body, budget.share.take_debt());
+    body.standing.virtual_time = budget.share.lead.swap(0, Relaxed);
     let here = arch::cpu();
     let cpu = if hand_over && budget.cpus >> here & 1 != 0 && length(here) == 0 {
         here
@@ -148,7 +148,7 @@ pub fn suspend(body: &mut Body) {
         return put(next, arch::cpu());
     }
     if lead as i64 > 0 {
-        budget.share.owe(lead * UNIT / share::weight(budget));
+        budget.share.lead.fetch_add(lead, Relaxed);
     }
     share::withdraw(budget);
 }

@@ -16,7 +16,7 @@ use crate::tree::{Node, Tree};
 
 /// For how long a Budget can save up its quota.
 const SAVINGS: u64 = 100_000_000;
-const MOST_DEBT: u64 = 1_000_000_000;
+const MOST_DEBT: u64 = 4 * LONGEST_RUN;
 const MOST_WEIGHT: u64 = 1 << 20;
 
 pub struct Share {
@@ -26,6 +26,8 @@ pub struct Share {
     claims: AtomicU64,
     /// Nanoseconds that no seat has been charged for yet.
     debt: AtomicU64,
+    /// The virtual time by which its seats were ahead when they stopped wanting a CPU.
+    pub(super) lead: AtomicU64,
     quota: u64,
     /// The moment by which the quota will have paid for all the time used.
     paid_up_at: AtomicU64,
@@ -53,6 +55,7 @@ impl Share {
             has_waiting: AtomicBool::new(false),
             claims: AtomicU64::new(0),
             debt: AtomicU64::new(0),
+            lead: AtomicU64::new(0),
             quota: spec.quota,
             paid_up_at: AtomicU64::new(0),
         }
@@ -111,7 +114,7 @@ impl Share {
     }
 
     pub fn owe(&self, nanoseconds: u64) {
-        if nanoseconds != 0 && self.debt.load(Relaxed) < MOST_DEBT {
+        if self.debt.load(Relaxed) < MOST_DEBT {
             self.debt.fetch_add(nanoseconds, Relaxed);
         }
     }
