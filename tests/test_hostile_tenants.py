@@ -1,9 +1,11 @@
 """Tenants that call the kernel directly fail alone, while a neighbour's work comes out right."""
 
+import json
+
 import pytest
 
 from support import tenants
-from support.commands import Result
+from support.commands import Result, wait_until
 from support.tenants import started
 
 LIMITS = ["--memory", "16m", "--pids-limit", "50"]
@@ -55,8 +57,21 @@ def test_random_kernel_calls_harm_nobody_else(node, seed):
 def test_a_tenant_that_never_cooperates_delays_nobody_and_can_be_killed(node, how):
     with started(node, f"sabotage {how}", "--name", how) as tenant:
         assert node.run("busybox", "echo", "served") == Result(0, "served\n")
-        node("kill", how).checked()
+        for command in ("pause", "unpause", "kill"):
+            node(command, how).checked()
         assert tenant.wait() == 137
+
+
+def test_a_session_is_given_and_taken_away_whatever_the_tenant_does(node):
+    def doorbells():
+        held = json.loads(node("inspect", "deaf").checked())[0]["Capabilities"]
+        return [each["Revoked"] for each in held if each["Kind"] == "Signal"]
+
+    with started(node, "sabotage never_answer", "--name", "deaf"):
+        before = doorbells()
+        with node.background("exec", "deaf", "/sabotage"):
+            wait_until(lambda: doorbells() == [*before, False], "it has a further session")
+        wait_until(lambda: doorbells() == [*before, True], "that session is revoked")
 
 
 def test_pages_and_registers_reach_a_new_owner_zeroed(node):

@@ -4,7 +4,6 @@ import gzip
 import json
 import os
 import pty
-import shutil
 import tarfile
 
 import pytest
@@ -127,7 +126,6 @@ def test_a_saved_archive_is_an_oci_layout_too(busybox, tmp_path):
     assert busybox("load", stdin=tar(files)) == Result(0, "Loaded image: busybox:latest\n")
 
 
-@pytest.mark.skipif(not shutil.which("skopeo"), reason="skopeo is not installed")
 @pytest.mark.parametrize("transport", ["docker-archive", "oci-archive"])
 def test_skopeo_reads_a_saved_archive(busybox, tmp_path, transport):
     busybox("save", "-o", tmp_path / "saved.tar", "busybox").checked()

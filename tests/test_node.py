@@ -80,6 +80,9 @@ def test_after_a_crash_the_client_is_told_and_the_next_run_starts_a_node(busybox
 
 def test_a_kernel_panic_leaves_a_backtrace_with_symbols(busybox):
     busybox("node", "start").checked()
+    # Only a CPU that is in the kernel has a backtrace there, and an idle one stays there.
+    registers = {"command-line": "info registers -a"}
+    wait_until(lambda: "HLT=0" not in busybox.qmp("human-monitor-command", registers), "it is idle")
     busybox.qmp("inject-nmi")
     wait_until(lambda: not busybox.status()["running"], "the node has ended")
     _, panic, backtrace = busybox.logs().lower().partition("panic")

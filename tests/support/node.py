@@ -65,7 +65,7 @@ class Bulkhead:
     def logs(self) -> str:
         return self("node", "logs").out
 
-    def qmp(self, command: str) -> None:
+    def qmp(self, command: str, arguments: dict[str, str] | None = None) -> Any:
         """Acts on the virtual machine from outside, as a suspend or a hardware fault would."""
         with socket.socket(socket.AF_UNIX) as monitor:
             monitor.settimeout(TIMEOUT)
@@ -73,12 +73,13 @@ class Bulkhead:
             with monitor.makefile() as lines:
                 replies = (reply for reply in map(json.loads, lines) if "event" not in reply)
                 next(replies)
-                for name in ("qmp_capabilities", command):
-                    monitor.sendall(json.dumps({"execute": name}).encode())
+                for name, given in [("qmp_capabilities", {}), (command, arguments or {})]:
+                    monitor.sendall(json.dumps({"execute": name, "arguments": given}).encode())
                     # A command that ends the node may end it before the reply.
                     reply: dict[str, object] = next(replies, {})
                     if "error" in reply:
                         raise RuntimeError(f"QEMU refused {name}: {reply}")
+                return reply.get("return")
 
     def _options(self) -> dict[str, Any]:
         environment = os.environ | {"BULKHEAD_HOME": str(self.home)} | self.environment
