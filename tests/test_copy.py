@@ -38,6 +38,15 @@ def test_a_folder_comes_out_with_its_links_and_modes(box, tmp_path):
     assert str((out / "link").readlink()) == "/etc/passwd"
 
 
+def test_a_link_that_one_copy_left_does_not_lead_the_next_elsewhere(node, tmp_path):
+    victim = tmp_path / "victim"
+    victim.write_text("mine")
+    node("run", "--name", "box", "debian", "ln", "-s", victim, "/link").checked()
+    node("cp", "box:/link", tmp_path / "out").checked()
+    assert "symbolic link" in node("cp", "box:/etc/passwd", tmp_path / "out").err
+    assert victim.read_text() == "mine"
+
+
 def test_a_copy_out_lands_where_dockers_would(box, tmp_path):
     write_folder(tmp_path, {"old": b"old", "into/kept": b""})
     for source, destination in [("data/file", "old"), ("/data", "into"), ("/data/.", "into")]:

@@ -207,11 +207,35 @@ def test_a_compartment_run_with_rm_is_like_any_other_but_leaves_nothing(node):
     assert node("ps", "-aq") == Result(0)
 
 
+def await_stall(node, name, processes):
+    def is_stalled():
+        before, after = (node.inspect(name)["Usage"] for _ in range(2))
+        return before == after and after["Pids"] == processes
+
+    wait_until(is_stalled, "its output has backed up")
+
+
 def test_a_client_that_reads_nothing_does_not_hold_up_a_kill(node):
     with node.background("run", "--name", "flood", "busybox", "yes") as run:
         assert run.stdout.read(2) == b"y\n"
         assert node("kill", "flood") == Result(0, "flood\n")
         assert node.ending("flood") == ("exited", 137, "signal")
+
+
+def test_an_exec_that_reads_nothing_does_not_hold_up_a_kill(node):
+    node.detach(STUBBORN, "--name", "flood")
+    with node.background("exec", "flood", "yes"):
+        await_stall(node, "flood", processes=3)
+        assert node("kill", "flood") == Result(0, "flood\n")
+
+
+def test_a_terminal_that_nobody_reads_does_not_cost_the_files(node):
+    script = "echo kept > /file; exec yes"
+    with node.background("run", "-t", "--name", "flood", "busybox", "sh", "-c", script) as run:
+        assert run.stdout.read(1) == b"y"
+        await_stall(node, "flood", processes=1)
+        assert node("kill", "flood") == Result(0, "flood\n")
+    assert "kept\n" in node("cp", "flood:/file", "-").checked()
 
 
 def test_rmi_spares_the_image_of_a_kept_compartment(busybox):

@@ -235,3 +235,35 @@ TEST(a_change_of_user_clears_the_parent_death_signal) {
     OK(prctl(PR_GET_PDEATHSIG, &signal));
     EQUAL(signal, 0);
 }
+
+TEST(a_fork_of_a_process_that_is_not_dumpable_is_not_either) {
+    OK(prctl(PR_SET_DUMPABLE, 0));
+    EXITS(CHILD(_exit(prctl(PR_GET_DUMPABLE))), 0);
+}
+
+HELPER(outlive_child) {
+    close(atoi(argv[0]));
+    OK(waitpid(-1, NULL, __WALL));
+    return 0;
+}
+
+TEST(a_childs_chosen_exit_signal_does_not_reach_its_parents_next_program) {
+    struct pipe pipe = new_pipe(0);
+    if (OK(syscall(SYS_clone, SIGKILL, 0, 0, 0, 0)) == 0) {
+        close(pipe.writer);
+        _exit(*read_to_end(pipe.reader));
+    }
+    EXEC_HELPER(outlive_child, format("%d", pipe.writer));
+}
+
+HELPER(change_folder) { return chdir("/") != 0 || geteuid() != 0; }
+
+/* Linux withholds the privilege, and Bulkhead stops sharing. */
+FILE_TEST(a_privileged_program_never_shares_its_working_folder) {
+    use_copy(0, 04755);
+    become_nobody();
+    OK(chdir("/usr"));
+    pid_t child = OK(syscall(SYS_clone, CLONE_FS | SIGCHLD, 0, 0, 0, 0));
+    if (child == 0) EXEC_HELPER(change_folder);
+    CHECK(wait_status(child) != 0 || !strcmp(getcwd(NULL, 0), "/usr"));
+}

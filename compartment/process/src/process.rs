@@ -125,7 +125,7 @@ impl Process {
 
     /// The first reason to end is the one that the parent hears.
     pub(crate) fn end_locked(&self, state: &mut State, status: Status) {
-        if state.ending.is_none() {
+        if state.ending.is_none() && !state.threads.is_empty() {
             self.end_compartment_if_main(status);
             (state.ending, state.stopped_by) = (Some(status), None);
             state.threads.iter().for_each(|thread| thread.doom());

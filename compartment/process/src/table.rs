@@ -110,8 +110,10 @@ impl Table {
                 (self.last_id, self.has_wrapped) = (FIRST_REUSED_ID, true);
             }
             let id = self.last_id;
-            let names_a_group =
-                || self.members.values().any(|member| member.group == id || member.session == id);
+            let names_a_group = || {
+                self.members.values().any(|member| member.group == id || member.session == id)
+                    || self.controls.values().any(|control| control.foreground == id)
+            };
             if !self.has_wrapped || !(self.threads.contains_key(&id) || names_a_group()) {
                 return id;
             }

@@ -14,6 +14,8 @@ use crate::discipline::{MAX_LINE, Settings};
 use crate::ioctl::End;
 use crate::pty::Pty;
 
+const WRITE_STRIDE: usize = 8192;
+
 struct Slave(Arc<Pty>);
 
 /// When a read is over. See "Canonical and noncanonical mode" in termios(3).
@@ -80,12 +82,23 @@ impl Slave {
         Some(taken.map(|()| discipline.settings().has(ICANON)))
     }
 
-    fn write_some(&self, source: &mut Source) -> Result<()> {
+    /// Output that takes no room never has to wait, so this lets go of the lock now and then.
+    fn write_some(&self, caller: &Caller, source: &mut Source) -> Result<()> {
+        loop {
+            self.write_until(source.done() + WRITE_STRIDE, source)?;
+            if source.remaining() == 0 {
+                return Ok(());
+            }
+            caller.check_not_killed()?;
+        }
+    }
+
+    fn write_until(&self, end: usize, source: &mut Source) -> Result<()> {
         let (mut state, mut bytes) = (self.0.state.lock(), [0; 512]);
         if state.is_hung_up {
             return Err(Errno::EIO);
         }
-        while source.remaining() > 0 {
+        while source.remaining() > 0 && source.done() < end {
             let count =
                 match state.discipline.output.reserve(source.remaining().min(bytes.len()))? {
                     0 => return Err(Errno::EAGAIN),
@@ -124,7 +137,7 @@ impl FileOperations for Slave {
         }
         request.block_on(&self.0.slave_queue, || {
             let before = source.done();
-            let result = self.write_some(source);
+            let result = self.write_some(request.caller, source);
             if source.done() > before {
                 self.0.master_queue.wake_all();
             }

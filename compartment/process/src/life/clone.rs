@@ -123,6 +123,7 @@ impl Task {
         } else {
             self.child_process(id, request)
         };
+        process.is_dumpable.fetch_and(self.process().is_dumpable.load(SeqCst), SeqCst);
         let thread = Thread::new(id, process, &resources, Some(&self.thread));
         // Linux ignores a fault here too.
         let _ = request

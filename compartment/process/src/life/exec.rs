@@ -137,6 +137,10 @@ impl Task {
         let is_privileged = credentials.user.effective != credentials.user.real
             || credentials.group.effective != credentials.group.real;
         process.is_dumpable.store(!is_privileged, Relaxed);
+        if is_privileged {
+            // Whoever shares it could change the working directory or the umask under the program.
+            self.caller.view = Arc::new(self.caller.view.copy());
+        }
         self.caller.credentials = Arc::new(credentials);
         self.publish_resources();
         self.thread.set_name(name);
@@ -151,6 +155,10 @@ impl Task {
         (member.leader, member.has_executed, member.exit_signal) =
             (self.thread.clone(), true, Some(Signal::CHILD));
         member.parent_death_signal.take_if(|_| is_privileged);
+        // Nor may the old program's children choose a signal for the new one.
+        for child in member.children.clone() {
+            table.member_mut(child)?.exit_signal = Some(Signal::CHILD);
+        }
         drop(table);
         let mut state = process.state.lock();
         let actions = state.actions.lock().without_handlers();

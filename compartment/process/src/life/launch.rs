@@ -123,6 +123,9 @@ pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result
     if start.role == Role::Guest && !matches!(table.phase, Phase::Running) {
         return Err(Errno::ESRCH);
     }
+    if start.terminal.is_some_and(|terminal| table.control_of(terminal).is_some()) {
+        return Err(Errno::EBUSY);
+    }
     let parent = if init.is_some() { table.new_id() } else { 0 };
     let id = table.new_id();
     let process = Process::new(id, parent, limits, Arc::default(), (start.role, start.sponsor));

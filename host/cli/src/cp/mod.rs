@@ -87,7 +87,11 @@ fn copy_out(home: &Home, id: &Id, source: &Path, destination: &Path) -> Result<(
     let copied = if to_stdout {
         pack::rename(&mut transfer, own_name(source), io::stdout().lock())
     } else {
-        // The user's own links are followed. None below the destination is.
+        // The links that lead to the destination are the user's own. It may itself be from a tenant.
+        ensure!(
+            !destination.is_symlink(),
+            "the destination is a symbolic link; name what it leads to"
+        );
         let resolved = fs::canonicalize(destination).ok();
         let existing = match resolved.as_ref().map(fs::metadata).transpose()? {
             Some(file) if file.is_dir() => Some(Kind::Folder),

@@ -127,6 +127,14 @@ impl Router {
             return self.supervisor.on_status(status);
         }
         let Some(event) = self.supervisor.take_answer(event) else { return Ok(()) };
+        if let Event::Exited(exited) = &event {
+            // Until its jobs' rings are empty too, the compartment cannot be freed.
+            let jobs =
+                self.sessions.iter().filter(|(_, session)| session.is_job_of(exited.session));
+            for job in jobs.map(|(&number, _)| number).collect::<Vec<_>>() {
+                self.update(job, Session::forgive_output);
+            }
+        }
         let handled = self.update(event.session(), |session| session.on_event(event.clone()));
         handled.unwrap_or(Err(Violation::OutOfTurn(event)))
     }

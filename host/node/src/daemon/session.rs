@@ -100,6 +100,10 @@ impl Session {
         self.let_go();
     }
 
+    pub fn is_job_of(&self, first_session: u32) -> bool {
+        matches!(self.role, Role::Job { compartment } if compartment == first_session)
+    }
+
     /// Gives credit for all output so far. After an end, that is room for whatever the rings hold,
     /// so a stalled reader cannot keep a compartment from being over.
     pub fn forgive_output(&mut self) {

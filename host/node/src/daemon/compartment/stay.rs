@@ -21,6 +21,7 @@ use crate::state::{Exit, State, Usage};
 
 /// How long a personality gets to act on `SIGKILL`.
 const KILL_GRACE: Duration = Duration::from_secs(3);
+const GRACE_STEPS: u32 = 12;
 
 pub(super) struct Stay<'a> {
     compartment: &'a Compartment,
@@ -192,7 +193,11 @@ impl<'a> Stay<'a> {
             compartment.phase.send_replace(Phase::Busy);
             compartment.wake(session);
             compartment.service.send(session, Input::Signal(SIGKILL));
-            sleep(KILL_GRACE * compartment.slowness()).await;
+            // A terminal must drain before the files can be saved, even if nobody reads it.
+            for _ in 0..GRACE_STEPS {
+                compartment.service.router.borrow_mut().update(session, Session::forgive_output);
+                sleep(KILL_GRACE * compartment.slowness() / GRACE_STEPS).await;
+            }
         }
     }
 }
