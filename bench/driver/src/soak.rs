@@ -28,7 +28,7 @@ const WORK: [&str; 7] = [
 ];
 
 pub fn soak(home: &Home, image: &StoredImage, count: u64) -> Result<()> {
-    let specs = WORK.iter().map(|work| Ok(Spec::plain(image, &["/churn", "--helper", work])?));
+    let specs = WORK.iter().map(|work| Spec::plain(image, &["/churn", "--helper", work]));
     let specs = specs.collect::<Result<Vec<_>>>()?;
     let (begun, start, tally) =
         (AtomicU64::new(0), Instant::now(), Mutex::new(BTreeMap::<_, u64>::new()));
