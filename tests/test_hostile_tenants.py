@@ -65,7 +65,7 @@ def test_a_tenant_that_never_cooperates_delays_nobody_and_can_be_killed(node, ho
 def test_a_session_is_given_and_taken_away_whatever_the_tenant_does(node):
     def doorbells():
         held = json.loads(node("inspect", "deaf").checked())[0]["Capabilities"]
-        return [each["Revoked"] for each in held if each["Kind"] == "Signal"]
+        return sorted(each["Revoked"] for each in held if each["Kind"] == "Signal")
 
     with started(node, "sabotage never_answer", "--name", "deaf"):
         before = doorbells()
