@@ -62,7 +62,8 @@ class BulkheadSide:
                 case Boot():
                     return statistics.median_low(self._boot(machine) for _ in range(row.runs))
                 case Operation():
-                    return parse_figure(self.bulkhead("run", "--rm", "bench", "osbench", row.name))
+                    command = ["--user", row.user, "bench", "osbench", row.operation]
+                    return parse_figure(self.bulkhead("run", "--rm", *command))
                 case Life():
                     return statistics.median_low(self._life(row) for _ in range(row.runs))
                 case InARow():

@@ -14,7 +14,19 @@ from pathlib import Path
 
 from bench import SOURCES, TIMEOUT, files
 from bench.machine import MEMORY, QEMU, Machine
-from bench.rows import EMPTY, FAILED, AtOnce, Boot, Command, Figure, InARow, Life, Row, parse_figure
+from bench.rows import (
+    EMPTY,
+    FAILED,
+    AtOnce,
+    Boot,
+    Command,
+    Figure,
+    InARow,
+    Life,
+    Operation,
+    Row,
+    parse_figure,
+)
 
 KERNEL_ARGUMENTS = "console=ttyS0 loglevel=0 panic=-1 tsc=reliable no_timer_check mitigations=off"
 FINISHED = "finished"
@@ -99,7 +111,7 @@ class LinuxSide:
         )
 
 
-def _command(row: Row) -> str:
+def _command(row: Operation | Life | InARow | AtOnce | Command) -> str:
     match row:
         case Life(runtime=str(runtime)):
             return f"{_bundle(row.command)} && osbench time {row.runs} {RUNTIMES[runtime]} bench"
@@ -113,8 +125,8 @@ def _command(row: Row) -> str:
             start = f'for n in $(seq {row.count}); do {RUNTIMES["crun"]} $n & all="$all $!"; done'
             script = shlex.quote(f"{start}; for one in $all; do wait $one || exit; done")
             return f"{_bundle(EMPTY)} && osbench time 1 /bin/sh -c {script}"
-        case _:
-            return f"osbench {row.name}"
+        case Operation():
+            return f"osbench {row.operation}"
 
 
 def _bundle(command: Sequence[str]) -> str:

@@ -13,9 +13,17 @@ FAILED = "failed"
 
 @dataclass(frozen=True)
 class Operation:
-    """One of osbench's operations."""
+    """One of osbench's operations. With `guarded_` before its name, Bulkhead runs it as a user."""
 
     name: str
+
+    @property
+    def operation(self) -> str:
+        return self.name.removeprefix("guarded_")
+
+    @property
+    def user(self) -> str:
+        return "0" if self.name == self.operation else "1000"
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ Row = Operation | Life | InARow | AtOnce | Command | Boot
 WALL_TIME_ONLY = (AtOnce, Command, Boot)
 
 OPERATIONS = """getppid clock_gettime stat open_close read_4k create_10k_unlink signal mmap_touch_1m
-    thread_create_join fork_wait fork_exec_wait pipe_round_trip tcp_round_trip"""
+    thread_create_join fork_wait fork_exec_wait pipe_round_trip tcp_round_trip guarded_getppid"""
 
 ROWS: list[Row] = [
     Boot("boot", runs=5),
