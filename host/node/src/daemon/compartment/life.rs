@@ -42,8 +42,7 @@ impl Life {
                 pause = FIRST_PAUSE;
             }
             if !self.rest(pause).await {
-                self.compartment.record.borrow_mut().state.status = Status::Exited;
-                self.persist_or_note().await;
+                self.announce(Status::Exited).await;
                 return self.compartment.leave();
             }
             pause = LONGEST_PAUSE.min(2 * pause);
@@ -53,7 +52,8 @@ impl Life {
 
     /// An error means that nothing ran.
     async fn stay(&self) -> Result<End> {
-        self.persist().await?;
+        let status = self.compartment.record.borrow().state.status;
+        self.persist(status).await?;
         Stay::new(&self.compartment, &self.client, self.attach).run().await
     }
 
@@ -70,9 +70,7 @@ impl Life {
             (state.usage, state.error) = (end.usage, end.error.take());
             record.wants_restart() && !compartment.wish.borrow().stop && end.failure.is_none()
         };
-        let status = if again { Status::Restarting } else { Status::Exited };
-        compartment.record.borrow_mut().state.status = status;
-        self.persist_or_note().await;
+        self.announce(if again { Status::Restarting } else { Status::Exited }).await;
         match again {
             true => compartment.ended.notify_waiters(),
             false => compartment.leave(),
@@ -118,9 +116,10 @@ impl Life {
         let reason = format!("cannot start the compartment: {reason}");
         match self.before.take() {
             Some(before) => {
-                let state = State { error: Some(reason.clone()), ..before };
-                self.compartment.record.borrow_mut().state = state;
-                self.persist_or_note().await;
+                let (last, status) = (before.status, self.compartment.record.borrow().state.status);
+                self.compartment.record.borrow_mut().state =
+                    State { error: Some(reason.clone()), status, ..before };
+                self.announce(last).await;
             }
             None => {
                 let state = &mut self.compartment.record.borrow_mut().state;
@@ -132,18 +131,24 @@ impl Life {
         self.client.conclude(&Reply::Failed(reason));
     }
 
-    async fn persist(&self) -> Result<()> {
+    async fn persist(&self, status: Status) -> Result<()> {
         let compartment = &self.compartment;
         if !compartment.is_kept() || compartment.wish.borrow().discard {
             return Ok(());
         }
-        let (path, record) = (compartment.folder().record(), compartment.record.borrow().clone());
+        let (path, mut record) =
+            (compartment.folder().record(), compartment.record.borrow().clone());
+        record.state.status = status;
         spawn_blocking(move || state::write_json(&path, &record)).await?
     }
 
-    async fn persist_or_note(&self) {
-        if let Err(error) = self.persist().await {
-            self.compartment.record.borrow_mut().state.error = Some(format!("{error:#}"));
+    /// No command sees the status before it is on disk, so a crash cannot take back what `wait` said.
+    async fn announce(&self, status: Status) {
+        let written = self.persist(status).await;
+        let state = &mut self.compartment.record.borrow_mut().state;
+        state.status = status;
+        if let Err(error) = written {
+            state.error = Some(format!("{error:#}"));
         }
     }
 }
