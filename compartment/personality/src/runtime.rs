@@ -98,12 +98,13 @@ pub fn start(grants: Grants, port: &Port) -> Result<&'static [u8]> {
         )
     };
     let event_bell = Signal::new(port, &budget, EVENT_BELL_KEY)?;
+    let cpu_set = grants.value("cpu set");
     PLATFORM.set(Platform {
         budget,
         common,
         event_bell,
-        cpus: grants.value("cpus") as u32,
-        cpu_set: grants.value("cpu set"),
+        cpus: cpu_set.count_ones(),
+        cpu_set,
         scale,
         realtime_offset,
     });

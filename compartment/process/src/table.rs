@@ -93,10 +93,6 @@ impl Member {
         &self.leader.process
     }
 
-    pub(crate) fn news(&self) -> Option<Status> {
-        self.news
-    }
-
     pub fn is_zombie(&self) -> bool {
         self.news.is_some_and(Status::is_final)
     }

@@ -77,7 +77,6 @@ impl Compartment {
             sessions.table.handle(),
         ];
         let facts = [
-            ("cpus", cpus.count_ones().into()),
             ("cpu set", cpus),
             ("node memory", services.budgets.total_memory()),
             ("image size", start.image_size),

@@ -62,11 +62,11 @@ impl Table {
         let family = self.member(parent.id)?;
         let covered =
             |&id: &u32| self.member(id).ok().filter(|child| options.covers(children, child));
-        let with_news =
-            |child| Some((child, Member::news(child).filter(|&status| options.asks_for(status))?));
-        let Some((child, status)) =
-            family.children_with_news.iter().filter_map(covered).find_map(with_news)
-        else {
+        let with_news = |id| {
+            let child = covered(id)?;
+            Some((child, child.news.filter(|&status| options.asks_for(status))?))
+        };
+        let Some((child, status)) = family.children_with_news.iter().find_map(with_news) else {
             let may_have_news =
                 |child: &Member| !child.is_zombie() || options.contains(WaitOptions::EXITED);
             let is_any_left = match children {
