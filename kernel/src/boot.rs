@@ -2,9 +2,9 @@
 
 use core::ops::Range;
 
-use bulkhead_abi::boot::{BootInfo, Program, TscScale};
-use bulkhead_abi::call::{BudgetSpec, MapFlags, PhysicalKind, Protection, Rights, Upcalls};
-use bulkhead_abi::layout::{FIRST_STACK, PAGE_SIZE, PROGRAM_BASE};
+use bulkhead_kernel_abi::boot::{BootInfo, Program, TscScale};
+use bulkhead_kernel_abi::call::{BudgetSpec, MapFlags, PhysicalKind, Protection, Rights, Upcalls};
+use bulkhead_kernel_abi::layout::{FIRST_STACK, PAGE_SIZE, PROGRAM_BASE};
 use zerocopy::IntoBytes;
 
 use crate::Result;

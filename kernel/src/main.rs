@@ -37,7 +37,7 @@ mod scheduler;
 mod tests;
 mod tree;
 
-use bulkhead_abi::call::Error;
+use bulkhead_kernel_abi::call::Error;
 
 /// Why an operation has no value to return yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,7 +19,7 @@ def names_in(program: str, macro: str = "TEST") -> list[str]:
 
 
 def _abi_header() -> str:
-    source = (CHECKOUT / "abi/src/call.rs").read_text()
+    source = (CHECKOUT / "abi/kernel/src/call.rs").read_text()
 
     def body(declaration: str) -> str:
         return source.split(f"pub {declaration} {{")[1].split("\n    }")[0]

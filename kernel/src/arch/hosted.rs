@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{LazyLock, Once};
 use std::time::Instant;
 
-use bulkhead_abi::call::{Msi, Registers};
+use bulkhead_kernel_abi::call::{Msi, Registers};
 
 use super::{Bounce, Trap, UserFault, Vector};
 use crate::pages::{Access, Page, Physical, free};

@@ -11,7 +11,7 @@ mod lock;
 mod tlb;
 mod user;
 
-use bulkhead_abi::boot::MAX_CPUS;
+use bulkhead_kernel_abi::boot::MAX_CPUS;
 pub use lock::Lock;
 pub use machine::*;
 pub use tlb::Viewers;
@@ -59,7 +59,7 @@ pub struct Bounce {
 }
 
 pub fn has_passed(deadline: u64) -> bool {
-    deadline != bulkhead_abi::call::NEVER && deadline <= now()
+    deadline != bulkhead_kernel_abi::call::NEVER && deadline <= now()
 }
 
 /// The numbers of the bits that are set.

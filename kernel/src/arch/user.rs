@@ -1,6 +1,6 @@
 //! Copies to and from the running thread's memory. They take no lock and never resolve a fault.
 
-use bulkhead_abi::layout::COMMON;
+use bulkhead_kernel_abi::layout::COMMON;
 
 use crate::pages::{Access, Page};
 

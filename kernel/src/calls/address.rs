@@ -1,6 +1,6 @@
 //! Waiting on a word of memory. Waiters are queued in their own Domain, so no other can slow them.
 
-use bulkhead_abi::call::{Error, WaitFlags};
+use bulkhead_kernel_abi::call::{Error, WaitFlags};
 use zerocopy::IntoBytes;
 
 use super::flags;

@@ -1,6 +1,6 @@
 //! Calls on handles, Budgets and Domains.
 
-use bulkhead_abi::call::{Ending, Error, Handle, Rights};
+use bulkhead_kernel_abi::call::{Ending, Error, Handle, Rights};
 
 use super::{TO_DIVIDE, flags};
 use crate::objects::{Body, Budget, Cloning, Domain, Job};

@@ -1,6 +1,6 @@
 //! Calls on Ports, Signals, Endpoints and Gates.
 
-use bulkhead_abi::call::{Error, Handle, MESSAGE_HANDLES, Message, NEVER, Rights};
+use bulkhead_kernel_abi::call::{Error, Handle, MESSAGE_HANDLES, Message, NEVER, Rights};
 
 use crate::objects::{Body, Capability, Endpoint, Gate, Inbox, Parcel, Port, Queue, Signal};
 use crate::pages::Ref;

@@ -1,7 +1,7 @@
 //! Calls on Memory objects.
 
-use bulkhead_abi::call::{Error, Handle, MAX_MEMORY_SIZE, MemoryKind, Rights};
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::call::{Error, Handle, MAX_MEMORY_SIZE, MemoryKind, Rights};
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use crate::objects::{Body, Capability, Eviction, Intent, Memory, Purpose};
 use crate::pages::{Access, Ref};

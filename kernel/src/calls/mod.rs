@@ -11,8 +11,8 @@ pub mod upcall;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::call::{Call, Cause, Error, Rights};
-use bulkhead_abi::layout::COMMON;
+use bulkhead_kernel_abi::call::{Call, Cause, Error, Rights};
+use bulkhead_kernel_abi::layout::COMMON;
 
 use crate::arch::Trap;
 use crate::objects::{Body, Chance, Queue};

@@ -1,7 +1,7 @@
 //! Calls on the machine itself, which only the supervisor can manage.
 
-use bulkhead_abi::call::{Error, MemoryKind, Msi, PhysicalKind, Rights, SPARE_PAGES};
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::call::{Error, MemoryKind, Msi, PhysicalKind, Rights, SPARE_PAGES};
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use crate::arch::{self, Lock};
 use crate::objects::{Body, Capability, Intent, Interrupt, Memory, Node};

@@ -1,9 +1,9 @@
 //! Calls on Spaces. The long ones keep their progress in `rsi`, `rdx` and `r10`.
 
-use bulkhead_abi::call::{
+use bulkhead_kernel_abi::call::{
     Error, Handle, MAX_MEMORY_SIZE, MapFlags, MapRequest, MappingInfo, Protection, Rights,
 };
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::flags;
 use crate::arch;

@@ -2,8 +2,8 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::call::{Error, Handle, Rights, ThreadSpec, UpcallFrame, Upcalls};
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+use bulkhead_kernel_abi::call::{Error, Handle, Rights, ThreadSpec, UpcallFrame, Upcalls};
+use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE};
 
 use super::upcall;
 use crate::arch::Context;

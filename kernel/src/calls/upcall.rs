@@ -3,8 +3,8 @@
 
 use core::mem::offset_of;
 
-use bulkhead_abi::call::{Cause, Ending, Registers, UpcallFrame, Upcalls};
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+use bulkhead_kernel_abi::call::{Cause, Ending, Registers, UpcallFrame, Upcalls};
+use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE};
 use zerocopy::IntoBytes;
 
 use crate::arch::{self, Bounce};

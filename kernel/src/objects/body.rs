@@ -5,7 +5,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::call::{Error, Handle, NEVER, Rights, Upcalls};
+use bulkhead_kernel_abi::call::{Error, Handle, NEVER, Rights, Upcalls};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::endpoint::Inbox;

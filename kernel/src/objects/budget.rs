@@ -6,8 +6,8 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 
-use bulkhead_abi::call::{BudgetSpec, BudgetUsage, Ending, Error};
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::call::{BudgetSpec, BudgetUsage, Ending, Error};
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::{Domain, Signal};
 use crate::arch::Lock;
@@ -18,7 +18,7 @@ use crate::{Result, in_batches, require};
 
 const MAX_DEPTH: usize = 16;
 /// In pages.
-const HEADROOM: i64 = (bulkhead_abi::call::HEADROOM / PAGE_SIZE) as i64;
+const HEADROOM: i64 = (bulkhead_kernel_abi::call::HEADROOM / PAGE_SIZE) as i64;
 
 pub struct Budget {
     parent: Option<Ref<Budget>>,

@@ -1,6 +1,6 @@
 //! What a handle can stand for.
 
-use bulkhead_abi::call::{HandleInfo, ObjectKind};
+use bulkhead_kernel_abi::call::{HandleInfo, ObjectKind};
 
 use super::endpoint::Reply;
 use super::{Budget, Domain, Endpoint, Gate, Interrupt, Memory, Port, Signal, Space, Thread};

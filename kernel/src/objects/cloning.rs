@@ -2,7 +2,7 @@
 //!
 //! Neither copies a page or a page table: those are shared until they are written.
 
-use bulkhead_abi::call::{Error, Rights};
+use bulkhead_kernel_abi::call::{Error, Rights};
 
 use super::space::State;
 use super::{Body, Budget, Capability, Domain, Mapping, Memory, Signal, Source, Space, Thread};

@@ -5,7 +5,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use bulkhead_abi::call::{DomainStatus, Ending, Error, Handle, Rights};
+use bulkhead_kernel_abi::call::{DomainStatus, Ending, Error, Handle, Rights};
 
 use super::handles::Handles;
 use super::{Body, Budget, Capability, Chance, Signal, Space, Thread, Waiters};

@@ -3,7 +3,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use bulkhead_abi::call::{Error, MESSAGE_HANDLES, Message, Rights};
+use bulkhead_kernel_abi::call::{Error, MESSAGE_HANDLES, Message, Rights};
 
 use super::handles::Handles;
 use super::waiters::Place;

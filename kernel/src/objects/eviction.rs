@@ -7,7 +7,7 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::SeqCst;
 
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::{Memory, Space};
 use crate::pages::Ref;

@@ -2,8 +2,8 @@
 
 use core::ops::Range;
 
-use bulkhead_abi::call::{Error, Protection};
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::call::{Error, Protection};
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::space::{State, page_numbers};
 use super::{Eviction, Intent, Mapping, Memory, Source, Space};

@@ -3,7 +3,7 @@
 //! A handle is a slot's index and its generation, which changes whenever the slot is emptied. The
 //! table grows only in [`Handles::reserve`], so receiving a capability never allocates.
 
-use bulkhead_abi::call::{Error, Handle, HandleInfo, Rights};
+use bulkhead_kernel_abi::call::{Error, Handle, HandleInfo, Rights};
 
 use super::{Budget, Capability, Kind};
 use crate::pages::Ref;

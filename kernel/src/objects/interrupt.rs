@@ -1,6 +1,6 @@
 //! An interrupt vector, bound to a Signal.
 
-use bulkhead_abi::call::Error;
+use bulkhead_kernel_abi::call::Error;
 
 use super::{Budget, Signal};
 use crate::Result;

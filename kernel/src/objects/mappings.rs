@@ -3,7 +3,7 @@
 
 use core::ops::Range;
 
-use bulkhead_abi::call::{Error, Protection};
+use bulkhead_kernel_abi::call::{Error, Protection};
 
 use super::{Budget, Memory};
 use crate::pages::Ref;

@@ -2,8 +2,8 @@
 
 use core::ops::Range;
 
-use bulkhead_abi::call::{Error, MAX_MEMORY_SIZE, MemoryInfo, MemoryKind, PhysicalKind};
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::call::{Error, MAX_MEMORY_SIZE, MemoryInfo, MemoryKind, PhysicalKind};
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::{Budget, Eviction, Purpose};
 use crate::arch::{Lock, Viewers};

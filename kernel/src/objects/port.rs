@@ -3,7 +3,7 @@
 
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use bulkhead_abi::call::Error;
+use bulkhead_kernel_abi::call::Error;
 
 use super::{Budget, Slot, Thread, Waiters};
 use crate::arch::{self, Lock};

@@ -6,8 +6,8 @@
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 
-use bulkhead_abi::call::{Error, MapFlags, Protection};
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE, PRIVATE};
+use bulkhead_kernel_abi::call::{Error, MapFlags, Protection};
+use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE, PRIVATE};
 
 use super::mappings::Mappings;
 use super::waiters::Place;

@@ -6,7 +6,7 @@
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::frame::{RECORDS, Record};
 use super::{Physical, Ref};

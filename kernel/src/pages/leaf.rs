@@ -5,8 +5,8 @@ use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 
-use bulkhead_abi::call::Protection;
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::call::Protection;
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::Page;
 use super::page::{self, COUNTED, WRITABLE};

@@ -5,8 +5,8 @@ use core::mem::ManuallyDrop;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
-use bulkhead_abi::call::Protection;
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::call::Protection;
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::free::{self, Wear};
 use super::{Frame, Physical, Ref};

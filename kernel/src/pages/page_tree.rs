@@ -6,7 +6,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE};
 
 use super::page::{ADDRESS, COUNTED, WRITABLE};
 use super::sweep::Sweep;

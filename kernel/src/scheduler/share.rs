@@ -7,7 +7,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use bulkhead_abi::call::BudgetSpec;
+use bulkhead_kernel_abi::call::BudgetSpec;
 
 use super::{LEAD, LONGEST_RUN, SLICE};
 use crate::arch::{self, Lock};

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bulkhead_abi::call::NEVER;
+use bulkhead_kernel_abi::call::NEVER;
 
 use crate::arch::{self, Lock, PerCpu};
 use crate::in_batches;

@@ -1,6 +1,6 @@
 //! Waiting on a word of memory.
 
-use bulkhead_abi::call::WaitFlags;
+use bulkhead_kernel_abi::call::WaitFlags;
 
 use super::prelude::*;
 use crate::arch;

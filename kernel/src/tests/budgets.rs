@@ -1,6 +1,6 @@
 //! Limits, reservations, nesting and kill.
 
-use bulkhead_abi::call::{BudgetSpec, DomainStatus, Ending};
+use bulkhead_kernel_abi::call::{BudgetSpec, DomainStatus, Ending};
 
 use super::prelude::*;
 use crate::objects::Budget;

@@ -74,7 +74,8 @@ fn a_clones_handle_to_its_budget_names_the_new_one() {
     let template = Template::new(&rig);
     let budget = rig.main.create_budget(rig.budget, spec(0, 500)).unwrap();
     let [task, _] = template.start_clone(&rig, budget);
-    let usage: bulkhead_abi::call::BudgetUsage = task.ask(BudgetUsage, &[template.budget]).unwrap();
+    let usage: bulkhead_kernel_abi::call::BudgetUsage =
+        task.ask(BudgetUsage, &[template.budget]).unwrap();
     assert_eq!(usage.limit, 500 * PAGE);
 }
 

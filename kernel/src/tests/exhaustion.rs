@@ -1,6 +1,6 @@
 //! Running out of memory at every point where that can happen.
 
-use bulkhead_abi::call::{Message, PhysicalKind, Rights};
+use bulkhead_kernel_abi::call::{Message, PhysicalKind, Rights};
 
 use super::ledger::failing;
 use super::prelude::*;

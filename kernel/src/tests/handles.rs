@@ -1,6 +1,6 @@
 //! What a handle allows, and for how long.
 
-use bulkhead_abi::call::Call;
+use bulkhead_kernel_abi::call::Call;
 use proptest::prelude::*;
 use proptest::sample::select;
 

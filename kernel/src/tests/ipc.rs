@@ -1,6 +1,6 @@
 //! Calls through Gates.
 
-use bulkhead_abi::call::{Handle, Message};
+use bulkhead_kernel_abi::call::{Handle, Message};
 
 use super::ledger::failing;
 use super::prelude::*;

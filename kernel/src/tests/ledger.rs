@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use bulkhead_abi::call::Error;
+use bulkhead_kernel_abi::call::Error;
 
 use crate::arch::{self, RAM_SIZE};
 use crate::pages::Physical;

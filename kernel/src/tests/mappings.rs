@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use bulkhead_abi::call::{Handle, MappingInfo};
+use bulkhead_kernel_abi::call::{Handle, MappingInfo};
 use proptest::prelude::*;
 use proptest::sample::select;
 
@@ -117,7 +117,7 @@ proptest! {
 #[test]
 fn a_range_must_be_whole_pages_of_the_spaces_own() {
     let rig = Rig::new();
-    let common = bulkhead_abi::layout::COMMON.start;
+    let common = bulkhead_kernel_abi::layout::COMMON.start;
     let executable = MapRequest { protection: Protection::all(), ..request(common, 1, 0) };
     assert_eq!(rig.main.map(0, executable), Err(Error::Denied));
     assert_eq!(rig.main.map(0, request(BASE, 1, 0)), Err(Error::BadArgument));

@@ -1,6 +1,6 @@
 //! Memory objects, and what changing one does to its mappings.
 
-use bulkhead_abi::call::{MemoryInfo, PhysicalKind};
+use bulkhead_kernel_abi::call::{MemoryInfo, PhysicalKind};
 
 use super::ledger::failing;
 use super::prelude::*;

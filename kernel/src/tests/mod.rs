@@ -29,17 +29,17 @@ pub use ledger::{count_allocation, note_given, note_taken};
 pub use ring3::run_ring_3;
 
 mod prelude {
-    pub use bulkhead_abi::call::Call::*;
-    pub use bulkhead_abi::call::{Error, MapFlags, MapRequest, NEVER, Protection, Rights};
+    pub use bulkhead_kernel_abi::call::Call::*;
+    pub use bulkhead_kernel_abi::call::{Error, MapFlags, MapRequest, NEVER, Protection, Rights};
 
     pub use super::rig::{Machine, Rig, settle, spec};
     pub use super::task::{Task, request};
 
-    pub const PAGE: u64 = bulkhead_abi::layout::PAGE_SIZE;
+    pub const PAGE: u64 = bulkhead_kernel_abi::layout::PAGE_SIZE;
     /// An address in the private range, at the start of a last-level table.
     pub const BASE: u64 = 1 << 30;
-    pub const LOCAL: u64 = bulkhead_abi::call::MemoryKind::Local as u64;
-    pub const SHARED: u64 = bulkhead_abi::call::MemoryKind::Shared as u64;
+    pub const LOCAL: u64 = bulkhead_kernel_abi::call::MemoryKind::Local as u64;
+    pub const SHARED: u64 = bulkhead_kernel_abi::call::MemoryKind::Shared as u64;
     pub const ALL: u64 = Rights::all().bits() as u64;
     pub const READ_WRITE: Protection = Protection::READ.union(Protection::WRITE);
 

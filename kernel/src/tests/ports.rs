@@ -1,6 +1,6 @@
 //! Ports, Signals, deadlines and interrupts.
 
-use bulkhead_abi::call::{Message, Msi};
+use bulkhead_kernel_abi::call::{Message, Msi};
 
 use super::prelude::*;
 use crate::arch::{self, Vector};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use bulkhead_abi::call::{BudgetSpec, MapFlags, Protection, Rights, Upcalls};
+use bulkhead_kernel_abi::call::{BudgetSpec, MapFlags, Protection, Rights, Upcalls};
 
 use super::ledger::{ALLOCATIONS, FRAMES};
 use super::prelude::{PAGE, READ_WRITE};

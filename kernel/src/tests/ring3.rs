@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use bulkhead_abi::call::{Call, Cause, Error, Handle, Registers, Rights};
-use bulkhead_abi::layout::COMMON;
+use bulkhead_kernel_abi::call::{Call, Cause, Error, Handle, Registers, Rights};
+use bulkhead_kernel_abi::layout::COMMON;
 
 use super::task::Task;
 use crate::arch::{self, Trap, UserFault, Viewers};

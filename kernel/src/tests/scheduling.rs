@@ -1,6 +1,6 @@
 //! The run queues' policy, with time that the tests dictate.
 
-use bulkhead_abi::call::{BudgetSpec, Upcalls};
+use bulkhead_kernel_abi::call::{BudgetSpec, Upcalls};
 
 use super::prelude::*;
 use crate::arch::{self, Context};
@@ -39,7 +39,7 @@ impl Tenant {
 
 impl Drop for Tenant {
     fn drop(&mut self) {
-        Domain::end(&self.0, bulkhead_abi::call::Ending::Killed, 0);
+        Domain::end(&self.0, bulkhead_kernel_abi::call::Ending::Killed, 0);
         Budget::kill(&self.0.budget, None).unwrap();
     }
 }
@@ -147,7 +147,7 @@ fn another_cpu_takes_a_waiting_thread_only_if_its_budget_allows_that_cpu() {
         let taken = std::thread::spawn(move || scheduler::next(here)).join().unwrap();
         assert_eq!(taken.is_some(), expected);
         taken.into_iter().for_each(|body| {
-            Domain::end(body.domain(), bulkhead_abi::call::Ending::Killed, 0);
+            Domain::end(body.domain(), bulkhead_kernel_abi::call::Ending::Killed, 0);
             super::ring3::run(body);
         });
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 use std::sync::{Barrier, OnceLock};
 
-use bulkhead_abi::call::Message;
+use bulkhead_kernel_abi::call::Message;
 
 use super::ledger::FRAMES;
 use super::prelude::*;

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bulkhead_abi::call::{BudgetSpec, BudgetUsage, Call, Handle, ThreadSpec, Upcalls};
-use bulkhead_abi::layout::COMMON;
+use bulkhead_kernel_abi::call::{BudgetSpec, BudgetUsage, Call, Handle, ThreadSpec, Upcalls};
+use bulkhead_kernel_abi::layout::COMMON;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::prelude::*;

@@ -1,6 +1,6 @@
 //! How threads and their Domains start, stop and end.
 
-use bulkhead_abi::call::{DomainStatus, Ending, ThreadSpec, Upcalls};
+use bulkhead_kernel_abi::call::{DomainStatus, Ending, ThreadSpec, Upcalls};
 
 use super::prelude::*;
 use super::ring3::ENTRY;

@@ -85,6 +85,7 @@ impl Supervisor {
             memory_free: usage.limit.saturating_sub(usage.memory),
             cpus: system.info.cpus as u32,
             compartments: self.compartments.len() as u32,
+            network_restarts: 0,
         };
         self.host.send(Event::Status, &status);
         Ok(())

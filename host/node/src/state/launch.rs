@@ -44,6 +44,7 @@ impl Spec {
             terminal_size,
             dropped_capabilities: self.dropped_capabilities,
             shm_size: self.shm_size,
+            interface: Default::default(),
         };
         let mut bytes = [launch.as_bytes(), process.groups.as_bytes()].concat();
         let places = [Text::new(&self.host_name), process.working_directory.clone()];

@@ -1,7 +1,7 @@
 //! The two things that the kernel needs from ACPI (version 6.5, section 5.2): which CPUs there are,
 //! and where PCI configuration space is.
 
-use bulkhead_abi::boot::MAX_CPUS;
+use bulkhead_kernel_abi::boot::MAX_CPUS;
 
 use super::memory::read_physical;
 

@@ -5,7 +5,7 @@
 use core::ops::Range;
 use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use bulkhead_abi::call::Msi;
+use bulkhead_kernel_abi::call::Msi;
 
 use super::instructions::write_port;
 use crate::arch::{PerCpu, Vector, per_cpu};

@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bulkhead_abi::boot::TscScale;
+use bulkhead_kernel_abi::boot::TscScale;
 
 use super::apic;
 

@@ -3,8 +3,8 @@
 use core::arch::{asm, global_asm};
 use core::mem::{MaybeUninit, offset_of};
 
-use bulkhead_abi::call::{Registers, USER_CODE, USER_DATA};
-use bulkhead_abi::layout::{COMMON, PRIVATE};
+use bulkhead_kernel_abi::call::{Registers, USER_CODE, USER_DATA};
+use bulkhead_kernel_abi::layout::{COMMON, PRIVATE};
 
 use super::instructions::{VECTOR_STATE_SIZE, fault_address};
 use super::local::Local;

@@ -3,7 +3,7 @@
 use core::arch::asm;
 use core::mem::MaybeUninit;
 
-use bulkhead_abi::boot::MAX_CPUS;
+use bulkhead_kernel_abi::boot::MAX_CPUS;
 
 use super::instructions::{FMASK, GS_BASE, LSTAR, STAR, write_msr};
 use super::local::{Local, TaskState};

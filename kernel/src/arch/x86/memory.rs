@@ -9,9 +9,9 @@
 use core::arch::asm;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bulkhead_abi::boot::MAX_CPUS;
-use bulkhead_abi::layout::PAGE_SIZE;
 use bulkhead_bytes::try_copy;
+use bulkhead_kernel_abi::boot::MAX_CPUS;
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::instructions::fault_address;
 use crate::arch::UserFault;

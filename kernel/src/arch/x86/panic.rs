@@ -6,8 +6,8 @@ use core::fmt::{self, Write};
 use core::panic::PanicInfo;
 use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use bulkhead_abi::boot::LOG_PORT;
-use bulkhead_abi::call::Registers;
+use bulkhead_kernel_abi::boot::LOG_PORT;
+use bulkhead_kernel_abi::call::Registers;
 
 use super::instructions::{fault_address, write_port};
 use super::memory::BASE;

@@ -3,8 +3,8 @@
 use core::ffi::CStr;
 use core::ops::Range;
 
-use bulkhead_abi::boot::PHYSICAL_LIMIT;
-use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::boot::PHYSICAL_LIMIT;
+use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::memory::{self, read_physical};
 use crate::arch::Lock;

@@ -7,7 +7,7 @@
 use core::arch::asm;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
+use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE};
 
 use super::memory::{KERNEL_ROOT, Table, kernel_entries, pointer_to};
 use crate::arch::{PerCpu, cpus_in as bits_of, per_cpu};

@@ -1,12 +1,10 @@
-//! What both sides of each boundary agree on. Layouts and numbers only, no logic.
-//!
-//! The host binary carries the node inside it, so these are never mixed across versions and none
-//! of them is a stored format.
+//! What the kernel and the programs above it agree on. Layouts and numbers only, no logic.
 
 #![no_std]
 #![forbid(unsafe_code)]
 
 /// Declares a `repr(C)` struct without padding, for which every bit pattern is a value.
+#[macro_export]
 macro_rules! plain {
     ($($(#[$meta:meta])* pub struct $name:ident $body:tt)*) => {$(
         $(#[$meta])*
@@ -19,6 +17,7 @@ macro_rules! plain {
 }
 
 /// Declares an enum that crosses a boundary as a number. Zero is never a variant.
+#[macro_export]
 macro_rules! numbered {
     ($(#[$meta:meta])* pub enum $name:ident {
         $(#[$first_meta:meta])* $first:ident, $($(#[$rest_meta:meta])* $rest:ident,)*
@@ -42,6 +41,7 @@ macro_rules! numbered {
 }
 
 /// Declares a set of flags that can be a field of a `plain!` struct.
+#[macro_export]
 macro_rules! flags {
     ($(#[$meta:meta])* pub struct $name:ident $body:tt) => {
         $(#[$meta])*
@@ -57,7 +57,4 @@ macro_rules! flags {
 
 pub mod boot;
 pub mod call;
-pub mod channel;
-pub mod control;
-pub mod launch;
 pub mod layout;

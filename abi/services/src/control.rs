@@ -13,8 +13,9 @@ pub const MAX_LAUNCH: usize = 4 * 1024 * 1024;
 
 numbered! {
     pub enum Request {
-        /// A [`Start`] and then a [`Launch`](crate::launch::Launch). The answer is `Refused`, or
-        /// `Started`, `Exited` and `Released` in that order.
+        /// A [`Start`], its port's [`Rule`](crate::network::Rule)s, and a
+        /// [`Launch`](crate::launch::Launch). The answer is `Refused`, or `Started`, `Exited` and
+        /// `Released` in that order.
         Start,
         /// A [`Session`]: ends that compartment at once.
         Kill,
@@ -39,6 +40,8 @@ numbered! {
         NewBudget,
         /// A budget's number, as a `u32`. Ends whatever is in it. There is no answer.
         RemoveBudget,
+        /// No body. Kills the network driver, which is then started again. There is no answer.
+        KillNetworkDriver,
     }
 }
 
@@ -82,6 +85,7 @@ plain! {
         pub image_offset: u64,
         pub image_size: u64,
         pub limits: Limits,
+        pub port: crate::network::PortSpec,
     }
 
     /// Zero means the default.
@@ -149,6 +153,8 @@ plain! {
         pub cpus: u32,
         /// Compartments that have been started and not yet released.
         pub compartments: u32,
+        /// How often the network driver has been started again.
+        pub network_restarts: u64,
     }
 
     pub struct Refused {

@@ -29,6 +29,7 @@ plain! {
         pub dropped_capabilities: u64,
         /// The size of `/dev/shm` in bytes, or zero for 64 MiB.
         pub shm_size: u64,
+        pub interface: crate::network::Interface,
     }
 
     pub struct Tmpfs {
@@ -120,6 +121,9 @@ numbered! {
         Running,
         /// The session's program or job is over, and all of its output is in the rings.
         Ended,
+        /// A program has tried to reach another machine, and the compartment has no network. It is
+        /// sent at most once, on the first session.
+        NoNetwork,
     }
 }
 
