@@ -38,17 +38,28 @@ macro_rules! entry {
 pub struct Grants(*const Grant);
 
 impl Grants {
-    /// # Panics
-    /// If there is no such entry: the manifest and the program disagree.
-    pub fn value(self, name: &str) -> u64 {
+    fn look_up(self, name: &str) -> Option<u64> {
         let wanted = padded_name(name);
         // SAFETY: only `entry!` makes a `Grants`, from a table that lies above the first stack
         // frame, is never written again, and ends with an empty name.
         let entries = (0..).map(|index| unsafe { &*self.0.add(index) });
-        match entries.take_while(|entry| entry.name[0] != 0).find(|entry| entry.name == wanted) {
-            Some(entry) => entry.value,
-            None => panic!("nothing called {name} was granted"),
-        }
+        Some(
+            entries
+                .take_while(|entry| entry.name[0] != 0)
+                .find(|entry| entry.name == wanted)?
+                .value,
+        )
+    }
+
+    /// # Panics
+    /// If there is no such entry: the manifest and the program disagree.
+    pub fn value(self, name: &str) -> u64 {
+        self.look_up(name).unwrap_or_else(|| panic!("nothing called {name} was granted"))
+    }
+
+    /// For what not every Domain of its kind is granted.
+    pub fn find<T: Capability>(self, name: &str) -> Option<T> {
+        self.look_up(name).map(|handle| T::adopt(Handle(handle)))
     }
 
     pub fn take<T: Capability>(self, name: &str) -> T {
