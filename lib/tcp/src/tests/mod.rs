@@ -1,0 +1,4 @@
+mod endings;
+mod hostile;
+mod rig;
+mod transfers;
