@@ -85,6 +85,7 @@ errnos! {
     EROFS "Read-only file system",
     EMLINK "Too many links",
     EPIPE "Broken pipe",
+    EDOM "Numerical argument out of domain",
     ERANGE "Numerical result out of range",
     EDEADLK "Resource deadlock avoided",
     ENAMETOOLONG "File name too long",

@@ -17,6 +17,7 @@ pub mod platform;
 pub mod random;
 pub mod timer;
 mod user;
+mod vectors;
 mod wait;
 
 pub use argument::{Argument, Form, Names};
@@ -27,4 +28,5 @@ pub use lock::{Mutex, MutexGuard};
 pub use once::Once;
 pub use platform::Pages;
 pub use user::{Input, Output, UserAddress, UserPointer, UserSlice, UserString};
+pub use vectors::IoVector;
 pub use wait::{Sleeper, WaitQueue, Wake};

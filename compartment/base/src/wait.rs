@@ -125,9 +125,20 @@ impl WaitQueue {
         deadline: Deadline,
         mut attempt: impl FnMut() -> Option<T>,
     ) -> Result<T> {
-        if let Some(value) = attempt() {
-            return Ok(value);
+        match attempt() {
+            Some(value) => Ok(value),
+            None => self.wait_again(sleeper, deadline, attempt),
         }
+    }
+
+    /// As `wait_for`, for a caller whose own first attempt has just failed.
+    #[inline]
+    pub fn wait_again<T>(
+        &self,
+        sleeper: &Arc<Sleeper>,
+        deadline: Deadline,
+        mut attempt: impl FnMut() -> Option<T>,
+    ) -> Result<T> {
         self.add(sleeper.clone());
         let result = loop {
             if let Some(value) = attempt() {

@@ -1,20 +1,9 @@
 //! Reading, writing and seeking.
 
-use alloc::vec::Vec;
-
-use bulkhead_base::{Errno, Input, Output, Result, UserAddress, UserPointer, UserSlice};
+use bulkhead_base::{Errno, Input, IoVector, Output, Result, UserPointer};
 use bulkhead_vfs::{Caller, Fd, Sink, Source, TransferFlags, Whence};
-use linux_raw_sys::general::{UIO_FASTIOV, UIO_MAXIOV};
-use zerocopy::FromBytes;
 
 const PLAIN: TransferFlags = TransferFlags::empty();
-
-#[repr(C)]
-#[derive(FromBytes)]
-pub struct IoVector {
-    start: UserAddress,
-    length: i64,
-}
 
 type Vectors = UserPointer<IoVector>;
 
@@ -85,9 +74,8 @@ pub fn preadv2(
     flags: TransferFlags,
 ) -> Result<usize> {
     let (offset, file) = (offset_and_flags(offset, flags)?, caller.descriptors.get(fd)?);
-    with_ranges(vectors, count, |ranges| {
-        file.read(caller, &mut Sink::scattered(ranges), offset, flags)
-    })
+    vectors
+        .with_ranges(count, |ranges| file.read(caller, &mut Sink::scattered(ranges), offset, flags))
 }
 
 pub fn pwritev2(
@@ -100,7 +88,7 @@ pub fn pwritev2(
     flags: TransferFlags,
 ) -> Result<usize> {
     let (offset, file) = (offset_and_flags(offset, flags)?, caller.descriptors.get(fd)?);
-    with_ranges(vectors, count, |ranges| {
+    vectors.with_ranges(count, |ranges| {
         file.write(caller, &mut Source::scattered(ranges), offset, flags)
     })
 }
@@ -118,28 +106,4 @@ pub(crate) fn not_negative(value: i64) -> Result<u64> {
 fn offset_and_flags(offset: i64, flags: TransferFlags) -> Result<Option<u64>> {
     flags.only(TransferFlags::all()).map_err(|_| Errno::EOPNOTSUPP)?;
     (offset != -1).then(|| not_negative(offset)).transpose()
-}
-
-fn with_ranges(
-    vectors: Vectors,
-    count: u32,
-    transfer: impl FnOnce(&[UserSlice]) -> Result<usize>,
-) -> Result<usize> {
-    if count > UIO_MAXIOV {
-        return Err(Errno::EINVAL);
-    }
-    let (mut few, mut many) = ([UserSlice::default(); UIO_FASTIOV as usize], Vec::new());
-    let ranges = match few.get_mut(..count as usize) {
-        Some(ranges) => ranges,
-        None => {
-            many.try_reserve_exact(count as usize)?;
-            many.resize(count as usize, UserSlice::default());
-            &mut many
-        }
-    };
-    for (index, range) in ranges.iter_mut().enumerate() {
-        let vector = vectors.element(index).read()?;
-        *range = vector.start.slice(not_negative(vector.length)? as usize)?;
-    }
-    transfer(ranges)
 }

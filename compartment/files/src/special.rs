@@ -23,16 +23,8 @@ pub fn pipe(caller: &Caller, out: UserPointer<[i32; 2]>) -> Result<()> {
 
 pub fn pipe2(caller: &Caller, out: UserPointer<[i32; 2]>, flags: PipeFlags) -> Result<()> {
     let flags = OpenFlags::from_bits_retain(flags.only(PipeFlags::all())?.bits());
-    let [reading, writing] = OpenFile::pipe(&caller.credentials, flags)
-        .map(|end| caller.install(end, flags.contains(OpenFlags::CLOEXEC)));
-    let result = reading.and_then(|reading| out.write(&[reading.0, writing?.0]));
-    if result.is_err() {
-        for fd in [reading, writing].into_iter().flatten() {
-            // Another thread may have closed it already.
-            let _ = caller.descriptors.close(fd);
-        }
-    }
-    result
+    let ends = OpenFile::pipe(&caller.credentials, flags);
+    caller.install_pair(ends, flags.contains(OpenFlags::CLOEXEC), out)
 }
 
 pub fn eventfd(caller: &Caller, count: u32) -> Result<usize> {

@@ -17,6 +17,7 @@ mod launch;
 mod program;
 #[allow(unsafe_code)]
 mod runtime;
+mod sockets;
 mod table;
 mod trace;
 

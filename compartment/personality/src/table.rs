@@ -3,8 +3,10 @@
 use bulkhead_base::{Errno, Result};
 use bulkhead_files as files;
 use bulkhead_process::{Dispatch, Task, calls as process};
+use bulkhead_socket::calls as socket;
 
 use crate::handler::{Handler, Signature, signature};
+use crate::sockets;
 
 const COUNT: usize = 512;
 
@@ -81,21 +83,21 @@ calls! {
     38 setitimer in process,
     39 getpid in process,
     40 sendfile in files,
-    41 socket,
-    42 connect,
-    43 accept,
-    44 sendto,
-    45 recvfrom,
-    46 sendmsg,
-    47 recvmsg,
-    48 shutdown,
-    49 bind,
-    50 listen,
-    51 getsockname in files,
-    52 getpeername in files,
-    53 socketpair,
-    54 setsockopt,
-    55 getsockopt,
+    41 socket in sockets,
+    42 connect in socket,
+    43 accept in socket,
+    44 sendto in socket,
+    45 recvfrom in socket,
+    46 sendmsg in socket,
+    47 recvmsg in socket,
+    48 shutdown in socket,
+    49 bind in socket,
+    50 listen in socket,
+    51 getsockname in socket,
+    52 getpeername in socket,
+    53 socketpair in sockets,
+    54 setsockopt in socket,
+    55 getsockopt in socket,
     56 clone in process,
     57 fork in process,
     58 vfork in process,
@@ -328,7 +330,7 @@ calls! {
     285 fallocate in files,
     286 timerfd_settime,
     287 timerfd_gettime,
-    288 accept4,
+    288 accept4 in socket,
     289 signalfd4 in process,
     290 eventfd2 in files,
     291 epoll_create1,
@@ -339,7 +341,7 @@ calls! {
     296 pwritev in files,
     297 rt_tgsigqueueinfo in process,
     298 perf_event_open,
-    299 recvmmsg,
+    299 recvmmsg in socket,
     300 fanotify_init,
     301 fanotify_mark,
     302 prlimit64 in process,
@@ -347,7 +349,7 @@ calls! {
     304 open_by_handle_at,
     305 clock_adjtime,
     306 syncfs in files,
-    307 sendmmsg,
+    307 sendmmsg in socket,
     308 setns,
     309 getcpu in process,
     310 process_vm_readv,

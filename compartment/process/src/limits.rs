@@ -61,7 +61,7 @@ impl Limits {
         Self::from_fn(|resource| match resource {
             RLIMIT_STACK | RLIMIT_MEMLOCK => [8 << 20, UNLIMITED],
             RLIMIT_CORE => [0, UNLIMITED],
-            RLIMIT_NOFILE => [1024, MOST_FILES],
+            RLIMIT_NOFILE => [MOST_FILES; 2],
             RLIMIT_SIGPENDING => [32768; 2],
             RLIMIT_MSGQUEUE => [819_200; 2],
             RLIMIT_NICE | RLIMIT_RTPRIO => [0; 2],

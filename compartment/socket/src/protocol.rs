@@ -45,13 +45,18 @@ pub trait Protocol: Any + Send + Sync {
     /// Gives one message, or as much of a stream as there is. At a stream's end that is nothing.
     fn receive(&self, caller: &Caller, sink: &mut Sink, envelope: &mut Envelope) -> Result<()>;
 
+    /// For `MSG_ERRQUEUE`, which never waits.
+    fn receive_error(&self, _sink: &mut Sink, _envelope: &mut Envelope) -> Result<()> {
+        Err(Errno::EAGAIN)
+    }
+
     /// Without `ERR` for [`Common`]'s error, which the caller adds.
     fn poll(&self) -> Events;
 
     /// The bytes that wait to be read, and those that are still to be sent or acknowledged.
     fn queued(&self) -> Result<[usize; 2]>;
 
-    /// For the levels other than `SOL_SOCKET`.
+    /// For the options that not all sockets have.
     fn set_option(&self, _level: u32, _name: u32, _value: &[u8]) -> Result<()> {
         Err(Errno::ENOPROTOOPT)
     }
@@ -87,6 +92,7 @@ pub struct Common {
     pub reuse_port: AtomicBool,
     pub broadcast: AtomicBool,
     pub keep_alive: AtomicBool,
+    pub passes_credentials: AtomicBool,
     /// `SO_LINGER` is on, with a time of zero.
     pub resets_on_close: AtomicBool,
     /// As `getsockopt` gives them: twice what was asked for.
@@ -107,6 +113,7 @@ impl Common {
             reuse_port: false.into(),
             broadcast: false.into(),
             keep_alive: false.into(),
+            passes_credentials: false.into(),
             resets_on_close: false.into(),
             send_buffer: send_buffer.into(),
             receive_buffer: receive_buffer.into(),
@@ -121,6 +128,7 @@ impl Common {
             reuse_address: copy(&self.reuse_address),
             reuse_port: copy(&self.reuse_port),
             keep_alive: copy(&self.keep_alive),
+            passes_credentials: copy(&self.passes_credentials),
             resets_on_close: copy(&self.resets_on_close),
             ..Self::new(self.identity, buffers.0, buffers.1)
         }
@@ -208,4 +216,8 @@ pub struct Envelope {
     /// A message's whole length, which may be more than the sink took.
     pub length: usize,
     pub control: Vec<Control>,
+    /// The size of the program's buffer for `control`, to which the caller cuts it down.
+    pub control_room: usize,
+    /// Set by a protocol that has itself left some control data out.
+    pub is_control_cut: bool,
 }

@@ -6,7 +6,7 @@ use core::ops::RangeInclusive;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_base::{Errno, Mutex, Result};
+use bulkhead_base::{Errno, Mutex, Result, UserPointer};
 
 use crate::{Caller, Fd, OpenFile, locks};
 
@@ -27,6 +27,8 @@ struct Table {
     slots: Vec<Option<Slot>>,
     /// A bit for each slot in use, so that the search for a free one goes 64 at a time.
     used: Vec<u64>,
+    /// Every word of `used` before this one is full.
+    full_words: usize,
 }
 
 impl Table {
@@ -36,8 +38,11 @@ impl Table {
     }
 
     #[inline]
-    fn first_free(&self, lowest: usize, limit: u32) -> Result<usize> {
-        let mut index = lowest;
+    fn first_free(&mut self, lowest: usize, limit: u32) -> Result<usize> {
+        while self.used.get(self.full_words) == Some(&u64::MAX) {
+            self.full_words += 1;
+        }
+        let mut index = lowest.max(self.full_words * 64);
         while let Some(word) = self.used.get(index / 64) {
             let taken = (word >> (index % 64)).trailing_ones() as usize;
             index += taken;
@@ -70,6 +75,7 @@ impl Table {
     fn take(&mut self, index: usize) -> Option<Slot> {
         let slot = self.slots.get_mut(index)?.take()?;
         self.used[index / 64] &= !(1 << (index % 64));
+        self.full_words = self.full_words.min(index / 64);
         Some(slot)
     }
 }
@@ -219,5 +225,23 @@ impl Caller {
     #[inline]
     pub fn install(&self, file: Arc<OpenFile>, close_on_exec: bool) -> Result<Fd> {
         self.descriptors.install(file, close_on_exec, 0, self.owner.descriptor_limit())
+    }
+
+    /// Installs both files and tells the program their numbers, or else installs neither.
+    pub fn install_pair(
+        &self,
+        files: [Arc<OpenFile>; 2],
+        close_on_exec: bool,
+        out: UserPointer<[i32; 2]>,
+    ) -> Result<()> {
+        let [first, second] = files.map(|file| self.install(file, close_on_exec));
+        let result = first.and_then(|first| out.write(&[first.0, second?.0]));
+        if result.is_err() {
+            for fd in [first, second].into_iter().flatten() {
+                // Another thread may have closed it already.
+                let _ = self.descriptors.close(fd);
+            }
+        }
+        result
     }
 }

@@ -15,7 +15,7 @@ use crate::{Caller, OpenFile, Sink, Source, flags};
 /// The defaults are those of a file that lacks the operation on Linux.
 ///
 /// A read or write reports its progress through its buffer. If it moved any bytes, the program gets
-/// their count and not the error. `EPIPE` from a write raises `SIGPIPE`.
+/// their count and not the error.
 pub trait FileOperations: Any + Send + Sync {
     fn read(&self, _request: &Request, _sink: &mut Sink) -> Result<()> {
         Err(Errno::EINVAL)
@@ -24,6 +24,11 @@ pub trait FileOperations: Any + Send + Sync {
     /// To write somewhere else than at the request's offset, it changes that.
     fn write(&self, _request: &mut Request, _source: &mut Source) -> Result<()> {
         Err(Errno::EINVAL)
+    }
+
+    /// Whether `EPIPE` from a write comes with the signal.
+    fn raises_sigpipe(&self) -> bool {
+        true
     }
 
     /// Asked once, when the file is opened.

@@ -50,7 +50,7 @@ impl OpenFile {
         let request = self.request(caller, flags);
         self.transfer(request, offset, self.is_writable(), source.remaining(), |request| {
             let result = self.operations().write(request, source);
-            if result == Err(Errno::EPIPE) {
+            if result == Err(Errno::EPIPE) && self.operations().raises_sigpipe() {
                 caller.owner.raise(SIGPIPE);
             }
             (source.done(), result)

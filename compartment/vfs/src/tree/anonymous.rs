@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 
 use bulkhead_base::{Credentials, Mutex, Result};
-use linux_raw_sys::general::{S_IFIFO, S_IFREG};
+use linux_raw_sys::general::{S_IFIFO, S_IFREG, S_IFSOCK};
 
 use super::file_system::{FileSystem, Kind};
 use super::mount::Mount;
@@ -46,6 +46,16 @@ impl OpenFile {
             flags,
             operations,
         )
+    }
+
+    pub fn socket(
+        creator: &Credentials,
+        operations: Arc<dyn FileOperations>,
+        flags: OpenFlags,
+    ) -> Arc<Self> {
+        let owner = Ownership::of(creator);
+        let location = anonymous(Bytes::EMPTY, S_IFSOCK | 0o777, owner, Body::Inert);
+        Self::with_operations(location, flags | OpenFlags::RDWR, operations)
     }
 
     /// The end for reading, and the end for writing.

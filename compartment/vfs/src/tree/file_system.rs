@@ -9,7 +9,7 @@ use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_image::{Device, FileType, Image, Inode, InodeNumber};
 use linux_raw_sys::general::{
     ANON_INODE_FS_MAGIC, DEVPTS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC,
-    TMPFS_MAGIC,
+    SOCKFS_MAGIC, TMPFS_MAGIC,
 };
 
 use super::{Location, View};
@@ -144,6 +144,7 @@ impl Location {
             (Kind::Proc, _) => (PROC_SUPER_MAGIC, false),
             (Kind::Terminals, _) => (DEVPTS_SUPER_MAGIC, false),
             (Kind::Anonymous, Some(FileType::Fifo)) => (PIPEFS_MAGIC, false),
+            (Kind::Anonymous, Some(FileType::Socket)) => (SOCKFS_MAGIC, false),
             (Kind::Anonymous, _) => (ANON_INODE_FS_MAGIC, false),
         };
         let capacity = match file_system.quota() {

@@ -110,6 +110,9 @@ impl Location {
             (Kind::Anonymous, Some(FileType::Fifo)) => {
                 format!("pipe:[{}]", self.node().number).into_bytes()
             }
+            (Kind::Anonymous, Some(FileType::Socket)) => {
+                format!("socket:[{}]", self.node().number).into_bytes()
+            }
             (Kind::Anonymous, _) => self.dentry.place().name.to_vec(),
             _ => self.path_from(&view.root())?.0,
         };

@@ -1,0 +1,27 @@
+//! Making sockets: which crate serves each family.
+
+use bulkhead_base::{Errno, Result, UserPointer};
+use bulkhead_socket::{Family, SocketType};
+use bulkhead_vfs::{Caller, Fd};
+
+pub fn socket(caller: &Caller, family: Family, wanted: SocketType, protocol: u32) -> Result<Fd> {
+    let kind = wanted.kind()?;
+    let opened = match family.0 {
+        _ => Err(Errno::EAFNOSUPPORT),
+    };
+    bulkhead_socket::install(caller, opened?, wanted)
+}
+
+pub fn socketpair(
+    caller: &Caller,
+    family: Family,
+    wanted: SocketType,
+    protocol: u32,
+    out: UserPointer<[i32; 2]>,
+) -> Result<()> {
+    let kind = wanted.kind()?;
+    let pair = match family.0 {
+        _ => Err(Errno::EAFNOSUPPORT),
+    };
+    bulkhead_socket::install_pair(caller, pair?, wanted, out)
+}

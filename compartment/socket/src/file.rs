@@ -1,0 +1,93 @@
+//! A socket as an open file.
+
+use alloc::sync::Arc;
+use core::any::Any;
+
+use bulkhead_base::{Errno, Result, UserAddress, UserPointer, WaitQueue};
+use bulkhead_vfs::{Caller, Events, Fd, FileOperations, OpenFile, Request, Sink, Source};
+use linux_raw_sys::net::SOCK_STREAM;
+
+use crate::options::Settings;
+use crate::{Envelope, Letter, Protocol, SocketType};
+
+pub struct Socket {
+    pub(crate) protocol: Arc<dyn Protocol>,
+    pub(crate) is_stream: bool,
+    pub(crate) settings: Settings,
+}
+
+/// Gives a new socket a descriptor. If that fails, the socket is closed.
+pub fn install(caller: &Caller, protocol: Arc<dyn Protocol>, flags: SocketType) -> Result<Fd> {
+    let file = Socket::open(caller, protocol, Settings::default(), flags);
+    caller.install(file, flags.contains(SocketType::CLOEXEC))
+}
+
+pub fn install_pair(
+    caller: &Caller,
+    pair: [Arc<dyn Protocol>; 2],
+    flags: SocketType,
+    out: UserPointer<[i32; 2]>,
+) -> Result<()> {
+    let files = pair.map(|protocol| Socket::open(caller, protocol, Settings::default(), flags));
+    caller.install_pair(files, flags.contains(SocketType::CLOEXEC), out)
+}
+
+impl Socket {
+    pub(crate) fn open(
+        caller: &Caller,
+        protocol: Arc<dyn Protocol>,
+        settings: Settings,
+        flags: SocketType,
+    ) -> Arc<OpenFile> {
+        let is_stream = protocol.common().identity.kind == SOCK_STREAM;
+        let socket = Arc::new(Socket { protocol, is_stream, settings });
+        OpenFile::socket(&caller.credentials, socket, flags.open_flags())
+    }
+
+    #[inline]
+    pub fn of(file: &OpenFile) -> Result<&Self> {
+        file.operations_as().ok_or(Errno::ENOTSOCK)
+    }
+
+    pub fn protocol_as<T: Protocol>(&self) -> Option<&T> {
+        (&*self.protocol as &dyn Any).downcast_ref()
+    }
+}
+
+impl FileOperations for Socket {
+    fn read(&self, request: &Request, sink: &mut Sink) -> Result<()> {
+        if sink.remaining() == 0 {
+            return Ok(());
+        }
+        self.receive(request.caller, sink, &mut Envelope::default(), request.nonblocking)
+    }
+
+    fn write(&self, request: &mut Request, source: &mut Source) -> Result<()> {
+        self.send(request.caller, source, &Letter::default(), request.nonblocking)
+    }
+
+    fn raises_sigpipe(&self) -> bool {
+        self.is_stream
+    }
+
+    fn poll(&self) -> Events {
+        let events = self.protocol.poll();
+        if self.protocol.common().has_error() { events | Events::ERR } else { events }
+    }
+
+    fn wait_queues(&self) -> [Option<&WaitQueue>; 2] {
+        let common = self.protocol.common();
+        [Some(&common.readable), Some(&common.writable)]
+    }
+
+    fn ioctl(&self, _: &Request, command: u32, argument: UserAddress) -> Result<usize> {
+        crate::ioctl::answer(&*self.protocol, command, argument).map(|()| 0)
+    }
+}
+
+// GAP: `close` does not wait for `SO_LINGER`'s time. What is unsent still goes afterwards.
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.protocol.close();
+    }
+}
