@@ -1,7 +1,7 @@
 //! What has passed each way. smoltcp keeps its sequence numbers to itself, so they are read off the
 //! segments, and two of its habits are mended on the way out.
 
-use smoltcp::wire::{IPV4_HEADER_LEN, IPV6_HEADER_LEN, TcpPacket, TcpSeqNumber};
+use smoltcp::wire::{IPV4_HEADER_LEN, IPV6_HEADER_LEN, TcpControl, TcpPacket, TcpSeqNumber};
 
 use crate::segment::Bare;
 use crate::{Route, Segment, Settings};
@@ -101,7 +101,12 @@ impl Ledger {
     /// Says again what the last segment said. `None` before the handshake's first answer.
     pub fn repetition(&self) -> Option<Bare> {
         let (acknowledged, window) = self.told;
-        Some(Bare { number: self.sent?, acknowledged: Some(acknowledged?), window, resets: false })
+        Some(Bare {
+            number: self.sent?,
+            acknowledged: Some(acknowledged?),
+            window,
+            control: TcpControl::None,
+        })
     }
 
     /// An old number, which the peer must answer (RFC 9293, section 3.8.4).

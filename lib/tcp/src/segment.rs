@@ -5,7 +5,7 @@ use core::net::{IpAddr, SocketAddr};
 use bulkhead_packet::{Endpoint, Headers, TCP};
 use smoltcp::phy::ChecksumCapabilities;
 use smoltcp::wire::{
-    IpEndpoint, IpProtocol, IpRepr, TCP_HEADER_LEN, TcpPacket, TcpRepr, TcpSeqNumber,
+    IpEndpoint, IpProtocol, IpRepr, TCP_HEADER_LEN, TcpControl, TcpPacket, TcpRepr, TcpSeqNumber,
 };
 
 use crate::Link;
@@ -62,7 +62,8 @@ impl<'a> Segment<'a> {
             false => (TcpSeqNumber(0), Some(self.end())),
         };
         if !self.tcp.rst() {
-            Bare { number, acknowledged, window: 0, resets: true }.send(self.route, link);
+            Bare { number, acknowledged, window: 0, control: TcpControl::Rst }
+                .send(self.route, link);
         }
     }
 }
@@ -73,7 +74,8 @@ pub(crate) struct Bare {
     pub number: TcpSeqNumber,
     pub acknowledged: Option<TcpSeqNumber>,
     pub window: u16,
-    pub resets: bool,
+    /// `Rst`, `Fin` or `None`.
+    pub control: TcpControl,
 }
 
 impl Bare {
@@ -94,7 +96,8 @@ impl Bare {
             tcp.set_ack_number(self.acknowledged.unwrap_or_default());
             tcp.set_header_len(TCP_HEADER_LEN as u8);
             tcp.set_ack(self.acknowledged.is_some());
-            tcp.set_rst(self.resets);
+            tcp.set_rst(self.control == TcpControl::Rst);
+            tcp.set_fin(self.control == TcpControl::Fin);
             tcp.set_window_len(self.window);
         });
         true

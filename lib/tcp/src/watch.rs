@@ -23,7 +23,7 @@ pub(crate) enum Debt {
     Handshake,
     Acknowledgement,
     /// The same, but smoltcp has set no timer to ask for it again. That happens when a window closes
-    /// on bytes that were lost, and only a segment from the peer sets it going.
+    /// on bytes that were lost, or when duplicate acknowledgements ask for a lone FIN.
     Forgotten,
 }
 

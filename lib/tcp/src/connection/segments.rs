@@ -2,6 +2,7 @@
 
 use smoltcp::iface::PollResult;
 use smoltcp::socket::tcp::State;
+use smoltcp::wire::TcpControl;
 
 use super::{NANOSECONDS_PER_TICK, instant};
 use crate::device::Adaptor;
@@ -114,19 +115,27 @@ impl<S: Storage> Connection<S> {
             }
             match self.watch.judge(now, self.debt(due)) {
                 Verdict::WaitUntil(deadline) => return Next::At(due.min(deadline)),
-                Verdict::Probe => _ = self.ledger.probe().map(|bare| bare.send(self.route, link)),
+                Verdict::Probe => _ = self.probe().map(|bare| bare.send(self.route, link)),
                 Verdict::GiveUp => {
                     (self.phase, self.owes_reset) = (Phase::Over(End::TimedOut), true)
                 }
             }
         }
         if let (true, Some(last)) = (self.owes_reset, self.ledger.repetition())
-            && !(Bare { resets: true, ..last }).send(self.route, link)
+            && !(Bare { control: TcpControl::Rst, ..last }).send(self.route, link)
         {
             return Next::WhenThereIsRoom;
         }
         self.owes_reset = false;
         Next::Done
+    }
+
+    fn probe(&self) -> Option<Bare> {
+        let last = self.ledger.repetition()?;
+        match self.has_finished && self.unacknowledged() == 0 && self.ledger.in_flight() == 1 {
+            true => Some(Bare { number: last.number - 1, control: TcpControl::Fin, ..last }),
+            false => self.ledger.probe(),
+        }
     }
 
     #[cold]
