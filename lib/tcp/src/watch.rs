@@ -22,7 +22,7 @@ pub(crate) enum Debt {
     Nothing,
     Handshake,
     Acknowledgement,
-    /// The same, but smoltcp has set no timer to ask for it again. That happens when a window closes
+    /// The same, but smoltcp will not ask for it again. That happens when a window closes
     /// on bytes that were lost, or when duplicate acknowledgements ask for a lone FIN.
     Forgotten,
 }

@@ -149,6 +149,7 @@ impl<S: Storage> Connection<S> {
             Phase::Opening => Debt::Handshake,
             _ if self.unacknowledged() == 0 && self.ledger.in_flight() == 0 => Debt::Nothing,
             _ if due == u64::MAX => Debt::Forgotten,
+_ if self.ledger.peer_window() == 0 && self.ledger.in_flight() > 0 => Debt::Forgotten,
             _ => Debt::Acknowledgement,
         }
     }
