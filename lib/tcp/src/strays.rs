@@ -27,8 +27,11 @@ impl Strays {
     }
 
     pub fn answer(&self, segment: &Segment, link: &mut impl Link) {
+        let is_old = |last: &Bare| last.acknowledged != Some(segment.tcp.seq_number());
         match self.closed.iter().find(|closed| closed.0 == segment.route && !segment.tcp.syn()) {
-            Some((route, last)) if segment.tcp.segment_len() > 0 => _ = last.send(*route, link),
+            Some((route, last)) if is_old(last) && !segment.tcp.rst() => {
+                _ = last.send(*route, link)
+            }
             Some(_) => {}
             None => segment.refuse(link),
         }

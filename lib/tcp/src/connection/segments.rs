@@ -93,8 +93,7 @@ impl<S: Storage> Connection<S> {
     /// Sends all that is due.
     pub fn transmit(&mut self, now: u64, link: &mut impl Link) -> Next {
         while !matches!(self.phase, Phase::Over(_)) {
-            // Not sooner, since smoltcp ignores a window that opens while it is in LAST-ACK.
-            if self.has_finished && (!self.peer_has_finished || self.unsent() == 0) {
+            if self.has_finished && self.may_close() {
                 self.socket_mut().close();
             }
             let due = self.interface.poll_at(instant(now), &self.sockets);
@@ -130,6 +129,12 @@ impl<S: Storage> Connection<S> {
         Next::Done
     }
 
+    /// In LAST-ACK smoltcp ignores a window that opens, so it must not go there while it needs one to.
+    fn may_close(&self) -> bool {
+        !self.peer_has_finished
+            || self.unacknowledged() <= self.ledger.in_flight().min(self.ledger.peer_window())
+    }
+
     fn probe(&self) -> Option<Bare> {
         let last = self.ledger.repetition()?;
         match self.has_finished && self.unacknowledged() == 0 && self.ledger.in_flight() == 1 {
@@ -149,7 +154,7 @@ impl<S: Storage> Connection<S> {
             Phase::Opening => Debt::Handshake,
             _ if self.unacknowledged() == 0 && self.ledger.in_flight() == 0 => Debt::Nothing,
             _ if due == u64::MAX => Debt::Forgotten,
-_ if self.ledger.peer_window() == 0 && self.ledger.in_flight() > 0 => Debt::Forgotten,
+            _ if self.ledger.peer_window() == 0 && self.ledger.in_flight() > 0 => Debt::Forgotten,
             _ => Debt::Acknowledgement,
         }
     }
