@@ -9,6 +9,7 @@ use bulkhead_node::protocol::{Query, Reply};
 use bulkhead_node::state::Budget;
 use indicatif::HumanBytes;
 
+use crate::control;
 use crate::limits::{LimitFlags, cpu_list};
 use crate::output::{self, Format};
 
@@ -41,7 +42,6 @@ pub enum Command {
 }
 
 pub fn execute(home: &Home, command: Command) -> Result<ExitCode> {
-    let mut code = ExitCode::SUCCESS;
     match command {
         Command::Create { parent, limits, name } => {
             let limits = limits.settle()?;
@@ -49,19 +49,9 @@ pub fn execute(home: &Home, command: Command) -> Result<ExitCode> {
             output::line(name)?;
         }
         Command::Ls { quiet, format } => list(home, quiet, format)?,
-        Command::Rm { names } => {
-            for name in names {
-                match client::query(home, Query::RemoveBudget(name.clone())) {
-                    Ok(_) => output::line(name)?,
-                    Err(error) => {
-                        output::warn(error);
-                        code = ExitCode::FAILURE;
-                    }
-                }
-            }
-        }
+        Command::Rm { names } => return control::remove_each(home, names, Query::RemoveBudget),
     }
-    Ok(code)
+    Ok(ExitCode::SUCCESS)
 }
 
 fn list(home: &Home, quiet: bool, format: Format) -> Result<()> {

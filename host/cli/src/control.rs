@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bulkhead_node::client;
 use bulkhead_node::home::Home;
-use bulkhead_node::protocol::{Action, Reply};
+use bulkhead_node::protocol::{Action, Query, Reply};
 use bulkhead_node::state::Record;
 
 use crate::output::{self, warn};
@@ -137,4 +137,23 @@ pub fn remove(home: &Home, options: &Remove) -> Result<ExitCode> {
         Err(error) if force && error.is_no_such_compartment() => Ok(None),
         result => Ok(result.map(|_| Some(name.to_owned()))?),
     })
+}
+
+/// Removes budgets or networks, and prints each name as it succeeds.
+pub fn remove_each(
+    home: &Home,
+    names: Vec<String>,
+    query: fn(String) -> Query,
+) -> Result<ExitCode> {
+    let mut code = ExitCode::SUCCESS;
+    for name in names {
+        match client::query(home, query(name.clone())) {
+            Ok(_) => output::line(name)?,
+            Err(error) => {
+                warn(error);
+                code = ExitCode::FAILURE;
+            }
+        }
+    }
+    Ok(code)
 }

@@ -16,7 +16,7 @@ use crate::control::Names;
 use crate::limits::cpu_list;
 use crate::ps::words;
 use crate::run::capabilities;
-use crate::{attach, output, stats};
+use crate::{attach, network, output, stats};
 
 /// A node that lists more is not believed.
 const MAX_CAPABILITIES: usize = 1 << 20;
@@ -31,9 +31,17 @@ pub struct Options {
 }
 
 pub fn inspect(home: &Home, options: &Options) -> Result<ExitCode> {
+    print_each(&options.names.compartments, options.format.as_deref(), |name| describe(home, name))
+}
+
+pub fn print_each(
+    names: &[String],
+    format: Option<&str>,
+    describe: impl Fn(&str) -> Result<Value>,
+) -> Result<ExitCode> {
     let (mut found, mut code) = (Vec::new(), ExitCode::SUCCESS);
-    for name in &options.names.compartments {
-        match describe(home, name) {
+    for name in names {
+        match describe(name) {
             Ok(description) => found.push(description),
             Err(error) => {
                 output::warn(format_args!("{error:#}"));
@@ -41,7 +49,7 @@ pub fn inspect(home: &Home, options: &Options) -> Result<ExitCode> {
             }
         }
     }
-    match options.format.as_deref() {
+    match format {
         None => output::line(format_args!("{:#}", Value::from(found)))?,
         Some("json") => output::line(Value::from(found))?,
         Some(template) => found.iter().try_for_each(|each| output::line(fill(template, each)?))?,
@@ -54,13 +62,10 @@ fn describe(home: &Home, name: &str) -> Result<Value> {
     let now = stats::measure(home, &id)?;
     let process = &spec.process;
     let arguments = words(&process.arguments);
-    let error = state.error.or_else(|| {
+    let error = state.error.clone().or_else(|| {
         let failure = state.exit.filter(|exit| exit.cause() == "error");
         attach::explain(failure?, process)
     });
-    let time = |time: u64| {
-        DateTime::from_timestamp_nanos(time as i64).to_rfc3339_opts(SecondsFormat::Nanos, true)
-    };
     Ok(json!({
         "Id": id,
         "Name": format!("/{name}"),
@@ -99,8 +104,13 @@ fn describe(home: &Home, name: &str) -> Result<Value> {
             "StopSignal": spec.stop_signal.unwrap_or(15).to_string(),
         },
         "HostConfig": host_config(&spec),
+        "NetworkSettings": network::describe::settings(&spec, &state),
         "Capabilities": holdings(home, &id)?.iter().map(capability).collect::<Value>(),
     }))
+}
+
+pub fn time(time: u64) -> String {
+    DateTime::from_timestamp_nanos(time as i64).to_rfc3339_opts(SecondsFormat::Nanos, true)
 }
 
 fn host_config(spec: &Spec) -> Value {
@@ -112,7 +122,7 @@ fn host_config(spec: &Spec) -> Value {
     };
     let tmpfs =
         spec.tmpfs.iter().map(|mount| (mount.path.clone(), crate::run::tmpfs::options(mount)));
-    json!({
+    let mut flags = json!({
         "AutoRemove": !spec.keep,
         "Budget": spec.budget,
         "Memory": spec.limits.memory,
@@ -128,7 +138,11 @@ fn host_config(spec: &Spec) -> Value {
         "ShmSize": if spec.shm_size == 0 { 64 << 20 } else { spec.shm_size },
         "Init": spec.init,
         "CapDrop": capabilities::names(spec.dropped_capabilities),
-    })
+    });
+    for (key, value) in network::describe::flags(spec) {
+        flags[key] = value;
+    }
+    flags
 }
 
 fn holdings(home: &Home, id: &Id) -> Result<Vec<Holding>> {

@@ -12,6 +12,7 @@ mod images;
 mod inspect;
 mod limits;
 mod logs;
+mod network;
 mod node;
 mod node_logs;
 mod output;
@@ -74,6 +75,11 @@ enum Command {
     Inspect(inspect::Options),
     /// Show what compartments use
     Stats(stats::Options),
+    /// List a compartment's published ports
+    Port(network::ports::Options),
+    /// Manage networks, whose members find each other by name
+    #[command(subcommand)]
+    Network(network::Command),
     /// Manage budgets: limits that several compartments share
     #[command(subcommand)]
     Budget(budget::Command),
@@ -98,6 +104,8 @@ enum Command {
     Completion { shell: Shell },
     #[command(name = daemon::SUBCOMMAND, hide = true)]
     Daemon { settings: String },
+    #[command(name = daemon::UPLINK_SUBCOMMAND, hide = true)]
+    Uplink,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -128,6 +136,10 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
+    // The network process is given no environment, and so has no home.
+    if let Command::Uplink = command {
+        return Ok(bulkhead_uplink::serve().map(|()| ExitCode::SUCCESS)?);
+    }
     let home = Home::from_environment()?;
     match command {
         Command::Run(options) => return run::run(&home, &options).map(ExitCode::from),
@@ -142,6 +154,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Unpause(names) => return names.act(&home, Action::Resume),
         Command::Inspect(options) => return inspect::inspect(&home, &options),
         Command::Budget(command) => return budget::execute(&home, command),
+        Command::Network(command) => return network::execute(&home, command),
         Command::Rmi(options) => return images::remove(&home, &options),
         Command::Doctor => return doctor::examine(&home),
         Command::Ps(options) => ps::list(&home, &options)?,
@@ -149,6 +162,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Cp(options) => cp::copy(&home, &options)?,
         Command::Commit(options) => commit::commit(&home, &options)?,
         Command::Stats(options) => stats::show(&home, &options)?,
+        Command::Port(options) => network::ports::list(&home, &options)?,
         Command::Completion { shell } => complete(shell)?,
         Command::Import(options) => images::import(&home, &options)?,
         Command::Load(options) => images::load(&home, &options)?,
@@ -157,6 +171,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Images(options) => images::list(&home, &options)?,
         Command::Node(command) => node::execute(&home, command)?,
         Command::Daemon { settings } => daemon::main(&home, &settings)?,
+        Command::Uplink => unreachable!("it has been seen to above"),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,4 @@
-//! `node start`, `stop` and `status`.
+//! `node start`, `stop`, `status` and `restart-driver`.
 
 use anyhow::{Result, ensure};
 use bulkhead_node::handshake::Status;
@@ -40,6 +40,14 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
+    /// Kill one of the node's drivers, which is then started again
+    RestartDriver { driver: Driver },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Driver {
+    /// The network device's
+    Net,
 }
 
 fn accel_parser() -> impl TypedValueParser<Value = Accel> {
@@ -56,6 +64,7 @@ pub fn execute(home: &Home, command: Command) -> Result<()> {
             output::line(serde_json::to_string(&client::status(home)?)?)
         }
         Command::Logs { follow } => node_logs::print(home, follow),
+        Command::RestartDriver { driver: Driver::Net } => Ok(client::restart_network_driver(home)?),
     }
 }
 
@@ -94,6 +103,7 @@ fn show(status: &Status) -> Result<()> {
         ("CPUs:", number(status.cpus)),
         ("Memory:", memory),
         ("Compartments:", number(status.compartments)),
+        ("Driver restarts:", status.network_driver_restarts.map(|count| count.to_string())),
         ("Daemon's pid:", number(status.pid)),
         ("QEMU's pid:", number(status.qemu_pid)),
         ("Build:", build),

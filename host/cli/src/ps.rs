@@ -7,9 +7,11 @@ use anyhow::Result;
 use bulkhead_node::client;
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{Query, Reply};
+use bulkhead_node::state::network::Binding;
 use bulkhead_node::state::{self, Exit, Record, State, Status, Text};
 use indicatif::HumanDuration;
 
+use crate::network::ports;
 use crate::output::{self, Format};
 
 const COMMAND_WIDTH: usize = 20;
@@ -51,10 +53,17 @@ pub fn list(home: &Home, options: &Options) -> Result<()> {
         _ if options.quiet => records.try_for_each(|record| output::line(options.id(record))),
         Format::Json => records.try_for_each(|record| output::line(json_row(record))),
         Format::Table => {
-            let heading = ["COMPARTMENT ID", "IMAGE", "COMMAND", "CREATED", "STATUS", "NAMES"];
+            let heading =
+                ["COMPARTMENT ID", "IMAGE", "COMMAND", "CREATED", "STATUS", "PORTS", "NAMES"];
             let mut table = vec![heading.map(Into::into)];
             table.extend(records.map(|record| options.table_row(record)));
-            output::table(&table)
+            if table[1..].iter().any(|[.., ports, _]| !ports.is_empty()) {
+                return output::table(&table);
+            }
+            let without_ports = |[id, image, command, created, status, _, name]: [String; 7]| {
+                [id, image, command, created, status, name]
+            };
+            output::table(&table.into_iter().map(without_ports).collect::<Vec<_>>())
         }
     }
 }
@@ -64,7 +73,7 @@ impl Options {
         if self.no_trunc { record.id.as_str() } else { record.id.short() }
     }
 
-    fn table_row(&self, record: &Record) -> [String; 6] {
+    fn table_row(&self, record: &Record) -> [String; 7] {
         let mut command = words(&record.spec.process.arguments).join(" ");
         if !self.no_trunc && command.chars().count() > COMMAND_WIDTH {
             command = command.chars().take(COMMAND_WIDTH - 3).chain("...".chars()).collect();
@@ -75,6 +84,7 @@ impl Options {
             format!("{command:?}"),
             format!("{} ago", since(record.created)),
             describe(&record.state),
+            ports::summary(ports::of(&record.state)),
             record.name.clone(),
         ]
     }
@@ -106,6 +116,9 @@ fn describe(state: &State) -> String {
 }
 
 fn json_row(Record { id, name, created, spec, state }: &Record) -> serde_json::Value {
+    let ports = ports::of(state).iter().map(|Binding { protocol, port, host }| {
+        serde_json::json!({ "host_ip": host.ip(), "host_port": host.port(), "port": port, "protocol": protocol })
+    });
     serde_json::json!({
         "id": id,
         "name": name,
@@ -118,5 +131,7 @@ fn json_row(Record { id, name, created, spec, state }: &Record) -> serde_json::V
         "exit_code": state.exit.map(Exit::code),
         "cause": state.exit.map(Exit::cause),
         "budget": spec.budget,
+        "network": spec.network.as_ref().map(|access| &access.name),
+        "ports": ports.collect::<Vec<_>>(),
     })
 }

@@ -34,7 +34,7 @@ pub struct Greeting {
 #[serde(default)]
 pub struct Status {
     pub running: bool,
-    /// Whether the node answered in time. The last three fields come from its answer.
+    /// Whether the node answered in time. The last four fields come from its answer.
     pub responding: bool,
     pub build: Option<String>,
     pub pid: Option<u32>,
@@ -46,6 +46,7 @@ pub struct Status {
     pub memory_total: Option<u64>,
     pub memory_free: Option<u64>,
     pub compartments: Option<u32>,
+    pub network_driver_restarts: Option<u64>,
 }
 
 pub(crate) fn json_line(value: &impl Serialize) -> String {

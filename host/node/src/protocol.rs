@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::handshake::Status;
+use crate::state::network::{Blueprint, Network};
 use crate::state::{Budget, Exit, Id, Limits, Record, Spec, Text, Usage};
 
 const MAX_MESSAGE: usize = 2 * MAX_LAUNCH;
@@ -44,6 +45,8 @@ pub enum Request {
     },
     /// Its replies end with `Done`.
     Query(Query),
+    /// The reply is `Done`.
+    RestartNetworkDriver,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -82,6 +85,9 @@ pub enum Query {
         limits: Limits,
     },
     RemoveBudget(String),
+    Networks,
+    CreateNetwork(Blueprint),
+    RemoveNetwork(String),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -130,12 +136,15 @@ pub enum Reply {
     Output(Stream, #[serde(with = "serde_bytes")] Vec<u8>),
     StdinCredit(u32),
     StdinClosed,
+    /// A program has tried to reach another machine, and the compartment has no network.
+    NoNetwork,
     /// Comes after the last `Output`, and once whatever is kept is on disk.
     Exited(Exit),
     Released(Usage),
     CaughtUp,
     Record(Box<Record>),
     Budget(Budget),
+    Network(Network),
     Measurement(Measurement),
     Holding(Holding),
     /// Fit to show the user. The exchange goes on.

@@ -14,12 +14,13 @@ use crate::home::QMP_SOCKET;
 use crate::settings::{Accel, Settings};
 
 pub const FIRMWARE: &str = "qboot.rom";
-pub const DEVICES: [&str; 5] = [
+pub const DEVICES: [&str; 6] = [
     "isa-debugcon",
     "virtio-serial-pci",
     "virtserialport",
     "virtio-pmem-pci",
     "virtio-balloon-pci",
+    "virtio-net-pci",
 ];
 
 const PROGRAM: &str = "qemu-system-x86_64";
@@ -71,6 +72,7 @@ pub(crate) fn arguments(
     settings: &Settings,
     files: &Files,
     window_size: u64,
+    netdev: &str,
 ) -> anyhow::Result<Vec<String>> {
     let Settings { cpus, memory, accel, .. } = *settings;
     let Files { kernel, bundle, window, channel, log } = files;
@@ -109,6 +111,8 @@ pub(crate) fn arguments(
          mem-path=/proc/self/fd/{window}
          -device virtio-pmem-pci,memdev=images,memaddr={window_address:#x}
          -device virtio-balloon-pci,disable-legacy=on
+         -netdev {netdev}
+         -device virtio-net-pci,disable-legacy=on,romfile=,netdev=uplink
          -qmp unix:{QMP_SOCKET},server=on,wait=off"
     );
     Ok(arguments.split_whitespace().map(str::to_owned).collect())

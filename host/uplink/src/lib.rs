@@ -17,4 +17,4 @@ pub use link::Link;
 pub use orders::{AllowedName, Member, Network, Subnet, Tap};
 pub use process::serve;
 pub use published::{Protocol, Published};
-pub use tap::{TapError, open_tap};
+pub use tap::{TapError, TapFacts, describe_tap, open_tap};

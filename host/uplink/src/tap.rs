@@ -43,6 +43,40 @@ pub fn open_tap(name: &str) -> Result<OwnedFd, TapError> {
     Ok(device)
 }
 
+pub struct TapFacts {
+    /// A tap that is deleted and made again has another.
+    pub index: u32,
+    pub mtu: u32,
+}
+
+pub fn describe_tap(name: &str) -> Result<TapFacts, TapError> {
+    let index = interface_index(name).ok_or_else(|| TapError::Missing(name.to_owned()))?;
+    Ok(TapFacts { index, mtu: mtu(name).map_err(|error| TapError::Other(name.to_owned(), error))? })
+}
+
+/// `/sys` may show another network namespace than ours, and a socket cannot.
+fn mtu(name: &str) -> io::Result<u32> {
+    let socket =
+        net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+    let mut request = request_about(name);
+    // SAFETY: netdevice(7) gives this request that type of argument, and has it set that member.
+    unsafe {
+        match libc::ioctl(socket.as_raw_fd(), libc::SIOCGIFMTU as _, &raw mut request) {
+            0 => Ok(request.ifr_ifru.ifru_mtu as u32),
+            _ => Err(io::Error::last_os_error()),
+        }
+    }
+}
+
+fn request_about(name: &str) -> libc::ifreq {
+    // SAFETY: the structure is plain data.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    for (to, from) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
+        *to = from as libc::c_char;
+    }
+    request
+}
+
 pub(crate) fn interface_index(name: &str) -> Option<u32> {
     let socket =
         net::socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None);
@@ -51,11 +85,7 @@ pub(crate) fn interface_index(name: &str) -> Option<u32> {
 
 fn attach(device: &OwnedFd, name: &str) -> io::Result<()> {
     let check = |result| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };
-    // SAFETY: the structure is plain data.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    for (to, from) in request.ifr_name[..libc::IFNAMSIZ - 1].iter_mut().zip(name.bytes()) {
-        *to = from as libc::c_char;
-    }
+    let mut request = request_about(name);
     request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_VNET_HDR) as i16;
     // A tap remembers the size that its last user chose.
     let header = OFFLOAD_HEADER as libc::c_int;

@@ -27,6 +27,12 @@ pub struct Streams {
     terminal: bool,
 }
 
+pub struct Ending {
+    pub exit: Exit,
+    /// A program tried to reach another machine, and the compartment has no network.
+    pub missed_network: bool,
+}
+
 impl Streams {
     pub fn new(input: bool, terminal: bool) -> Result<Self> {
         if input && terminal {
@@ -41,20 +47,20 @@ impl Streams {
 
     /// Returns once the process has ended, all of its output is written, and the terminal is as it
     /// was. `first` is the reply that has been received already.
-    pub fn attend(self, connection: &mut Connection, first: Reply) -> Result<Exit> {
+    pub fn attend(self, connection: &mut Connection, first: Reply) -> Result<Ending> {
         let sender = connection.sender()?;
         let signals =
             Forwarder::start(sender.clone(), self.terminal).context("cannot forward signals")?;
         let raw = (self.input && self.terminal).then(Raw::enter).transpose()?;
         let (mut outputs, mut warnings) = (Outputs::new(sender.clone()), Vec::new());
-        let exit = self.relay(connection, first, &sender, &mut outputs, &mut warnings);
+        let ending = self.relay(connection, first, &sender, &mut outputs, &mut warnings);
         signals.stop();
         let written = outputs.finish();
         drop(raw);
-        if exit.is_ok() {
+        if ending.is_ok() {
             warnings.into_iter().for_each(warn);
         }
-        exit.and_then(|exit| written.map(|()| exit))
+        ending.and_then(|ending| written.map(|()| ending))
     }
 
     /// Never waits for anything but the daemon, so that a stalled stream holds up no other.
@@ -65,15 +71,17 @@ impl Streams {
         sender: &Sender,
         outputs: &mut Outputs,
         warnings: &mut Vec<String>,
-    ) -> Result<Exit> {
+    ) -> Result<Ending> {
         let mut stdin = self.input.then(|| Stdin::start(sender.clone())).transpose()?;
+        let mut missed_network = false;
         loop {
             match reply {
                 Reply::Output(stream, bytes) => outputs.write(stream, bytes)?,
                 Reply::StdinCredit(count) => stdin.iter().for_each(|stdin| stdin.grant(count)),
                 Reply::StdinClosed => stdin = None,
                 Reply::Warning(warning) => warnings.push(warning),
-                Reply::Exited(exit) => return Ok(exit),
+                Reply::NoNetwork => missed_network = true,
+                Reply::Exited(exit) => return Ok(Ending { exit, missed_network }),
                 _ => {}
             }
             reply = connection.receive()?;

@@ -51,7 +51,7 @@ pub fn exec(home: &Home, options: &Options) -> Result<u8> {
     let streams = Streams::new(flags.interactive, flags.tty)?;
     let request = request(streams.attach().terminal_size)?;
     let (mut connection, first) = client::request(home, &Wishes::default(), &request)?;
-    Ok(attach::report(streams.attend(&mut connection, first)?, &process))
+    Ok(attach::report(streams.attend(&mut connection, first)?.exit, &process))
 }
 
 /// The compartment may have added users since it started.

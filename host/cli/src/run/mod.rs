@@ -26,7 +26,7 @@ pub fn run(home: &Home, options: &Options) -> Result<u8> {
     let id = Id::random()?;
     let spec =
         options.spec(&id, image.id().to_string(), image.config(), |user| Ok(image.user(user)?))?;
-    let process = spec.process.clone();
+    let (process, has_network) = (spec.process.clone(), spec.network.is_some());
     let request = |attach| Request::Run {
         id: id.clone(),
         name: options.name.clone(),
@@ -42,7 +42,11 @@ pub fn run(home: &Home, options: &Options) -> Result<u8> {
     let streams = Streams::new(process.interactive, process.terminal)?;
     let request = request(Some(streams.attach()));
     let (mut connection, first) = client::request(home, &Wishes::default(), &request)?;
-    let code = attach::report(streams.attend(&mut connection, first)?, &process);
+    let ending = streams.attend(&mut connection, first)?;
+    let code = attach::report(ending.exit, &process);
+    if code != 0 && ending.missed_network && !has_network {
+        warn("the program tried to use the network, and has none; `--network nat` grants one");
+    }
     if options.time {
         let Reply::Released(Usage { life, cpu_time, peak_memory, .. }) = connection.receive()?
         else {

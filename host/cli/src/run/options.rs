@@ -9,6 +9,7 @@ use bulkhead_node::state::{Restart, Tmpfs, check_name, log};
 
 use super::{capabilities, tmpfs};
 use crate::limits::LimitFlags;
+use crate::network::NetworkFlags;
 use crate::size;
 
 #[derive(clap::Args)]
@@ -82,6 +83,8 @@ pub struct Options {
     /// Share this budget's limits with its other compartments
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub budget: Option<String>,
+    #[command(flatten)]
+    pub network: NetworkFlags,
     /// The most output to keep for `logs` [default: 16m, or 1m with --rm]
     #[arg(long, value_name = "max-size=SIZE", value_parser = log_limit)]
     pub log_opt: Option<u64>,

@@ -43,7 +43,7 @@ pub fn start(home: &Home, options: &Options) -> Result<ExitCode> {
         first != Reply::Running,
         "compartment {name} is running already; `bulkhead logs -f` follows its output"
     );
-    Ok(attach::report(streams.attend(&mut connection, first)?, &spec.process).into())
+    Ok(attach::report(streams.attend(&mut connection, first)?.exit, &spec.process).into())
 }
 
 fn find(home: &Home, name: &str) -> Result<Record> {

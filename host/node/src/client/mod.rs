@@ -45,6 +45,8 @@ pub enum Error {
          next command starts a new node."
     )]
     HungUp,
+    #[error("no node is running; run `bulkhead node start`")]
+    NoNode,
     #[error("cannot talk to the node's daemon: {0}")]
     Io(io::Error),
     #[error("{0}")]
@@ -109,6 +111,11 @@ pub fn status(home: &Home) -> Result<Status, Error> {
         let line = connection.exchange_line(handshake::STATUS)?;
         serde_json::from_str(&line).map_err(|error| Error::Io(error.into()))
     })
+}
+
+pub fn restart_network_driver(home: &Home) -> Result<(), Error> {
+    let mut connection = connect(home)?.ok_or(Error::NoNode)?;
+    connection.request(&Request::RestartNetworkDriver).map(drop)
 }
 
 /// Works on a node of any build. Returns whether one was running, once it is gone.

@@ -44,8 +44,7 @@ pub struct Finished {
 impl Run {
     /// Returns once the node has made the compartment. A node must be running.
     pub fn start(home: &Home, spec: &Spec) -> Result<Self, Error> {
-        let no_node = || Error::Failed("no node is running; run `bulkhead node start`".into());
-        let mut connection = connect(home)?.ok_or_else(no_node)?;
+        let mut connection = connect(home)?.ok_or(Error::NoNode)?;
         let (id, spec, attach) = (Id::random()?, spec.clone().into(), Some(Attach::default()));
         let first =
             connection.request(&Request::Run { id: id.clone(), name: None, spec, attach })?;

@@ -71,6 +71,7 @@ async fn status(service: &Service) -> Option<Status> {
         memory_total: answer.map(|node| node.memory_total),
         memory_free: answer.map(|node| node.memory_free),
         compartments: answer.map(|node| node.compartments),
+        network_driver_restarts: answer.map(|node| node.network_restarts),
         ..service.facts.clone()
     })
 }
@@ -105,6 +106,11 @@ async fn session(
             Request::Job { id, job } => compartment::work(service, &id, job, &client).await,
             Request::Logs { id, follow } => {
                 send_log(service, &id, follow, &mut writer).await?;
+                client.conclude(&Reply::Done);
+                Ok(())
+            }
+            Request::RestartNetworkDriver => {
+                service.restart_network_driver().await?;
                 client.conclude(&Reply::Done);
                 Ok(())
             }

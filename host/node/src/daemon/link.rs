@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 use zerocopy::IntoBytes;
 
+use super::network::Port;
 use super::news::{Mailbox, News, refusal};
 use super::service::{ANSWER_PATIENCE, Service, Stage};
 use super::window::Place;
@@ -33,7 +34,8 @@ impl Link {
         service: &Rc<Service>,
         spec: &Spec,
         place: &Rc<Place>,
-        launch: Vec<u8>,
+        port: &Port,
+        launch: &[u8],
     ) -> Result<Self> {
         // A budget that the node has is left as it is, and one that it had no room for is retried.
         let mut budget = 0;
@@ -42,10 +44,12 @@ impl Link {
             service.router.borrow_mut().supervisor.send(Request::NewBudget, &[new.as_bytes()]);
             budget = each.number;
         }
-        let start = Start { budget, limits: spec.limits.into(), ..Start::default() };
+        let start =
+            Start { budget, limits: spec.limits.into(), port: port.spec, ..Start::default() };
+        let rest = [port.rules.as_bytes(), launch].concat();
         service.session_opened.notify_one();
         Self::open(service, |mailbox| {
-            service.router.borrow_mut().start(start, place.clone(), launch, mailbox)
+            service.router.borrow_mut().start(start, place.clone(), rest, mailbox)
         })
     }
 

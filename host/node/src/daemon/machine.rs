@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bulkhead_uplink::Link;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::net::UnixStream;
@@ -37,6 +38,7 @@ impl Machine {
         settings: &Settings,
         window: BorrowedFd,
         window_size: u64,
+        link: &Link,
         log: Rc<Log>,
     ) -> Result<(Self, UnixStream)> {
         let kernel = memory_file("kernel", bulkhead_embed::KERNEL)?;
@@ -53,12 +55,12 @@ impl Machine {
         };
 
         let mut command = Command::new(&settings.qemu);
-        command.args(qemu::arguments(settings, &files, window_size)?);
+        command.args(qemu::arguments(settings, &files, window_size, &link.netdev())?);
         command.stdin(Stdio::null()).stdout(qemu_log_writer.try_clone()?).stderr(qemu_log_writer);
         // `$BULKHEAD_QEMU` may be a script with children of its own.
         command.process_group(0);
-        let inherited = vec![files.kernel, files.bundle, files.window, files.channel, files.log];
-        spawn::tether(&mut command, inherited);
+        let inherited = [files.kernel, files.bundle, files.window, files.channel, files.log];
+        spawn::tether(&mut command, [&inherited[..], &[link.node.as_raw_fd()]].concat());
         let qemu = (tokio::process::Command::from(command).spawn())
             .with_context(|| format!("cannot run {}", settings.qemu.display()))?;
 

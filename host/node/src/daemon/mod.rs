@@ -11,6 +11,7 @@ mod link;
 mod listener;
 mod log;
 mod machine;
+mod network;
 mod news;
 mod notices;
 mod outbox;
@@ -29,6 +30,7 @@ use std::os::unix::net::UnixListener;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
+use bulkhead_uplink::Link;
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tokio::runtime;
@@ -39,6 +41,7 @@ use tokio::time::{Instant, sleep};
 use self::listener::Listener;
 use self::log::Log;
 use self::machine::Machine;
+use self::network::Networks;
 use self::service::{Halt, Server};
 use self::window::Window;
 use crate::handshake::Status;
@@ -48,6 +51,8 @@ use crate::state::Lock;
 
 /// The hidden subcommand that must lead to [`main`], with its one argument.
 pub const SUBCOMMAND: &str = "daemon";
+/// The one that must lead to [`bulkhead_uplink::serve`].
+pub const UPLINK_SUBCOMMAND: &str = "uplink";
 
 const STOPPED: &str = "the node was stopped";
 
@@ -102,22 +107,24 @@ impl Daemon<'_> {
         let booted = async {
             let lock = take_state(self.home).await?;
             let (window, file, size) = window::open(self.home, accel).await?;
-            let machine = Machine::boot(&self.settings, file.as_fd(), size, log.clone())?;
-            anyhow::Ok((lock, window, machine))
+            let link = Link::new()?;
+            let machine = Machine::boot(&self.settings, file.as_fd(), size, &link, log.clone())?;
+            anyhow::Ok((lock, window, Networks::new(link.host, log.clone()), machine))
         };
-        let (_lock, window, (mut machine, mut channel)) = match booted.await {
+        let (_lock, window, networks, (mut machine, mut channel)) = match booted.await {
             Ok(booted) => booted,
             Err(error) => {
                 let reason = format!("the node did not start: {error:#}");
                 log.note(&reason);
                 self.home.remove_sockets();
-                let server = Server::new(self.home, Window::absent(), self.facts(None));
+                let server =
+                    Server::new(self.home, Window::absent(), Networks::default(), self.facts(None));
                 server.finish(&self.listener, &reason, true).await;
                 return Next::Exit;
             }
         };
 
-        let mut server = Server::new(self.home, window, self.facts(machine.pid()));
+        let mut server = Server::new(self.home, window, networks, self.facts(machine.pid()));
         let service = server.service();
         let terminated = async {
             self.terminate.recv().await;

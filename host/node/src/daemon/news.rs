@@ -14,6 +14,7 @@ pub enum News {
     Output(Stream, Vec<u8>),
     StdinCredit(u32),
     StdinClosed,
+    NoNetwork,
     /// The personality says so. Output may still be on its way.
     Ended(Exit),
     /// Comes after the last `Output`. It is a job's last news.

@@ -33,7 +33,19 @@ pub async fn answer(service: &Service, query: &Query) -> Result<Vec<Reply>> {
                 .send(Request::RemoveBudget, &[number.as_bytes()]);
             return Ok(Vec::new());
         }
-        Query::List { .. } | Query::Budgets => {}
+        Query::CreateNetwork(blueprint) => {
+            let network = service.records.create_network(blueprint)?;
+            service.networks.introduce(&network)?;
+            // If the tap has been taken since it was checked, the first member tries again.
+            let _ = service.networks.attach_tap(&network);
+            return Ok(Vec::new());
+        }
+        Query::RemoveNetwork(name) => {
+            service.records.remove_network(name)?;
+            service.networks.forget(name).await;
+            return Ok(Vec::new());
+        }
+        Query::List { .. } | Query::Budgets | Query::Networks => {}
     }
     service.records.answer(query)
 }

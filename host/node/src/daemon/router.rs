@@ -52,16 +52,17 @@ impl Router {
     }
 
     /// Starts a compartment. Returns its session, or `None` if this node has used every number.
+    /// `rest` is what follows the [`Start`].
     pub fn start(
         &mut self,
         start: Start,
         place: Rc<Place>,
-        launch: Vec<u8>,
+        rest: Vec<u8>,
         mailbox: Mailbox,
     ) -> Option<u32> {
         let (image_offset, image_size) = (place.offset, place.size);
         let session = self.add(Role::First { _place: place }, mailbox)?;
-        self.supervisor.start(Start { session, image_offset, image_size, ..start }, launch);
+        self.supervisor.start(Start { session, image_offset, image_size, ..start }, rest);
         Some(session)
     }
 

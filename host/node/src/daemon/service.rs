@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
+use anyhow::Context;
 use bulkhead_abi::control;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
@@ -15,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use super::compartment::{self, Compartment};
 use super::connection;
 use super::listener::Listener;
+use super::network::Networks;
 use super::outbox::Outbox;
 use super::router::Router;
 use super::window::Window;
@@ -63,6 +65,7 @@ impl Stage {
 pub struct Service {
     pub router: RefCell<Router>,
     pub window: Window,
+    pub networks: Networks,
     pub records: Records,
     /// Those that are in the node, or on their way in or out.
     pub live: RefCell<HashMap<Id, Rc<Compartment>>>,
@@ -109,6 +112,12 @@ impl Service {
         timeout(ANSWER_PATIENCE, probe).await.ok().flatten()
     }
 
+    /// Returns once the supervisor has seen to it.
+    pub async fn restart_network_driver(&self) -> anyhow::Result<()> {
+        self.router.borrow_mut().supervisor.send(control::Request::KillNetworkDriver, &[]);
+        self.probe().await.map(drop).context("the node does not answer; see `bulkhead node status`")
+    }
+
     async fn read_channel(&self, mut channel: impl AsyncRead + Unpin) -> Result<(), Violation> {
         let mut buffer = Vec::with_capacity(READ_SIZE);
         while let Ok(1..) = channel.read_buf(&mut buffer).await {
@@ -137,6 +146,7 @@ impl Service {
             sleep(CLOCK_INTERVAL).await;
             while self.router.borrow().has_sessions() {
                 self.router.borrow_mut().supervisor.check_clock();
+                self.networks.follow_host();
                 sleep(CLOCK_INTERVAL).await;
             }
         }
@@ -144,12 +154,13 @@ impl Service {
 }
 
 impl Server {
-    pub fn new(home: &Home, window: Window, facts: Status) -> Self {
+    pub fn new(home: &Home, window: Window, networks: Networks, facts: Status) -> Self {
         let channel = Rc::new(Outbox::default());
         let (sender, halts) = mpsc::unbounded_channel();
         let service = Rc::new(Service {
             router: RefCell::new(Router::new(channel.clone())),
             window,
+            networks,
             records: Records::new(home),
             live: RefCell::default(),
             facts,
@@ -209,6 +220,7 @@ impl Server {
             compartment.kill_now();
             compartment.gone().await;
         }
+        self.service.networks.close_taps().await;
         let departures = async { while self.connections.join_next().await.is_some() {} };
         let _ = timeout(FAREWELL, departures).await;
     }

@@ -179,7 +179,7 @@ impl Session {
         for notice in notices {
             match (notice, &self.role) {
                 ((NoticeKind::Running, _), _) => self.tell(News::Running),
-                ((NoticeKind::NoNetwork, _), _) => {}
+                ((NoticeKind::NoNetwork, _), _) => self.tell(News::NoNetwork),
                 ((NoticeKind::Ended, exit), Role::First { .. }) => self.tell(News::Ended(exit)),
                 ((NoticeKind::Ended, exit), Role::Job { .. }) => {
                     self.epilogue.push(News::Exited(exit));

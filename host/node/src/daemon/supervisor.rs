@@ -61,11 +61,11 @@ impl Supervisor {
         self.requests.flush(&self.channel);
     }
 
-    pub fn start(&mut self, start: Start, launch: Vec<u8>) {
+    pub fn start(&mut self, start: Start, rest: Vec<u8>) {
         if self.clock.is_fresh(SystemTime::now()) {
-            self.send(Request::Start, &[start.as_bytes(), &launch]);
+            self.send(Request::Start, &[start.as_bytes(), &rest]);
         } else {
-            self.held.push((start, launch));
+            self.held.push((start, rest));
             self.check_clock();
         }
     }
@@ -164,8 +164,8 @@ impl Supervisor {
                 return Ok(());
             }
         }
-        for (start, launch) in std::mem::take(&mut self.held) {
-            self.send(Request::Start, &[start.as_bytes(), &launch]);
+        for (start, rest) in std::mem::take(&mut self.held) {
+            self.send(Request::Start, &[start.as_bytes(), &rest]);
         }
         Ok(())
     }

@@ -25,6 +25,9 @@ impl Records {
                 self.create_budget(name, parent.as_deref(), *limits).map(|()| Vec::new())
             }
             Query::RemoveBudget(name) => Ok(vec![Reply::Budget(self.remove_budget(name)?)]),
+            Query::Networks => Ok(self.networks()?.into_iter().map(Reply::Network).collect()),
+            Query::CreateNetwork(blueprint) => self.create_network(blueprint).map(|_| Vec::new()),
+            Query::RemoveNetwork(name) => self.remove_network(name).map(|_| Vec::new()),
             Query::Act(name, action) => {
                 let id = self.resolve(name)?;
                 match action {

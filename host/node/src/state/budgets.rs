@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::disk::{read_json, write_json};
+use super::disk::{Format, read_json, write_json};
 use super::{Limits, Records, check_name, now};
 
 /// The kernel limits the depth of its tree, of which the node and the compartment take their part.
@@ -26,6 +26,8 @@ struct Catalog {
     last_number: u32,
     budgets: Vec<Budget>,
 }
+
+impl Format for Catalog {}
 
 impl Records {
     fn budgets_path(&self) -> PathBuf {

@@ -11,7 +11,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::home::Home;
 
-const VERSION: u32 = 1;
+/// What a JSON file holds.
+pub trait Format: Serialize + DeserializeOwned {
+    /// It and all before it can be read.
+    const NEWEST: u32 = 1;
+
+    /// The oldest that can hold this value, so that an older Bulkhead opens all that it understands.
+    fn version(&self) -> u32 {
+        Self::NEWEST
+    }
+}
 
 pub struct Lock {
     _file: File,
@@ -50,21 +59,25 @@ struct Versioned<T> {
     contents: T,
 }
 
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+pub fn read_json<T: Format>(path: &Path) -> Result<Option<T>> {
     #[derive(Deserialize)]
     struct Anything {}
 
     let read = || {
         let Some(json) = unless_missing(fs::read(path))? else { return Ok(None) };
         let Versioned::<Anything> { version, .. } = serde_json::from_slice(&json)?;
-        ensure!(version == VERSION, "it has version {version}, and this Bulkhead reads {VERSION}");
+        ensure!(
+            (1..=T::NEWEST).contains(&version),
+            "it has version {version}, and this Bulkhead reads up to {}",
+            T::NEWEST
+        );
         Ok(Some(serde_json::from_slice(&json)?))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn write_json(path: &Path, contents: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_vec(&Versioned { version: VERSION, contents })?;
+pub fn write_json(path: &Path, contents: &impl Format) -> Result<()> {
+    let json = serde_json::to_vec(&Versioned { version: contents.version(), contents })?;
     let draft = path.with_extension("new");
     let write = || {
         let mut file = File::create(&draft)?;

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use bulkhead_abi::control::MAX_LAUNCH;
 use bulkhead_abi::launch::{self, Launch, LaunchFlags};
+use bulkhead_abi::network::Interface;
 use rustix::rand::{GetRandomFlags, getrandom};
 use zerocopy::IntoBytes;
 
@@ -10,15 +11,20 @@ use super::{Process, Spec, Text, Tmpfs};
 
 impl Spec {
     /// A [`Launch`] of the first process, and what follows it.
-    pub fn launch(&self, mut flags: LaunchFlags, terminal_size: u32) -> Result<Vec<u8>> {
+    pub fn launch(
+        &self,
+        mut flags: LaunchFlags,
+        terminal_size: u32,
+        interface: Interface,
+    ) -> Result<Vec<u8>> {
         flags.set(LaunchFlags::READ_ONLY, self.read_only);
         flags.set(LaunchFlags::INIT, self.init);
-        self.encode(&self.process, flags, terminal_size, &self.tmpfs)
+        self.encode(&self.process, flags, terminal_size, &self.tmpfs, interface)
     }
 
     /// The same for a further process.
     pub fn launch_beside(&self, process: &Process, terminal_size: u32) -> Result<Vec<u8>> {
-        self.encode(process, LaunchFlags::NOTIFY, terminal_size, &[])
+        self.encode(process, LaunchFlags::NOTIFY, terminal_size, &[], Interface::default())
     }
 
     fn encode(
@@ -27,6 +33,7 @@ impl Spec {
         mut flags: LaunchFlags,
         terminal_size: u32,
         tmpfs: &[Tmpfs],
+        interface: Interface,
     ) -> Result<Vec<u8>> {
         flags.set(LaunchFlags::INTERACTIVE, process.interactive);
         flags.set(LaunchFlags::TERMINAL, process.terminal);
@@ -44,7 +51,7 @@ impl Spec {
             terminal_size,
             dropped_capabilities: self.dropped_capabilities,
             shm_size: self.shm_size,
-            interface: Default::default(),
+            interface,
         };
         let mut bytes = [launch.as_bytes(), process.groups.as_bytes()].concat();
         let places = [Text::new(&self.host_name), process.working_directory.clone()];
@@ -96,7 +103,7 @@ mod tests {
 
     #[test]
     fn a_launch_carries_groups_strings_of_any_bytes_and_mounts() {
-        let bytes = spec(b"\xff").launch(LaunchFlags::HELD, 0).unwrap();
+        let bytes = spec(b"\xff").launch(LaunchFlags::HELD, 0, Interface::default()).unwrap();
         let (launch, rest) = Launch::read_from_prefix(&bytes).unwrap();
         let (groups, rest) = <[u32; 2]>::read_from_prefix(rest).unwrap();
         let (strings, mount) = launch::Tmpfs::read_from_suffix(rest).unwrap();
@@ -106,7 +113,7 @@ mod tests {
 
     #[test]
     fn an_image_cannot_smuggle_in_strings_with_a_nul() {
-        assert!(spec(b"a\0b").launch(LaunchFlags::empty(), 0).is_err());
+        assert!(spec(b"a\0b").launch(LaunchFlags::empty(), 0, Interface::default()).is_err());
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! What the host keeps about compartments and budgets. `docs/state.md` gives the formats.
+//! What the host keeps about compartments, budgets and networks. `docs/state.md` gives the formats.
 //!
 //! One process at a time holds the [`Lock`], and only it uses [`Records`]: the daemon for as long as
 //! it lives, and otherwise a command for a moment. So a stored record that says "running", and that
@@ -12,6 +12,7 @@ mod exit;
 mod launch;
 pub mod log;
 mod names;
+pub mod network;
 mod record;
 mod records;
 mod spec;

@@ -4,6 +4,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
+use super::disk::Format;
+use super::network::Endpoint;
 use super::{Exit, Id, Restart, Spec};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub struct State {
     /// Made by its policy, since the user last started it.
     pub restarts: u32,
     pub stopped_by_user: bool,
+    /// While it is on its network.
+    pub endpoint: Option<Endpoint>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +52,15 @@ pub struct Usage {
     pub freed_at: u64,
     pub cpu_time: u64,
     pub peak_memory: u64,
+}
+
+impl Format for Record {
+    const NEWEST: u32 = 2;
+
+    /// A reader of version 1 would start it without its network, and then store it without.
+    fn version(&self) -> u32 {
+        if self.spec.network.is_some() { 2 } else { 1 }
+    }
 }
 
 impl Record {
@@ -84,7 +97,7 @@ impl State {
             (self.exit, self.error) = (Some(Exit::NodeLost), Some(Self::LOST.to_owned()));
             self.finished = Some(last_seen().max(self.started));
         }
-        self.status = Status::Exited;
+        (self.status, self.endpoint) = (Status::Exited, None);
     }
 }
 

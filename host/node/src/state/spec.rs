@@ -11,6 +11,7 @@ use bulkhead_images::{StoredImage, User};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::Environment;
+use super::network::Access;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
@@ -28,6 +29,7 @@ pub struct Spec {
     pub dropped_capabilities: u64,
     pub limits: Limits,
     pub budget: Option<String>,
+    pub network: Option<Access>,
     pub timeout: Option<Duration>,
     pub restart: Restart,
     /// `None` means `SIGTERM`.

@@ -57,6 +57,7 @@ impl Options {
             dropped_capabilities: self.cap_drop.iter().fold(0, |all, one| all | one),
             limits: self.limits.settle()?,
             budget: self.budget.clone(),
+            network: self.network.settle()?,
             timeout: self.timeout.filter(|time| !time.is_zero()),
             restart: self.restart,
             stop_signal: stop_signal.context("the image's StopSignal is invalid")?,
@@ -64,7 +65,7 @@ impl Options {
             keep: !self.rm,
         };
         // What cannot be launched is refused before a node is started for it.
-        spec.launch(LaunchFlags::empty(), 0)?;
+        spec.launch(LaunchFlags::empty(), 0, Default::default())?;
         Ok(spec)
     }
 

@@ -9,6 +9,7 @@ use tokio::task::spawn_local;
 use super::begin::{Claim, claim};
 use super::{Client, Compartment, Phase, Refusal};
 use crate::daemon::link::Link;
+use crate::daemon::network::Port;
 use crate::daemon::news::News;
 use crate::daemon::service::Service;
 use crate::protocol::{Attach, Input, Job, Reply};
@@ -54,7 +55,7 @@ async fn visit(compartment: &Compartment, job: &Job, client: &Client) -> Result<
     if let Job::Execute { .. } = job {
         bail!("compartment {} is not running", compartment.record.borrow().name);
     }
-    let mut link = compartment.launch(LaunchFlags::HELD, Attach::default())?;
+    let mut link = compartment.launch(LaunchFlags::HELD, Attach::default(), &Port::default())?;
     let session = link.session;
     loop {
         match link.next().await {
@@ -105,7 +106,7 @@ async fn relay(service: &Rc<Service>, session: u32, job: &Job, client: &Client) 
             News::StdinClosed => client.tell(&Reply::StdinClosed),
             News::Exited(exit) => return Ok(exit),
             News::Refused(why) | News::Broken(why) | News::NodeLost(why) => bail!(why),
-            News::Running | News::Ended(_) | News::Released(_) => {}
+            News::Running | News::NoNetwork | News::Ended(_) | News::Released(_) => {}
         }
     }
 }

@@ -52,9 +52,16 @@ impl Life {
 
     /// An error means that nothing ran.
     async fn stay(&self) -> Result<End> {
-        let status = self.compartment.record.borrow().state.status;
-        self.persist(status).await?;
-        Stay::new(&self.compartment, &self.client, self.attach).run().await
+        let Compartment { service, record, .. } = &*self.compartment;
+        let port = service.networks.join(&service.records, record).await?;
+        let status = record.borrow().state.status;
+        let end = async {
+            self.persist(status).await?;
+            Stay::new(&self.compartment, &self.client, self.attach).run(&port).await
+        };
+        let end = end.await;
+        service.networks.leave(record).await;
+        end
     }
 
     /// Records an end and reports it. Returns whether a restart is to follow.

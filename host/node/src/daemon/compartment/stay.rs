@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Client, Compartment, Phase, SIGKILL, until};
 use crate::daemon::link::Link;
+use crate::daemon::network::Port;
 use crate::daemon::news::News;
 use crate::daemon::session::Session;
 use crate::protocol::{Attach, Input, Reply};
@@ -55,14 +56,14 @@ impl<'a> Stay<'a> {
     }
 
     /// An error means that nothing ran.
-    pub async fn run(self) -> Result<End> {
+    pub async fn run(self, port: &Port) -> Result<End> {
         let compartment = self.compartment;
         let (kept, has_changes) = (compartment.is_kept(), compartment.has_changes());
         let mut flags = LaunchFlags::empty();
         flags.set(LaunchFlags::NOTIFY, kept || self.attach.is_none());
         flags.set(LaunchFlags::LINGER, kept);
         flags.set(LaunchFlags::HELD, has_changes);
-        let mut link = compartment.launch(flags, self.attach.unwrap_or_default())?;
+        let mut link = compartment.launch(flags, self.attach.unwrap_or_default(), port)?;
         let session = link.session;
         if self.attach.is_some() {
             self.client.attach(session);
@@ -132,6 +133,7 @@ impl<'a> Stay<'a> {
                 }
                 News::StdinCredit(count) => client.tell(&Reply::StdinCredit(count)),
                 News::StdinClosed => client.tell(&Reply::StdinClosed),
+                News::NoNetwork => client.tell(&Reply::NoNetwork),
                 News::Ended(exit) if compartment.is_kept() => {
                     self.noticed.set(Some(exit));
                     let _ = ended.take().map(|ended| ended.send(()));
@@ -203,13 +205,13 @@ impl<'a> Stay<'a> {
 }
 
 impl Compartment {
-    pub(super) fn launch(&self, flags: LaunchFlags, attach: Attach) -> Result<Link> {
+    pub(super) fn launch(&self, flags: LaunchFlags, attach: Attach, port: &Port) -> Result<Link> {
         if self.wish.borrow().discard {
             bail!("it was removed");
         }
         let spec = &self.record.borrow().spec;
-        let launch = spec.launch(flags, attach.terminal_size)?;
-        let link = Link::start(&self.service, spec, &self.place, launch)?;
+        let launch = spec.launch(flags, attach.terminal_size, port.interface)?;
+        let link = Link::start(&self.service, spec, &self.place, port, &launch)?;
         self.session.set(Some(link.session));
         Ok(link)
     }

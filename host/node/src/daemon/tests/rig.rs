@@ -15,6 +15,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::client::{self, Connection, Error, Sender};
 use crate::daemon::listener::Listener;
+use crate::daemon::network::Networks;
 use crate::daemon::service::{Halt, Server};
 use crate::daemon::window::{Place, PlaceError, Window};
 use crate::handshake::Status;
@@ -72,7 +73,7 @@ impl Rig {
             });
             let listener = Listener::new(listener).unwrap();
             let mut channel = tokio::net::UnixStream::from_std(daemons_channel).unwrap();
-            let mut server = Server::new(&daemons_home, window, facts);
+            let mut server = Server::new(&daemons_home, window, Networks::default(), facts);
             let halt = server.serve(&listener, &mut channel).await;
             server.finish(&listener, LAST_WORDS, false).await;
             halt

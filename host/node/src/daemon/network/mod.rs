@@ -1,0 +1,165 @@
+//! A node's networks: who has which address, and what the network process has been told.
+//!
+//! Nothing is read, opened or started before the first compartment with a network.
+
+mod addresses;
+mod host_names;
+mod port;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use bulkhead_uplink::{Subnet, Tap, Uplink, describe_tap, open_tap};
+use ipnet::IpNet;
+
+use self::addresses::Addresses;
+use self::port::Plan;
+pub use self::port::Port;
+use super::UPLINK_SUBCOMMAND;
+use super::log::Log;
+use crate::state::network::{Access, Network};
+use crate::state::{Record, Records};
+
+/// The default is for a node that did not start.
+#[derive(Default)]
+pub struct Networks {
+    uplink: Option<Uplink>,
+    /// Those that the network process knows of, by name.
+    known: RefCell<HashMap<String, Known>>,
+    host_names: RefCell<host_names::Watch>,
+}
+
+#[derive(Default)]
+struct Known {
+    number: u16,
+    addresses: Addresses,
+    /// The index of the tap that is open. One that has been made anew has another.
+    tap: Option<u32>,
+}
+
+impl Networks {
+    /// `link` is the host's end of the node's network device.
+    pub fn new(link: OwnedFd, log: Rc<Log>) -> Self {
+        let command = || {
+            // This is still our own build after an upgrade has replaced the file.
+            let mut command = Command::new("/proc/self/exe");
+            command.arg0("bulkhead").arg(UPLINK_SUBCOMMAND);
+            command
+        };
+        let (uplink, keeper) = Uplink::new(link, command, move |line| log.note(line));
+        tokio::task::spawn_local(keeper);
+        Self { uplink: Some(uplink), ..Self::default() }
+    }
+
+    fn uplink(&self) -> Result<&Uplink> {
+        self.uplink.as_ref().context("the node has no network device")
+    }
+
+    /// Gives a compartment its address and its ports, which the record shows until [`Self::leave`].
+    pub async fn join(&self, records: &Records, record: &RefCell<Record>) -> Result<Port> {
+        let Some(access) = record.borrow().spec.network.clone() else { return Ok(Port::default()) };
+        let Plan { port, member, endpoint } = self.plan(records, &record.borrow(), &access)?;
+        record.borrow_mut().state.endpoint = Some(endpoint);
+        self.follow_host();
+        if let Err(error) = self.uplink()?.add_member(member).await {
+            self.leave(record).await;
+            return Err(error.into());
+        }
+        Ok(port)
+    }
+
+    /// Returns once the compartment's published ports are free.
+    pub async fn leave(&self, record: &RefCell<Record>) {
+        let Some(endpoint) = record.borrow_mut().state.endpoint.take() else { return };
+        let address = endpoint.v4.addr();
+        if let Some(uplink) = &self.uplink {
+            let _ = uplink.remove_member(address).await;
+        }
+        let Record { id, spec, .. } = &*record.borrow();
+        if let Some(access) = &spec.network {
+            self.with_addresses(&access.name, |all| {
+                all.free(address, spec.keep.then(|| id.clone()))
+            });
+        }
+    }
+
+    fn plan(&self, records: &Records, record: &Record, access: &Access) -> Result<Plan> {
+        access.check_limits()?;
+        let networks = records.networks()?;
+        let network = &networks[Network::position(&networks, &access.name)?];
+        // NAT must lead to none of them, whether or not it has members.
+        networks.iter().try_for_each(|each| self.introduce(each))?;
+        let mtu = self.attach_tap(network)?.unwrap_or(u32::MAX).min(access.mtu());
+        let address =
+            self.with_addresses(&access.name, |all| all.take(network, &record.id, access.address))?;
+        Plan::new(record, access, network, address, mtu)
+            .inspect_err(|_| self.with_addresses(&access.name, |all| all.free(address, None)))
+    }
+
+    fn with_addresses<T>(&self, network: &str, act: impl FnOnce(&mut Addresses) -> T) -> T {
+        act(&mut self.known.borrow_mut().entry(network.to_owned()).or_default().addresses)
+    }
+
+    pub fn introduce(&self, network: &Network) -> Result<()> {
+        let mut known = self.known.borrow_mut();
+        if !known.contains_key(&network.name) {
+            self.uplink()?.add_network(order(network, None));
+            known
+                .insert(network.name.clone(), Known { number: network.number, ..Known::default() });
+        }
+        Ok(())
+    }
+
+    /// Returns the MTU of the network's tap, if it is on one. It must have been introduced.
+    pub fn attach_tap(&self, network: &Network) -> Result<Option<u32>> {
+        let mut known = self.known.borrow_mut();
+        let (Some(name), Some(known)) = (&network.tap, known.get_mut(&network.name)) else {
+            return Ok(None);
+        };
+        let facts = describe_tap(name)?;
+        if known.tap != Some(facts.index) {
+            let tap =
+                Tap { device: open_tap(name)?, gateway_v4: network.gateway, gateway_v6: None };
+            self.uplink()?.add_network(order(network, Some(tap)));
+            known.tap = Some(facts.index);
+        }
+        Ok(Some(facts.mtu))
+    }
+
+    /// Returns once its tap is closed.
+    pub async fn forget(&self, name: &str) {
+        let known = self.known.borrow_mut().remove(name);
+        if let (Some(known), Some(uplink)) = (known, &self.uplink) {
+            let _ = uplink.remove_network(known.number.into()).await;
+        }
+    }
+
+    /// The next node may want the taps before the network process has ended.
+    pub async fn close_taps(&self) {
+        let mut names: Vec<_> = self.known.borrow().keys().cloned().collect();
+        names.retain(|name| self.known.borrow()[name].tap.is_some());
+        for name in names {
+            self.forget(&name).await;
+        }
+    }
+
+    /// Passes on a change of the host's name servers, or of its `/etc/hosts`.
+    pub fn follow_host(&self) {
+        if let Some(uplink) = self.uplink.as_ref().filter(|_| !self.known.borrow().is_empty())
+            && let Some(names) = self.host_names.borrow_mut().news()
+        {
+            uplink.set_host_names(names);
+        }
+    }
+}
+
+fn order(network: &Network, tap: Option<Tap>) -> bulkhead_uplink::Network {
+    let subnets = [IpNet::V4(network.subnet), IpNet::V6(network.subnet_v6())];
+    let subnets = subnets.map(|each| Subnet { address: each.addr(), prefix: each.prefix_len() });
+    bulkhead_uplink::Network { number: network.number.into(), subnets: subnets.into(), tap }
+}

@@ -1,0 +1,94 @@
+//! One compartment's place on a network, as the node and the network process are told of it.
+
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
+use bulkhead_abi::network::{Interface, PortSpec, Rule};
+use bulkhead_uplink::Member;
+use ipnet::Ipv4Net;
+
+use crate::state::Record;
+use crate::state::network::{Access, Endpoint, Network};
+
+/// The default is no network.
+#[derive(Default)]
+pub struct Port {
+    pub spec: PortSpec,
+    pub rules: Vec<Rule>,
+    pub interface: Interface,
+}
+
+pub(super) struct Plan {
+    pub port: Port,
+    pub member: Member,
+    pub endpoint: Endpoint,
+}
+
+impl Plan {
+    /// Binds the published ports. Dropping the plan frees them.
+    pub fn new(
+        record: &Record,
+        access: &Access,
+        network: &Network,
+        address: Ipv4Addr,
+        mtu: u32,
+    ) -> Result<Self> {
+        // One that can take any port must not take the only one that another can.
+        let mut publications = access.published.clone();
+        publications.sort_by_key(|each| each.choices());
+        let bound = publications.iter().map(|each| each.bind());
+        let (published, mut ports) = bound.collect::<Result<(Vec<_>, Vec<_>)>>()?;
+        ports.sort();
+
+        let endpoint = Endpoint {
+            v4: Ipv4Net::new(address, network.subnet.prefix_len())?,
+            v6: network.v6_of(address),
+            gateway_v4: network.gateway,
+            gateway_v6: network.gateway_v6(),
+            mtu,
+            ports,
+        };
+        let (v4, v6, rate) = (address.octets(), endpoint.v6.addr().octets(), access.rate);
+        let rules = access.rules();
+        let spec = PortSpec {
+            v4,
+            v6,
+            network: network.number.into(),
+            rate,
+            confined: access.confined.into(),
+            rule_count: rules.len() as u32,
+        };
+        let interface = Interface {
+            rate,
+            v4,
+            v6,
+            gateway_v4: endpoint.gateway_v4.map(|gateway| gateway.octets()).unwrap_or_default(),
+            gateway_v6: endpoint.gateway_v6.map(|gateway| gateway.octets()).unwrap_or_default(),
+            prefix_v4: endpoint.v4.prefix_len(),
+            prefix_v6: endpoint.v6.prefix_len(),
+            is_bridged: network.tap.is_some().into(),
+            mtu,
+        };
+        let member = Member {
+            spec,
+            rules: rules.clone(),
+            names: names(record, access),
+            allowed_names: access.allowed_names(),
+            name_servers: access.name_servers.clone(),
+            published,
+        };
+        Ok(Self { port: Port { spec, rules, interface }, member, endpoint })
+    }
+}
+
+fn names(record: &Record, access: &Access) -> Vec<String> {
+    let own = [record.name.as_str(), &record.spec.host_name, record.id.short()];
+    let mut names = Vec::new();
+    for name in own.into_iter().chain(access.aliases.iter().map(String::as_str)) {
+        let name = name.to_ascii_lowercase();
+        if !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}

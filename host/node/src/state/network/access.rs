@@ -1,0 +1,80 @@
+//! What a compartment was granted on a network, and where it is on it while it runs.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use anyhow::{Result, ensure};
+use bulkhead_abi::network::{LARGEST_MTU, MAX_RULES, Rule};
+use bulkhead_uplink::AllowedName;
+use ipnet::{Ipv4Net, Ipv6Net};
+use serde::{Deserialize, Serialize};
+
+use super::{Allowance, Binding, Publication};
+
+/// Each takes a descriptor, in the daemon and in the network process.
+const MAX_PUBLISHED: usize = 16_384;
+const MAX_ALIASES: usize = 256;
+const MAX_NAME_SERVERS: usize = 16;
+
+const ETHERNET_MTU: u64 = 1500;
+/// A packet takes at most 5 ms of a limited rate, so that the flow stays smooth.
+const LEAST_PACKETS_A_SECOND: u64 = 200;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    /// The network's name.
+    pub name: String,
+    pub address: Option<Ipv4Addr>,
+    pub aliases: Vec<String>,
+    /// Whether it reaches only what is allowed.
+    pub confined: bool,
+    pub allowed: Vec<Allowance>,
+    pub published: Vec<Publication>,
+    /// Bytes a second in each direction, or zero for no limit.
+    pub rate: u64,
+    /// With none, the host's are asked.
+    pub name_servers: Vec<SocketAddr>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// Its own addresses, with their subnets' prefixes.
+    pub v4: Ipv4Net,
+    pub v6: Ipv6Net,
+    pub gateway_v4: Option<Ipv4Addr>,
+    pub gateway_v6: Option<Ipv6Addr>,
+    pub mtu: u32,
+    /// In order.
+    pub ports: Vec<Binding>,
+}
+
+impl Access {
+    pub fn check_limits(&self) -> Result<()> {
+        let counts = [
+            ("rules for addresses in --allow", self.rules().len(), MAX_RULES),
+            ("rules for names in --allow", self.allowed_names().len(), MAX_RULES),
+            ("published ports", self.published.len(), MAX_PUBLISHED),
+            ("aliases", self.aliases.len(), MAX_ALIASES),
+            ("name servers", self.name_servers.len(), MAX_NAME_SERVERS),
+        ];
+        for (what, count, limit) in counts {
+            ensure!(count <= limit, "there are {count} {what}, and the limit is {limit}");
+        }
+        Ok(())
+    }
+
+    pub(crate) fn rules(&self) -> Vec<Rule> {
+        self.allowed.iter().flat_map(Allowance::rules).collect()
+    }
+
+    pub(crate) fn allowed_names(&self) -> Vec<AllowedName> {
+        self.allowed.iter().filter_map(Allowance::name).collect()
+    }
+
+    /// On a link that sets no limit of its own.
+    pub(crate) fn mtu(&self) -> u32 {
+        match self.rate {
+            0 => LARGEST_MTU,
+            rate => (rate / LEAST_PACKETS_A_SECOND).clamp(ETHERNET_MTU, LARGEST_MTU.into()) as u32,
+        }
+    }
+}
