@@ -28,7 +28,7 @@ long call_kernel(long number, long a, long b, long c, long d, long e) {
 }
 
 long grant(const char *name) {
-    struct grant { char name[16]; long value; } *table = (struct grant *)PERSONALITY_CODE - 16;
+    struct grant { char name[16]; long value; } *table = (struct grant *)PERSONALITY_CODE - 20;
     for (; *table->name; table++)
         if (!strncmp(table->name, name, sizeof table->name)) return table->value;
     FAIL("nothing called %s was granted", name);

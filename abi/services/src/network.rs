@@ -133,3 +133,23 @@ plain! {
         pub refused: u16,
     }
 }
+
+/// The key on the switch's Port for its control gate. Others are the numbers of ports.
+pub const CONTROL_KEY: u64 = 1 << 32;
+
+numbered! {
+    /// The first word of a message to the switch's control gate. That of the reply is zero or an
+    /// [`Error`](crate::call::Error).
+    pub enum SwitchRequest {
+        /// Carries the ring pair, the client's doorbell, the Budget that pays, and a Memory with a
+        /// [`PortSpec`] and its [`Rule`]s. The reply carries the switch's doorbell, and the port's
+        /// number in `words[1]`. The first port that is opened is the uplink.
+        Open,
+        /// Lets go of all that belongs to port `words[1]`.
+        Close,
+    }
+}
+
+/// The pages of the network driver's device memory. The first lists the physical address of each, and
+/// then that of each page of its ring pair.
+pub const DEVICE_PAGES: usize = 132;

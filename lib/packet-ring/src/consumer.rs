@@ -30,6 +30,23 @@ impl Consumer {
         Consumer { ring, position: 0, released: 0 }
     }
 
+    /// Carries on from where an earlier consumer last released.
+    pub fn resume(&mut self) {
+        self.released = self.ring.header().consumer.position.load(Acquire);
+        self.position = self.released;
+    }
+
+    /// The footprints of all that has been popped, modulo 2^32.
+    #[inline]
+    pub fn position(&self) -> u32 {
+        self.position
+    }
+
+    /// Moves to a `position` that an earlier consumer reached.
+    pub fn skip_to(&mut self, position: u32) {
+        self.position = position;
+    }
+
     #[inline]
     fn available(&self) -> u32 {
         self.ring.header().producer.position.load(Acquire).wrapping_sub(self.position)
@@ -62,10 +79,9 @@ impl Consumer {
         if available == 0 {
             return Ok(None);
         }
-        let at = self.ring.at(self.position);
-        // SAFETY: `at` is aligned, and the longest record fits there.
-        let (word, start) = unsafe { (at.cast::<u64>().read_volatile(), at.add(RECORD_SIZE)) };
-        let record: Record = zerocopy::transmute!(word);
+        let record = self.ring.record(self.position);
+        // SAFETY: the longest record fits there.
+        let start = unsafe { self.ring.at(self.position).add(RECORD_SIZE) };
         let length = record.length as usize;
         if length > MAX_FRAME || !(footprint(length)..=RING_SIZE).contains(&available) {
             return Err(Corrupt);
@@ -80,9 +96,15 @@ impl Consumer {
     /// Gives the producer back the room of all that has been popped.
     #[inline]
     pub fn release(&mut self) -> bool {
+        self.release_to(self.position)
+    }
+
+    /// As `release`, for what had been popped at that `position`.
+    #[inline]
+    pub fn release_to(&mut self, position: u32) -> bool {
         let header = self.ring.header();
-        core::mem::replace(&mut self.released, self.position) != self.position
-            && publish(&header.consumer, self.position, &header.producer)
+        core::mem::replace(&mut self.released, position) != position
+            && publish(&header.consumer, position, &header.producer)
     }
 }
 
@@ -95,6 +117,12 @@ impl Packet<'_> {
     #[inline]
     pub(crate) fn len(&self) -> usize {
         self.record.length as usize
+    }
+
+    /// Where its bytes are mapped.
+    #[inline]
+    pub fn address(&self) -> u64 {
+        self.start.as_ptr() as u64
     }
 
     /// Copies as much from `offset` on as both hold, and returns that part of the buffer.

@@ -45,6 +45,13 @@ impl Ring {
         // SAFETY: the offset lies within the ring.
         unsafe { self.bytes.add((position % RING_SIZE) as usize & !(RECORD_SIZE - 1)) }
     }
+
+    #[inline]
+    fn record(&self, position: u32) -> Record {
+        // SAFETY: see `at`.
+        let word = unsafe { self.at(position).cast::<u64>().read_volatile() };
+        zerocopy::transmute!(word)
+    }
 }
 
 /// The store and the load are ordered, as are their counterparts in a side that is about to wait: so

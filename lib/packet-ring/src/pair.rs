@@ -1,6 +1,7 @@
 //! Two rings, one each way, and the mapping that holds them.
 
 use core::ptr::NonNull;
+use core::sync::atomic::Ordering::SeqCst;
 
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
 use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
@@ -63,6 +64,10 @@ impl Pair {
             Side::Client => (0, 1),
             Side::Loop => (0, 0),
         };
+        if side == Side::Client {
+            // The switch may not have mapped the rings yet, and then cannot say that it waits.
+            ring(sends).header().consumer.waiting.store(1, SeqCst);
+        }
         Pair { sender: Producer::new(ring(sends)), receiver: Consumer::new(ring(receives)) }
     }
 }

@@ -1,5 +1,6 @@
 //! The side that writes packets.
 
+use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, SeqCst};
@@ -12,6 +13,7 @@ pub struct Producer {
     ring: Ring,
     position: u32,
     published: u32,
+    released: Cell<u32>,
 }
 
 /// Where one packet goes.
@@ -23,13 +25,32 @@ pub struct Room<'a> {
 
 impl Producer {
     pub(crate) fn new(ring: Ring) -> Self {
-        Producer { ring, position: 0, published: 0 }
+        Producer { ring, position: 0, published: 0, released: Cell::new(0) }
     }
 
-    /// The bytes that the consumer has yet to release. It can claim any number.
+    /// Carries on from where an earlier producer last published.
+    pub fn resume(&mut self) {
+        let header = self.ring.header();
+        self.position = header.producer.position.load(Acquire);
+        self.published = self.position;
+        self.released.set(header.consumer.position.load(Acquire));
+    }
+
+    /// The bytes that the consumer has yet to release. It can neither take back what it has
+    /// released, nor release what has not been published.
     #[inline]
     pub fn backlog(&self) -> u32 {
-        self.position.wrapping_sub(self.ring.header().consumer.position.load(Acquire))
+        let claimed = self.ring.header().consumer.position.load(Acquire);
+        let released = self.released.get();
+        if claimed.wrapping_sub(released) <= self.published.wrapping_sub(released) {
+            self.released.set(claimed);
+        }
+        self.position.wrapping_sub(self.released.get())
+    }
+
+    #[inline]
+    pub fn unpublished(&self) -> u32 {
+        self.position.wrapping_sub(self.published)
     }
 
     #[inline]
@@ -39,10 +60,16 @@ impl Producer {
 
     /// As `has_room`, but with `false` the doorbell will ring when the consumer next releases.
     pub fn has_room_or_wait(&self, length: usize) -> bool {
-        self.has_room(length) || {
+        length <= MAX_FRAME && self.is_down_to_or_wait(RING_SIZE - footprint(length))
+    }
+
+    /// Whether the backlog is no more than that. If not, as `has_room_or_wait`.
+    #[inline]
+    pub fn is_down_to_or_wait(&self, backlog: u32) -> bool {
+        self.backlog() <= backlog || {
             self.ring.header().producer.waiting.store(1, SeqCst);
             core::sync::atomic::fence(SeqCst);
-            self.has_room(length)
+            self.backlog() <= backlog
         }
     }
 
@@ -69,9 +96,29 @@ impl Producer {
 
     #[inline]
     pub fn publish(&mut self) -> bool {
+        self.publish_to(self.position)
+    }
+
+    /// Publishes packets for as long as `may` agrees to each one's footprint. A hostile consumer can
+    /// change those, but not their sum.
+    pub fn publish_while(&mut self, mut may: impl FnMut(u32) -> bool) -> bool {
+        let mut end = self.published;
+        while end != self.position {
+            let length = (self.ring.record(end).length as usize).min(MAX_FRAME);
+            let step = footprint(length).min(self.position.wrapping_sub(end));
+            if !may(step) {
+                break;
+            }
+            end = end.wrapping_add(step);
+        }
+        self.publish_to(end)
+    }
+
+    #[inline]
+    fn publish_to(&mut self, end: u32) -> bool {
         let header = self.ring.header();
-        core::mem::replace(&mut self.published, self.position) != self.position
-            && publish(&header.producer, self.position, &header.consumer)
+        core::mem::replace(&mut self.published, end) != end
+            && publish(&header.producer, end, &header.consumer)
     }
 }
 

@@ -10,7 +10,7 @@ use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
 use bulkhead_task::{Capability, Error, Grants, Memory, Result, Space};
 
 use crate::queue::Layout;
-pub use crate::queue::{BUFFER_SIZE, Queue, SIZE as QUEUE_LENGTH};
+pub use crate::queue::{BUFFER_SIZE, QUEUE_LENGTH, Queue};
 
 // Offsets in the common configuration.
 const FEATURE_SELECT: u64 = 0x08;
@@ -34,7 +34,8 @@ pub struct Device {
     notify: u64,
     notify_stride: u64,
     pages: u64,
-    addresses: &'static [u64],
+    page_count: usize,
+    pub addresses: &'static [u64; BUFFER_SIZE / 8],
 }
 
 fn map(space: &Space, memory: &Memory) -> Result<u64> {
@@ -56,26 +57,43 @@ fn map(space: &Space, memory: &Memory) -> Result<u64> {
 impl Device {
     /// Resets the device, and agrees on the first word of features. Its queues come next.
     pub fn open(grants: Grants, space: &Space, features: u32) -> Result<Self> {
+        let device = Self::find(grants, space)?;
+        device.reset(features).and(Ok(device))
+    }
+
+    /// Leaves the device as it is.
+    pub fn find(grants: Grants, space: &Space) -> Result<Self> {
         let (registers, buffers) = (map(space, &grants.take("registers"))?, grants.take("buffers"));
         let pages = map(space, &buffers)?;
-        let count = (buffers.info()?.size / PAGE_SIZE) as usize;
-        let device = Device {
+        let page_count = (buffers.info()?.size / PAGE_SIZE) as usize;
+        Ok(Device {
             common: registers + grants.value("common"),
             notify: registers + grants.value("notify"),
             notify_stride: grants.value("notify stride"),
             pages,
             // SAFETY: the supervisor wrote this table, and nobody writes it again.
-            addresses: unsafe { core::slice::from_raw_parts(pages as *const u64, count) },
-        };
-        device.write(STATUS, 0u8);
-        while device.read::<u8>(STATUS) != 0 {}
-        device.write(STATUS, FOUND);
-        for (word, features) in (0u32..).zip([features, VERSION_1]) {
-            device.write(FEATURE_SELECT, word);
-            device.write(FEATURES, features);
+            addresses: unsafe { &*(pages as *const _) },
+            page_count,
+        })
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.read::<u8>(STATUS) == DRIVER_OK
+    }
+
+    pub fn reset(&self, features: u32) -> Result<()> {
+        // A needless reset would lose what QEMU has queued for the device.
+        if self.read::<u8>(STATUS) != 0 {
+            self.write(STATUS, 0u8);
+            while self.read::<u8>(STATUS) != 0 {}
         }
-        device.write(STATUS, FEATURES_OK);
-        if device.read::<u8>(STATUS) == FEATURES_OK { Ok(device) } else { Err(Error::Denied) }
+        self.write(STATUS, FOUND);
+        for (word, features) in (0u32..).zip([features, VERSION_1]) {
+            self.write(FEATURE_SELECT, word);
+            self.write(FEATURES, features);
+        }
+        self.write(STATUS, FEATURES_OK);
+        if self.read::<u8>(STATUS) == FEATURES_OK { Ok(()) } else { Err(Error::Denied) }
     }
 
     fn read<T>(&self, offset: u64) -> T {
@@ -89,29 +107,43 @@ impl Device {
     }
 
     /// The queue itself lies in `page`, and its buffers are the pages from `first_buffer` on.
-    pub fn queue(&self, number: u16, page: usize, first_buffer: usize, inbound: bool) -> Queue {
-        self.write(QUEUE_SELECT, number);
-        self.write(QUEUE_SIZE, QUEUE_LENGTH);
+    pub fn queue<const N: usize>(
+        &self,
+        number: u16,
+        page: usize,
+        first_buffer: usize,
+        inbound: bool,
+    ) -> Queue<N> {
+        let mut queue = self.existing_queue(number, page);
+        queue.clear(&self.addresses[first_buffer..self.page_count], inbound);
+        self.write(QUEUE_SIZE, N as u16);
         self.write(QUEUE_VECTOR, 0u16);
-        for (register, offset) in (QUEUE_ADDRESSES..).step_by(8).zip(Layout::OFFSETS) {
+        for (register, offset) in (QUEUE_ADDRESSES..).step_by(8).zip(Layout::<N>::OFFSETS) {
             let address = self.addresses[page] + offset as u64;
             self.write(register, address as u32);
             self.write(register + 4, (address >> 32) as u32);
         }
         self.write(QUEUE_ENABLE, 1u16);
+        queue
+    }
+
+    /// Selects a queue, and takes it as an earlier driver left it.
+    pub fn existing_queue<const N: usize>(&self, number: u16, page: usize) -> Queue<N> {
+        const { assert!(N.is_power_of_two() && size_of::<Layout<N>>() <= BUFFER_SIZE) };
+        self.write(QUEUE_SELECT, number);
         let doorbell =
             self.notify + self.notify_stride * u64::from(self.read::<u16>(QUEUE_NOTIFY_OFFSET));
         // SAFETY: both stay mapped, and are reached only through atomics.
         let (layout, doorbell) = unsafe { (&*self.page(page).cast(), &*(doorbell as *const _)) };
-        Queue::new(number, layout, doorbell, &self.addresses[first_buffer..], inbound)
+        Queue::new(number, layout, doorbell)
     }
 
     pub fn start(&self) {
         self.write(STATUS, DRIVER_OK);
     }
 
-    fn page(&self, page: usize) -> *mut [u8; BUFFER_SIZE] {
-        assert!((1..self.addresses.len()).contains(&page));
+    pub fn page(&self, page: usize) -> *mut [u8; BUFFER_SIZE] {
+        assert!((1..self.page_count).contains(&page));
         (self.pages + page as u64 * PAGE_SIZE) as *mut _
     }
 

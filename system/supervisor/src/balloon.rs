@@ -3,7 +3,7 @@
 use bulkhead_task::{Capability, Domain, Result, Signal};
 
 use crate::driver::Bay;
-use crate::manifest::BALLOON_DRIVER;
+use crate::manifest::{BALLOON_DRIVER, DRIVER_RESERVATION};
 use crate::system::System;
 
 const VIRTIO_BALLOON: u32 = 0x1045_1af4;
@@ -18,8 +18,15 @@ pub struct Balloon {
 
 impl Balloon {
     pub fn start(system: &System, when_ended: &Signal) -> Result<Self> {
-        let bay = Bay::new(system, VIRTIO_BALLOON, PAGES)?;
-        let driver = bay.start(system, &BALLOON_DRIVER, &[system.node.handle()], when_ended)?;
+        let bay = Bay::new(system, VIRTIO_BALLOON, PAGES, DRIVER_RESERVATION)?;
+        let driver = bay.start(
+            system,
+            &BALLOON_DRIVER,
+            &bay.budget,
+            &[system.node.handle()],
+            when_ended,
+            false,
+        )?;
         Ok(Balloon { driver, doorbell: Signal::new(&bay.port, &bay.budget, 0)?, _bay: bay })
     }
 }

@@ -2,9 +2,10 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_abi::call::{HandleInfo, MemoryKind};
+use bulkhead_abi::call::{Handle, HandleInfo, MemoryKind};
 use bulkhead_abi::channel::DOORBELL_KEY;
 use bulkhead_abi::control::{Exited, Holding, MAX_HOLDINGS, Measured, Released, Start};
+use bulkhead_abi::network::{NETWORK_KEY, Rule};
 use bulkhead_task::{Budget, Capability, Domain, Error, Memory, Result, Signal, padded_name};
 
 use crate::Services;
@@ -22,6 +23,8 @@ pub struct Compartment {
     progress: Signal,
     /// Until it has ended.
     running: Option<Running>,
+    /// The number of its port on the switch, while that is open.
+    port: Option<u64>,
 }
 
 struct Running {
@@ -30,17 +33,20 @@ struct Running {
 }
 
 impl Compartment {
-    pub fn start(services: &Services, start: &Start, launch: &[u8]) -> Result<Self> {
+    /// `rest` is what follows `start` in the request.
+    pub fn start(services: &Services, start: &Start, rest: &[u8]) -> Result<Self> {
         let Services { system, budgets, channel, .. } = services;
         let (session, started_at) = (start.session, system.now());
         let progress = Signal::new(&system.port, budgets.tenants(), session.into())?;
         let (budget, cpus) = budgets.admit(start.budget, &start.limits)?;
-        let mut compartment = Compartment { session, started_at, budget, progress, running: None };
-        match compartment.populate(services, start, cpus, launch) {
+        let mut compartment =
+            Compartment { session, started_at, budget, progress, running: None, port: None };
+        match compartment.populate(services, start, cpus, rest) {
             Ok(running) => compartment.running = Some(running),
             Err(error) => {
                 compartment.progress.revoke()?;
                 compartment.kill()?;
+                compartment.close_port(services)?;
                 channel.finish(session)?;
                 return Err(error);
             }
@@ -49,12 +55,13 @@ impl Compartment {
     }
 
     fn populate(
-        &self,
+        &mut self,
         services: &Services,
         start: &Start,
         cpus: u64,
-        text: &[u8],
+        rest: &[u8],
     ) -> Result<Running> {
+        let (rules, text) = rest.split_at(start.port.rule_count as usize * size_of::<Rule>());
         let (Services { system, channel, personality, .. }, budget) = (services, &self.budget);
         let image = system.images.slice(budget, start.image_offset, start.image_size)?;
         let launch = Memory::new(budget, text.len() as u64, MemoryKind::Shared)?;
@@ -65,6 +72,12 @@ impl Compartment {
             budget,
             &Signal::new(&sessions.port, budget, DOORBELL_KEY)?,
         )?;
+        let mut port = None;
+        if let Some(network) = services.network.as_ref().filter(|_| start.port.v4 != [0; 4]) {
+            let doorbell = Signal::new(&sessions.port, budget, NETWORK_KEY)?;
+            let opened = network.switch.open(&start.port, rules, budget, &doorbell)?;
+            self.port = Some(port.insert(opened).number);
+        }
         let handles = [
             budget.handle(),
             image.handle(),
@@ -75,6 +88,8 @@ impl Compartment {
             session.doorbell.handle(),
             sessions.port.handle(),
             sessions.table.handle(),
+            port.as_ref().map_or(Handle::NONE, |port| port.packets.handle()),
+            port.as_ref().map_or(Handle::NONE, |port| port.doorbell.handle()),
         ];
         let facts = [
             ("cpu set", cpus),
@@ -86,6 +101,11 @@ impl Compartment {
             task: spawn(&COMPARTMENT, personality, budget, &self.progress, handles, &facts)?,
             sessions,
         })
+    }
+
+    fn close_port(&mut self, services: &Services) -> Result<()> {
+        let open = services.network.as_ref().zip(self.port.take());
+        open.map_or(Ok(()), |(network, port)| network.switch.close(port))
     }
 
     pub fn kill(&self) -> Result<()> {
@@ -137,12 +157,13 @@ impl Compartment {
     }
 
     /// For a compartment that has just ended. `None` if that has been seen to already.
-    pub fn wind_up(&mut self, channel: &Channel) -> Result<Option<Exited>> {
+    pub fn wind_up(&mut self, services: &Services) -> Result<Option<Exited>> {
         let Some(Running { task, sessions }) = self.running.take() else { return Ok(None) };
         let status = task.domain.status()?;
         self.budget.kill(Some(&self.progress))?;
-        channel.finish(self.session)?;
-        sessions.finish(channel)?;
+        self.close_port(services)?;
+        services.channel.finish(self.session)?;
+        sessions.finish(&services.channel)?;
         Ok(Some(Exited {
             session: self.session,
             ending: status.ending as u32,

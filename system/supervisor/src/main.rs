@@ -13,10 +13,12 @@ mod compartment;
 mod driver;
 mod host;
 mod manifest;
+mod network;
 mod pci;
 mod requests;
 mod sessions;
 mod spawn;
+mod switch;
 mod system;
 
 use alloc::collections::BTreeMap;
@@ -31,6 +33,7 @@ use crate::budgets::Budgets;
 use crate::channel::Channel;
 use crate::compartment::Compartment;
 use crate::host::Host;
+use crate::network::Network;
 use crate::system::{Loadable, System};
 
 bulkhead_task::entry!(supervise, &'static BootInfo);
@@ -39,6 +42,7 @@ bulkhead_task::system_task!("supervisor");
 /// The keys of the supervisor's Signals. Any other is a compartment's session number.
 const HOST: u64 = 1 << 32;
 const DRIVER_ENDED: u64 = HOST + 1;
+const NETWORK_DRIVER: u64 = HOST + 2;
 
 /// How often free pages go back to the host while there are compartments, and once more after.
 const TIDYING_PERIOD: u64 = 2_000_000_000;
@@ -49,6 +53,8 @@ struct Services {
     budgets: Budgets,
     channel: Channel,
     personality: Loadable,
+    /// From the first compartment that has one.
+    network: Option<Network>,
 }
 
 struct Supervisor {
@@ -78,7 +84,7 @@ impl Supervisor {
             (Channel::start(&system, &driver_ended)?, Balloon::start(&system, &driver_ended)?);
         let host =
             Host::connect(&system, &channel, &Signal::new(&system.port, &system.root, HOST)?)?;
-        let services = Services { system, budgets, channel, personality };
+        let services = Services { system, budgets, channel, personality, network: None };
         let mut supervisor =
             Supervisor { services, balloon, host, compartments: BTreeMap::new(), tidy_at: NEVER };
         supervisor.report_status()?;
@@ -90,7 +96,9 @@ impl Supervisor {
         if self.tidy_at == NEVER && !self.compartments.is_empty() {
             self.tidy_at = self.services.system.now() + TIDYING_PERIOD;
         }
-        match self.services.system.port.wait(self.tidy_at) {
+        let Services { system, network, .. } = &mut self.services;
+        let restart_at = network.as_ref().map_or(NEVER, Network::restart_at);
+        match system.port.wait(self.tidy_at.min(restart_at)) {
             Ok(HOST) => {
                 while let Some((request, body)) = self.host.next_request()? {
                     self.serve(request, &body)?;
@@ -99,7 +107,13 @@ impl Supervisor {
             Ok(DRIVER_ENDED) => {
                 let statuses = [&self.services.channel.driver, &self.balloon.driver]
                     .map(|driver| driver.status());
-                panic!("the channel's or the balloon's driver has ended: {statuses:x?}")
+                panic!(
+                    "the switch, or the channel's or the balloon's driver, has ended: {statuses:x?}"
+                )
+            }
+            Ok(NETWORK_DRIVER) => network.as_mut().map_or(Ok(()), |it| it.follow_driver(system))?,
+            Err(Error::TimedOut) if restart_at < self.tidy_at => {
+                network.as_mut().map_or(Ok(()), |network| network.restart_driver(system))?
             }
             Err(Error::TimedOut) => {
                 self.balloon.doorbell.raise();
@@ -113,7 +127,7 @@ impl Supervisor {
     /// A compartment's Signal is raised when it ends, and again when all of it is free.
     fn follow(&mut self, session: u32) -> Result<()> {
         let Some(compartment) = self.compartments.get_mut(&session) else { return Ok(()) };
-        if let Some(exited) = compartment.wind_up(&self.services.channel)? {
+        if let Some(exited) = compartment.wind_up(&self.services)? {
             self.host.send(Event::Exited, &exited);
         } else if let Some(compartment) = self.compartments.remove(&session) {
             self.host.send(Event::Released, &compartment.release(&self.services.system)?);

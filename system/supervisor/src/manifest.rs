@@ -3,6 +3,7 @@
 //! The supervisor itself is started by the kernel, and holds the machine, all memory and the bundle.
 
 use bulkhead_abi::call::Rights;
+use bulkhead_abi::layout::PAGE_SIZE;
 
 const READ: Rights = Rights::READ;
 const WRITE: Rights = Rights::WRITE;
@@ -46,12 +47,40 @@ pub const BALLOON_DRIVER: Task<4> = Task {
     ],
 };
 
+pub const NETWORK_DRIVER: Task<6> = Task {
+    program: "net-driver",
+    grants: [
+        ("registers", READ_WRITE),
+        ("buffers", READ_WRITE),
+        // Where its interrupt and the switch's doorbell arrive.
+        ("port", MANAGE),
+        // The uplink's rings, and the switch's doorbell.
+        NETWORK_SESSION[0],
+        NETWORK_SESSION[1],
+        ("log", WRITE),
+    ],
+};
+
+/// It reaches a client's rings, doorbell and Budget only while the supervisor keeps that port open.
+pub const SWITCH: Task<3> =
+    Task { program: "switch", grants: [("port", MANAGE), ("control", MANAGE), ("log", WRITE)] };
+
 /// A system task's memory is reserved, so no tenant can leave it short.
 pub const DRIVER_RESERVATION: u64 = 1 << 20;
-pub const DRIVER_COUNT: u64 = 2;
+pub const NETWORK_DRIVER_RESERVATION: u64 = 2 << 20;
+
+/// It grows with the number of ports, and so with the node's memory. This is also its limit.
+pub const fn switch_reservation(node_memory: u64) -> u64 {
+    DRIVER_RESERVATION + (node_memory / 256).next_multiple_of(PAGE_SIZE)
+}
+
+/// Set aside at boot, though the network's tasks start only when they are needed.
+pub const fn all_reservations(node_memory: u64) -> u64 {
+    2 * DRIVER_RESERVATION + NETWORK_DRIVER_RESERVATION + switch_reservation(node_memory)
+}
 
 /// A compartment cannot kill its Budget, make another Domain, log, or pass any of this on.
-pub const COMPARTMENT: Task<9> = Task {
+pub const COMPARTMENT: Task<11> = Task {
     program: "personality",
     grants: [
         ("budget", READ_WRITE),
@@ -68,10 +97,14 @@ pub const COMPARTMENT: Task<9> = Task {
         ("port", MANAGE),
         // Where it finds the sessions that it is given later.
         ("sessions", READ),
+        // Only with a network: its port's rings, and the switch's doorbell.
+        NETWORK_SESSION[0],
+        NETWORK_SESSION[1],
     ],
 };
 
 pub const HOST_SESSION: [(&str, Rights); 2] = [("rings", READ_WRITE), ("doorbell", WRITE)];
+const NETWORK_SESSION: [(&str, Rights); 2] = [("packets", READ_WRITE), ("switch", WRITE)];
 
 /// The share of the node's memory that compartments together cannot use, so that the system tasks
 /// have room to grow with their number.

@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Supervisor;
 use crate::compartment::Compartment;
+use crate::network::Network;
 
 fn parse<T: FromBytes>(body: &[u8]) -> T {
     T::read_from_prefix(body).expect("the host sent a malformed request").0
@@ -24,6 +25,9 @@ impl Supervisor {
             Request::NewBudget => self.services.budgets.add(&parse(body)).or(Ok(())),
             Request::RemoveBudget => self.services.budgets.remove(parse(body)),
             Request::Kill => self.compartments.get(&parse(body)).map_or(Ok(()), Compartment::kill),
+            Request::KillNetworkDriver => {
+                self.services.network.as_ref().map_or(Ok(()), Network::kill_driver)
+            }
             Request::Detach => {
                 let Attach { session, compartment } = parse(body);
                 self.compartments
@@ -47,9 +51,13 @@ impl Supervisor {
             (compartments.get(&session).ok_or(Error::Dead), Session { session });
         match request {
             Request::Start => {
+                let start: Start = parse(body);
+                if start.port.v4 != [0; 4] && services.network.is_none() {
+                    services.network = Some(Network::start(&services.system)?);
+                }
                 compartments.insert(
                     session,
-                    Compartment::start(services, &parse(body), &body[size_of::<Start>()..])?,
+                    Compartment::start(services, &start, &body[size_of::<Start>()..])?,
                 );
                 host.send(Event::Started, &subject);
             }
@@ -85,7 +93,7 @@ impl Supervisor {
             memory_free: usage.limit.saturating_sub(usage.memory),
             cpus: system.info.cpus as u32,
             compartments: self.compartments.len() as u32,
-            network_restarts: 0,
+            network_restarts: self.services.network.as_ref().map_or(0, |it| it.restarts),
         };
         self.host.send(Event::Status, &status);
         Ok(())

@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 use crate::manifest::Task;
 use crate::system::Loadable;
 
-const MAX_GRANTS: usize = 16;
+const MAX_GRANTS: usize = 20;
 
 pub struct Spawned<const N: usize> {
     pub domain: Domain,
@@ -18,8 +18,8 @@ pub struct Spawned<const N: usize> {
     pub space: Handle,
 }
 
-/// `handles` are the supervisor's own, in the manifest's order. `facts` are numbers, and carry no
-/// authority.
+/// `handles` are the supervisor's own, in the manifest's order, with `Handle::NONE` for what this
+/// Domain goes without. `facts` are numbers, and carry no authority.
 pub fn spawn<const N: usize>(
     task: &Task<N>,
     code: &Loadable,
@@ -53,15 +53,19 @@ pub fn spawn<const N: usize>(
     }
 
     let mut table = [Grant::default(); MAX_GRANTS];
-    let own_space = [(("space", Rights::MANAGE), space.handle())];
-    let grants = task.grants.into_iter().zip(handles).chain(own_space);
+    let mut granted = handles;
+    for (handle, (_, rights)) in granted.iter_mut().zip(task.grants) {
+        if *handle != Handle::NONE {
+            *handle = domain.grant(*handle, rights)?;
+        }
+    }
+    let own_space = domain.grant(space.handle(), Rights::MANAGE)?;
+    let names = task.grants.iter().map(|grant| grant.0);
     let entries =
-        grants.map(|((name, rights), handle)| Ok((name, domain.grant(handle, rights)?.0)));
+        names.zip(granted).chain([("space", own_space)]).filter(|entry| entry.1 != Handle::NONE);
+    let entries = entries.map(|(name, handle)| (name, handle.0)).chain(facts.iter().copied());
     // The last entry stays empty.
-    for (grant, entry) in
-        table[..MAX_GRANTS - 1].iter_mut().zip(entries.chain(facts.iter().copied().map(Ok)))
-    {
-        let (name, value) = entry?;
+    for (grant, (name, value)) in table[..MAX_GRANTS - 1].iter_mut().zip(entries) {
         *grant = Grant { name: padded_name(name), value };
     }
 
@@ -77,6 +81,5 @@ pub fn spawn<const N: usize>(
         space.write(top, table.as_bytes())?;
         Thread::start(Some(&domain), None, &spec)?;
     }
-    let handle = |index: usize| Handle(table[index].value);
-    Ok(Spawned { domain, handles: core::array::from_fn(handle), space: handle(N) })
+    Ok(Spawned { domain, handles: granted, space: own_space })
 }

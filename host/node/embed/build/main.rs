@@ -14,7 +14,8 @@ use anyhow::{Context, Result};
 const KERNEL: &str = "kernel";
 
 /// In the bundle's order. Each is the binary of the package `bulkhead-NAME`.
-const PROGRAMS: [&str; 4] = ["supervisor", "channel-driver", "balloon-driver", "personality"];
+const PROGRAMS: [&str; 6] =
+    ["supervisor", "channel-driver", "balloon-driver", "net-driver", "switch", "personality"];
 
 const NODE_SOURCES: [&str; 7] =
     ["abi", "compartment", "kernel", "lib", "system", "Cargo.lock", "Cargo.toml"];

@@ -19,7 +19,7 @@ const GREETING: [[u16; 4]; 3] = [[0, 0, 0, 1], [1, 0, 3, 1], [1, 0, 6, 1]];
 // Pages of the device memory, after the table of addresses.
 const FIRST_LAYOUT: usize = 1;
 const FIRST_OUT: usize = 4;
-const FIRST_IN: usize = FIRST_OUT + QUEUE_LENGTH as usize;
+const FIRST_IN: usize = FIRST_OUT + QUEUE_LENGTH;
 
 pub struct Serial {
     device: Device,

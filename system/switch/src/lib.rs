@@ -1,0 +1,114 @@
+//! The switch: it carries each port's packets to another port or to the uplink.
+//!
+//! Ports with packets take turns, and a packet that must wait stays in its sender's ring. Nothing here
+//! calls the kernel, and no work grows with the number of idle ports, apart from opening and closing.
+
+#![no_std]
+#![forbid(unsafe_code)]
+
+extern crate alloc;
+
+mod agenda;
+mod bucket;
+mod callers;
+mod forward;
+mod outlet;
+mod ports;
+mod turn;
+
+use alloc::vec::Vec;
+
+use bulkhead_abi::network::{PortSpec, Rule};
+use bulkhead_packet_ring::Pair;
+use bulkhead_task::{Error, Result};
+
+use crate::agenda::{Agenda, Alarm};
+pub use crate::outlet::PATIENCE;
+use crate::ports::{Port, Ports};
+
+/// The number of the first port that is opened.
+pub const UPLINK: usize = 0;
+
+/// Enough to empty a ring of the smallest packets.
+const LAST_TURNS: usize = 128;
+
+/// What the switch needs of the kernel for one port.
+pub trait Wire {
+    /// The rings must last as long as the wire.
+    fn map(&mut self) -> Result<Pair>;
+    fn ring(&self);
+    /// Charges the port for the switch's CPU time since it last charged anyone.
+    fn bill(&self);
+}
+
+pub struct Switch<W> {
+    ports: Ports<W>,
+    agenda: Agenda,
+    /// The ports that have been given packets in this turn.
+    touched: Vec<usize>,
+    unbilled_work: usize,
+    now: u64,
+}
+
+impl<W> Default for Switch<W> {
+    fn default() -> Self {
+        let (ports, agenda) = (Ports::EMPTY, Agenda::default());
+        Switch { ports, agenda, touched: Vec::new(), unbilled_work: 0, now: 0 }
+    }
+}
+
+impl<W: Wire> Switch<W> {
+    /// What the next port to be opened will have.
+    pub fn next_number(&self) -> usize {
+        self.ports.next_number()
+    }
+
+    pub fn open(&mut self, spec: &PortSpec, rules: Vec<Rule>, wire: W) -> Result<()> {
+        self.touched.try_reserve(turn::MOST_PACKETS).or(Err(Error::NoMemory))?;
+        self.agenda.make_room(self.next_number()).or(Err(Error::NoMemory))?;
+        self.ports.insert(Port::new(spec, rules, wire))
+    }
+
+    pub fn close(&mut self, number: usize) {
+        if self.ports.is_open(number) {
+            // A compartment's last packets are often the ends of its connections.
+            (0..LAST_TURNS).all(|_| self.take_turn(number));
+            self.shut(number);
+            self.ports.remove(number);
+        }
+    }
+
+    /// The port has sent packets, or made room for more.
+    pub fn rung(&mut self, number: usize) {
+        if self.ports.is_open(number) {
+            self.ports[number].connect();
+            self.wake_first_waiter(number);
+            self.agenda.make_ready(number);
+        }
+    }
+
+    /// Does a bounded amount of work, and returns when it has more to do unless it is rung.
+    pub fn step(&mut self, now: u64) -> u64 {
+        self.now = now;
+        match self.agenda.take_alarm(now) {
+            None => {}
+            Some((number, Alarm::Send)) => self.agenda.make_ready(number),
+            Some((number, Alarm::Publish)) => self.publish(number),
+            Some((number, Alarm::Patience)) => self.review_waiters(number),
+        }
+        if let Some(number) = self.agenda.take_ready()
+            && self.take_turn(number)
+        {
+            self.agenda.make_ready(number);
+        }
+        self.agenda.next_moment()
+    }
+
+    /// The port keeps its addresses, but nothing passes any more.
+    fn shut(&mut self, number: usize) {
+        self.leave_line(number);
+        self.dismiss_waiters(number);
+        self.agenda.forget(number);
+        self.ports[number].shut();
+    }
+}

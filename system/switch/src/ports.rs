@@ -1,0 +1,161 @@
+//! The ports, by number and by address.
+
+use alloc::vec::Vec;
+use core::net::Ipv4Addr;
+use core::ops::{Index, IndexMut};
+
+use bulkhead_abi::call::NEVER;
+use bulkhead_abi::network::{PortSpec, Rule};
+use bulkhead_packet::{Ip, Policy};
+use bulkhead_packet_ring::Consumer;
+use bulkhead_task::{Error, Result};
+
+use crate::bucket::Bucket;
+use crate::callers::Callers;
+use crate::outlet::Outlet;
+use crate::{UPLINK, Wire};
+
+/// Between attempts to map the rings of a port that could not pay for them.
+const RETRY_PAUSE: u64 = 100_000_000;
+
+pub struct Port<W> {
+    pub v4: Ip,
+    pub v6: Ip,
+    pub network: u32,
+    /// Counts the ports that were opened before, so the uplink's is zero.
+    pub serial: u32,
+    pub policy: Policy,
+    pub callers: Callers,
+    /// For what it sends.
+    pub bucket: Bucket,
+    /// The port in whose line it stands.
+    pub waits_for: Option<usize>,
+    /// These two are there from their first use until the port is shut.
+    pub inlet: Option<Consumer>,
+    pub outlet: Option<Outlet>,
+    rate: u64,
+    retry_at: u64,
+    pub wire: W,
+}
+
+impl<W: Wire> Port<W> {
+    pub fn new(spec: &PortSpec, rules: Vec<Rule>, wire: W) -> Self {
+        Port {
+            v4: Ip::v4(Ipv4Addr::from(spec.v4)),
+            v6: spec.v6.into(),
+            network: spec.network,
+            serial: 0,
+            policy: Policy::new(spec.confined != 0, rules),
+            callers: Callers::default(),
+            bucket: Bucket::new(spec.rate),
+            waits_for: None,
+            inlet: None,
+            outlet: None,
+            rate: spec.rate,
+            retry_at: 0,
+            wire,
+        }
+    }
+
+    #[inline]
+    pub fn has_address(&self, ip: Ip) -> bool {
+        ip == self.v4 || ip == self.v6
+    }
+
+    /// Maps the rings for the port's own sake. It has paid for them before it rings.
+    #[inline]
+    pub fn connect(&mut self) {
+        if self.outlet.is_none() && self.retry_at != NEVER {
+            self.map();
+        }
+    }
+
+    /// Maps the rings for the sake of a packet for the port.
+    #[inline]
+    pub fn reach(&mut self, now: u64) -> Option<&mut Outlet> {
+        if self.outlet.is_none() && self.retry_at <= now && !self.map() {
+            self.retry_at = now + RETRY_PAUSE;
+        }
+        self.outlet.as_mut()
+    }
+
+    #[cold]
+    fn map(&mut self) -> bool {
+        let Ok(pair) = self.wire.map() else { return false };
+        (self.inlet, self.outlet) =
+            (Some(pair.receiver), Some(Outlet::new(pair.sender, self.rate)));
+        // A personality that has not used its network yet cannot have asked to be rung.
+        self.wire.ring();
+        true
+    }
+
+    pub fn shut(&mut self) {
+        (self.inlet, self.outlet, self.retry_at) = (None, None, NEVER);
+    }
+}
+
+/// Indexing panics for a port that is not open. The switch's lists name none.
+pub struct Ports<W> {
+    by_number: Vec<Option<Port<W>>>,
+    /// Sorted.
+    by_address: Vec<(Ip, usize)>,
+    opened: u32,
+}
+
+impl<W> Ports<W> {
+    pub const EMPTY: Self = Ports { by_number: Vec::new(), by_address: Vec::new(), opened: 0 };
+
+    pub fn next_number(&self) -> usize {
+        self.by_number.iter().take_while(|port| port.is_some()).count()
+    }
+
+    pub fn is_open(&self, number: usize) -> bool {
+        self.by_number.get(number).is_some_and(Option::is_some)
+    }
+
+    #[inline]
+    pub fn find(&self, ip: Ip) -> Option<usize> {
+        let place = self.by_address.binary_search_by_key(&ip, |entry| entry.0).ok()?;
+        Some(self.by_address[place].1)
+    }
+
+    pub fn insert(&mut self, port: Port<W>) -> Result<()> {
+        let (number, addresses) = (self.next_number(), [port.v4, port.v6]);
+        if addresses.iter().any(|&ip| self.find(ip).is_some()) {
+            return Err(Error::Occupied);
+        }
+        self.by_address.try_reserve(2).or(Err(Error::NoMemory))?;
+        if number == self.by_number.len() {
+            self.by_number.try_reserve(1).or(Err(Error::NoMemory))?;
+            self.by_number.push(None);
+        }
+        for ip in addresses.into_iter().filter(|&ip| number != UPLINK && ip != Ip(0)) {
+            let place = self.by_address.partition_point(|entry| entry.0 < ip);
+            self.by_address.insert(place, (ip, number));
+        }
+        self.by_number[number] = Some(Port { serial: self.opened, ..port });
+        self.opened = self.opened.wrapping_add(1);
+        Ok(())
+    }
+
+    pub fn remove(&mut self, number: usize) {
+        self.by_address.retain(|entry| entry.1 != number);
+        self.by_number[number] = None;
+    }
+}
+
+impl<W> Index<usize> for Ports<W> {
+    type Output = Port<W>;
+
+    #[inline]
+    fn index(&self, number: usize) -> &Port<W> {
+        self.by_number[number].as_ref().expect("the port is open")
+    }
+}
+
+impl<W> IndexMut<usize> for Ports<W> {
+    #[inline]
+    fn index_mut(&mut self, number: usize) -> &mut Port<W> {
+        self.by_number[number].as_mut().expect("the port is open")
+    }
+}
