@@ -2,17 +2,28 @@
 
 `bulkhead` has an empty home and `busybox` a home with one small image; neither has a node yet.
 `debian` is one running node that many tests share, and `node` is the same for tests that leave
-compartments behind.
+compartments behind. `net` is like `node`, but runs on `host`, which no packet can leave.
 """
 
 import shutil
+import socket
 import tarfile
 from pathlib import Path
 
 import pytest
 
-from support import CHECKOUT, archives, commands, host_linux, linux_programs, tenants
+from support import (
+    CHECKOUT,
+    archives,
+    commands,
+    host_linux,
+    linux_programs,
+    network,
+    servers,
+    tenants,
+)
 from support.archives import folder, program, symlink
+from support.namespace import private_host
 from support.node import Bulkhead, temporary_bulkhead
 
 NODE_MEMORY = "1G"
@@ -92,6 +103,10 @@ def cpus(request):
 
 @pytest.fixture
 def debian(shared_home, cpus, request):
+    yield from surviving_node(shared_home, cpus, request)
+
+
+def surviving_node(shared_home, cpus, request):
     status = shared_home.status()
     if status.get("cpus") != cpus:
         shared_home("node", "stop").checked()
@@ -113,6 +128,56 @@ def node(debian):
         debian("rm", "-f", *compartments).checked()
     if budgets := debian("budget", "ls", "-q").checked().split():
         debian("budget", "rm", *reversed(budgets)).checked()
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    etc = tmp_path_factory.mktemp("etc")
+    (etc / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+    (etc / "hosts").write_text(f"127.0.0.1 localhost\n{network.TWO} in-hosts.test\n")
+    with private_host(etc) as host:
+        host.ip(*(f"address add {each} dev lo" for each in (network.ONE, network.TWO)))
+        host.ip(f"address add {network.SIX} dev lo nodad")
+        yield host
+
+
+@pytest.fixture
+def names_asked(host):
+    """Runs the host's name server."""
+    with servers.name_server(host.bind("127.0.0.1", 53, socket.SOCK_DGRAM), network.NAMES) as asked:
+        yield asked
+
+
+@pytest.fixture(scope="session")
+def network_home(host, busybox_tar):
+    built = commands.run([CHECKOUT / "scripts/network-image"], timeout=1800)
+    with temporary_bulkhead(host.prefix) as bulkhead:
+        bulkhead("import", built.checked().strip(), "servers").checked()
+        bulkhead("import", busybox_tar, "busybox").checked()
+        yield bulkhead
+
+
+@pytest.fixture
+def network_node(network_home, request):
+    yield from surviving_node(network_home, 2, request)
+
+
+@pytest.fixture
+def net(network_node, names_asked):
+    """A node with the images `servers` and `busybox`, cleared afterwards of what the test made."""
+    yield network_node
+    if compartments := network_node("ps", "-aq").checked().split():
+        network_node("rm", "-f", *compartments).checked()
+    if networks := network_node("network", "ls", "-q").checked().split()[1:]:
+        network_node("network", "rm", *networks).checked()
+
+
+@pytest.fixture
+def offline(host, busybox_tar):
+    """Like `busybox`, with no node yet, but on `host`."""
+    with temporary_bulkhead(host.prefix) as bulkhead:
+        bulkhead("import", busybox_tar, "busybox").checked()
+        yield bulkhead
 
 
 @pytest.fixture(scope="session")

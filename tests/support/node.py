@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,12 +25,13 @@ class Bulkhead:
     binary: Path = BINARY
     environment: dict[str, str] = field(default_factory=dict)
     user: int | None = None
+    prefix: Sequence[str] = ()
 
     def __call__(self, *arguments: Argument, stdin: bytes = b"") -> Result:
-        return commands.run([self.binary, *arguments], stdin, **self._options())
+        return commands.run(self._command(arguments), stdin, **self._options())
 
     def background(self, *arguments: Argument) -> AbstractContextManager[subprocess.Popen[bytes]]:
-        return commands.background([self.binary, *arguments], **self._options())
+        return commands.background(self._command(arguments), **self._options())
 
     def run(self, *arguments: Argument, stdin: bytes = b"") -> Result:
         return self("run", "--rm", *arguments, stdin=stdin)
@@ -56,7 +57,7 @@ class Bulkhead:
         return list(map(json.loads, self(*arguments, "--format", "json").checked().splitlines()))
 
     def terminal(self, *arguments: Argument) -> AbstractContextManager[Terminal]:
-        return on_terminal([self.binary, *arguments], **self._options())
+        return on_terminal(self._command(arguments), **self._options())
 
     def idle_free_memory(self) -> int:
         commands.wait_until(lambda: self.status()["compartments"] == 0, "the node is idle")
@@ -81,6 +82,9 @@ class Bulkhead:
                         raise RuntimeError(f"QEMU refused {name}: {reply}")
                 return reply.get("return")
 
+    def _command(self, arguments: Sequence[Argument]) -> list[Argument]:
+        return [*self.prefix, self.binary, *arguments]
+
     def _options(self) -> dict[str, Any]:
         environment = os.environ | {"BULKHEAD_HOME": str(self.home)} | self.environment
         options: dict[str, Any] = {"env": environment, "cwd": self.home}
@@ -90,10 +94,10 @@ class Bulkhead:
 
 
 @contextmanager
-def temporary_bulkhead() -> Iterator[Bulkhead]:
+def temporary_bulkhead(prefix: Sequence[str] = ()) -> Iterator[Bulkhead]:
     # pytest's own temporary paths are too long for a socket's address.
     with tempfile.TemporaryDirectory(prefix="bulkhead-") as home:
-        bulkhead = Bulkhead(Path(home))
+        bulkhead = Bulkhead(Path(home), prefix=prefix)
         try:
             yield bulkhead
         finally:
