@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair, sockopt};
 
 /// Linux doubles this, after lowering it to `net.core.wmem_max`.
-const BUFFER: usize = 1 << 20;
+const BUFFER: usize = 512 << 10;
 
 /// Each datagram is one Ethernet frame, so a process that dies leaves no half of one behind.
 pub struct Link {

@@ -70,8 +70,8 @@ pub struct AllowedName {
 /// The daemon sends borrowed networks and members, and the process receives owned ones.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Order<N = Network, M = Member, H = HostNames> {
-    /// With the host's end of the link. It comes once all members are known.
-    Link,
+    /// All members are known, so the link may be read.
+    Begin,
     HostNames(H),
     AddNetwork(N),
     /// With the device.

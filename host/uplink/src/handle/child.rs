@@ -25,11 +25,11 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, link: &OwnedFd) -> io::Result<Self> {
         let (orders, theirs) = std::os::unix::net::UnixStream::pair()?;
         orders.set_nonblocking(true)?;
         command.env_clear().current_dir("/");
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::piped());
+        command.stdin(OwnedFd::from(theirs)).stdout(link.try_clone()?).stderr(Stdio::piped());
         let process = tokio::process::Command::from(command).kill_on_drop(true).spawn()?;
         Ok(Child { process, orders: UnixStream::from_std(orders)? })
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::net::Ipv4Addr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::time::Duration;
 
@@ -114,7 +114,7 @@ impl<C: Fn() -> Command, L: Fn(&str)> Keeper<C, L> {
     }
 
     async fn start(&mut self) -> Result<(), Failed> {
-        let mut child = Child::spawn((self.command)()).map_err(|error| {
+        let mut child = Child::spawn((self.command)(), &self.link).map_err(|error| {
             (self.log)(&format!("cannot start the network process: {error}"));
             Failed(error.to_string())
         })?;
@@ -135,7 +135,7 @@ impl<C: Fn() -> Command, L: Fn(&str)> Keeper<C, L> {
         for member in self.members.values() {
             child.add_member(member).await?;
         }
-        child.order(Order::Link, Some(self.link.as_fd())).await
+        child.order(Order::Begin, None).await
     }
 
     async fn bury(&mut self) -> String {
