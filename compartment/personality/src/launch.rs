@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use bulkhead_abi::launch::{Launch, LaunchFlags, Tmpfs};
+use bulkhead_abi::network::Interface;
 use bulkhead_base::{Credentials, Errno, Result};
 use bulkhead_memory::Arguments;
 use bulkhead_task::{Grants, Memory};
@@ -22,6 +23,7 @@ pub struct Surroundings {
     pub seed: [u8; 32],
     pub host_name: Vec<u8>,
     pub shm_size: u64,
+    pub interface: Interface,
     pub tmpfs: Vec<(Vec<u8>, Tmpfs)>,
 }
 
@@ -54,8 +56,13 @@ impl Command {
         for set in [&mut sets.effective, &mut sets.permitted, &mut sets.bounding] {
             *set &= !launch.dropped_capabilities;
         }
-        let surroundings =
-            Surroundings { seed: launch.seed, host_name, shm_size: launch.shm_size, tmpfs };
+        let surroundings = Surroundings {
+            seed: launch.seed,
+            host_name,
+            shm_size: launch.shm_size,
+            interface: launch.interface,
+            tmpfs,
+        };
         Ok(Command {
             flags: launch.flags,
             terminal_size: launch.terminal_size,

@@ -14,6 +14,7 @@ mod host;
 #[cfg(target_os = "none")]
 mod last_words;
 mod launch;
+mod network;
 mod program;
 #[allow(unsafe_code)]
 mod runtime;
@@ -43,7 +44,7 @@ fn run(grants: Grants) -> ! {
     let image = or_exit(runtime::start(grants, &port), OutcomeKind::ExecFailed);
     FIRST_SESSION.set(Session::new(grants.take("rings"), grants.take("doorbell")));
     let command = or_exit(Command::granted(grants), OutcomeKind::ExecFailed);
-    let root = match furnish(&command, image) {
+    let root = match furnish(grants, &command, image) {
         Err(Errno::EIO) => exit_with(failure(OutcomeKind::BadImage, Errno::EIO)),
         other => or_exit(other, OutcomeKind::BadMountPoint),
     };
@@ -56,7 +57,7 @@ fn or_exit<T>(result: Result<T>, kind: OutcomeKind) -> T {
     result.unwrap_or_else(|errno| exit_with(failure(kind, errno)))
 }
 
-fn furnish(command: &Command, image: &'static [u8]) -> Result<View> {
+fn furnish(grants: Grants, command: &Command, image: &'static [u8]) -> Result<View> {
     let surroundings = &command.surroundings;
     random::seed(surroundings.seed);
     TERMINAL_DRIVER.set(bulkhead_terminal::open);
@@ -71,6 +72,7 @@ fn furnish(command: &Command, image: &'static [u8]) -> Result<View> {
         read_only: command.flags.contains(LaunchFlags::READ_ONLY),
         shm_size: surroundings.shm_size,
         tmpfs: &tmpfs,
+        network: network::attach(grants, surroundings.interface),
     })
 }
 

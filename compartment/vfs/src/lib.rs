@@ -48,6 +48,6 @@ pub use locks::{LockKind, RecordLock, RecordOwner};
 pub use node::{NewTime, Status};
 pub use poll::{Watch, wait_for_events};
 pub use tree::{
-    Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location, NewNode, Scope,
-    Setup, Synthetic, TERMINAL_DRIVER, View, initial_view,
+    Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location, NetworkFiles,
+    NewNode, Scope, Setup, Synthetic, TERMINAL_DRIVER, View, initial_view,
 };

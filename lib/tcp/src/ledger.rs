@@ -13,10 +13,13 @@ pub(crate) struct Ledger {
     /// The number after the highest that has been sent. Nothing has been before the SYN.
     sent: Option<TcpSeqNumber>,
     acknowledged: TcpSeqNumber,
+    /// How many have been sent in all, again or not.
+    pub numbers_sent: usize,
     /// What the last segment to leave said.
     told: (Option<TcpSeqNumber>, u16),
     peer_window: u16,
     peer_scale: u8,
+    is_scaled: bool,
     /// The number of the peer's first byte, of the first that has not been read, and after its highest.
     pub first: TcpSeqNumber,
     pub unread: TcpSeqNumber,
@@ -33,9 +36,11 @@ impl Ledger {
             transport: if is_v4 { IPV4_HEADER_LEN } else { IPV6_HEADER_LEN },
             sent: None,
             acknowledged: zero,
+            numbers_sent: 0,
             told: (None, 0),
             peer_window: 0,
             peer_scale: 0,
+            is_scaled: false,
             first: zero,
             unread: zero,
             received: zero,
@@ -46,7 +51,8 @@ impl Ledger {
     pub fn synchronize(&mut self, syn: &Segment) {
         self.first = syn.tcp.seq_number() + 1;
         (self.unread, self.received) = (self.first, self.first);
-        self.peer_scale = syn.window_scale();
+        let scale = syn.window_scale();
+        (self.peer_scale, self.is_scaled) = (scale.unwrap_or(0), scale.is_some());
     }
 
     #[inline]
@@ -67,6 +73,7 @@ impl Ledger {
             return;
         }
         let (start, length) = (tcp.seq_number(), tcp.segment_len());
+        self.numbers_sent += length;
         let sent = self.sent.get_or_insert_with(|| {
             self.acknowledged = start;
             start
@@ -96,6 +103,15 @@ impl Ledger {
     #[inline]
     pub fn in_flight(&self) -> usize {
         self.sent.map_or(0, |sent| sent - self.acknowledged)
+    }
+
+    /// Whether the peer may have used up half of a buffer of that size, as far as it has been told.
+    #[inline]
+    pub fn has_filled_half(&self, capacity: usize) -> bool {
+        let (Some(acknowledged), window) = self.told else { return true };
+        let scale = capacity.ilog2().saturating_sub(15);
+        let edge = acknowledged + (usize::from(window) << if self.is_scaled { scale } else { 0 });
+        edge <= self.received + capacity / 2
     }
 
     /// Says again what the last segment said. `None` before the handshake's first answer.

@@ -49,10 +49,10 @@ impl<'a> Segment<'a> {
         self.tcp.seq_number() + self.tcp.segment_len()
     }
 
-    pub(crate) fn window_scale(&self) -> u8 {
+    pub(crate) fn window_scale(&self) -> Option<u8> {
         let [from, to] = [self.route.remote, self.route.local].map(|end| wire_endpoint(end).addr);
         let parsed = TcpRepr::parse(&self.tcp, &from, &to, &ChecksumCapabilities::ignored());
-        parsed.ok().and_then(|tcp| tcp.window_scale).unwrap_or(0)
+        parsed.ok()?.window_scale
     }
 
     /// Answers that there is no such connection, if the link has room.

@@ -81,7 +81,16 @@ pub fn collect(
 pub fn setup(image: &[u8]) -> Setup<'static> {
     let capacity = || Capacity { total: 1 << 30, free: 1 << 29 };
     let (image, proc) = (image.to_vec().leak(), Arc::new(Nothing));
-    Setup { image, proc, host_name: b"box", capacity, read_only: false, shm_size: 0, tmpfs: &[] }
+    Setup {
+        image,
+        proc,
+        host_name: b"box",
+        capacity,
+        network: None,
+        read_only: false,
+        shm_size: 0,
+        tmpfs: &[],
+    }
 }
 
 #[derive(Clone)]

@@ -58,7 +58,16 @@ pub fn image() -> Vec<u8> {
 pub fn setup(image: &'static [u8]) -> Setup<'static> {
     let capacity = || Capacity { total: 1 << 30, free: 1 << 29 };
     let (proc, host_name) = (Arc::new(Proc), b"box");
-    Setup { image, proc, host_name, capacity, read_only: false, shm_size: 0, tmpfs: &[] }
+    Setup {
+        image,
+        proc,
+        host_name,
+        capacity,
+        network: None,
+        read_only: false,
+        shm_size: 0,
+        tmpfs: &[],
+    }
 }
 
 pub struct Thread {

@@ -5,11 +5,11 @@ use alloc::sync::Arc;
 use core::mem::replace;
 
 use bulkhead_abi::channel::Lane;
-use bulkhead_abi::launch::{LaunchFlags, Notice, NoticeKind, OrderKind, Outcome, OutcomeKind};
-use bulkhead_base::{Errno, Mutex, Wake};
+use bulkhead_abi::launch::{LaunchFlags, NoticeKind, OrderKind, Outcome, OutcomeKind};
+use bulkhead_base::{Mutex, Wake};
 use bulkhead_process::{Role, Signal, end_with_main_process, forget_processes, start_worker};
+use bulkhead_socket::INTERFACE;
 use bulkhead_vfs::View;
-use zerocopy::IntoBytes;
 
 use super::Session;
 use super::orders::{Orders, Received};
@@ -58,7 +58,9 @@ impl Client {
 
     /// Whether the compartment's outcome would tell the host all that it is waiting to hear.
     pub fn has_nothing_to_tell(&self) -> bool {
-        !self.flags.intersects(LaunchFlags::LINGER | LaunchFlags::TERMINAL)
+        // What it has sent may still have to leave.
+        INTERFACE.get().is_none()
+            && !self.flags.intersects(LaunchFlags::LINGER | LaunchFlags::TERMINAL)
             && (matches!(self.stage, Stage::Running(_))
                 || !self.flags.contains(LaunchFlags::NOTIFY))
     }
@@ -168,8 +170,13 @@ impl Client {
     }
 
     fn report(&self, outcome: Outcome) -> bool {
-        if self.role == Role::Main && self.flags.contains(LaunchFlags::LINGER) {
-            forget_processes();
+        if self.role == Role::Main {
+            if self.flags.contains(LaunchFlags::LINGER) || INTERFACE.get().is_some() {
+                forget_processes();
+            }
+            if !bulkhead_inet::wind_down(self.session.clone()) {
+                return false;
+            }
         }
         [Lane::Stdin, Lane::Stdout, Lane::Stderr]
             .into_iter()
@@ -179,9 +186,7 @@ impl Client {
 
     /// Returns false if it must be tried again.
     fn notify(&self, asked_by: LaunchFlags, kind: NoticeKind, outcome: Outcome) -> bool {
-        let notice = Notice { marker: 0, kind: kind as u32, outcome };
-        !self.flags.contains(asked_by)
-            || self.session.ring(Lane::ControlOut).send(notice.as_bytes()) != Err(Errno::EAGAIN)
+        !self.flags.contains(asked_by) || self.session.notify(kind, outcome)
     }
 }
 

@@ -11,6 +11,7 @@ mod session;
 mod stream;
 
 use bulkhead_abi::channel::{DOORBELL_KEY, FIRST_ENTRY_KEY, TABLE_CHANGED_KEY};
+use bulkhead_abi::network::NETWORK_KEY;
 use bulkhead_base::timer;
 use bulkhead_process::{end_with_main_process, exit_with};
 use bulkhead_task::{Grants, Port};
@@ -36,7 +37,8 @@ pub fn serve(port: &Port, grants: Grants, mut first: Client, root: &View) -> ! {
             exit_with(outcome);
         }
         end_with_main_process(first.has_nothing_to_tell() && entries.clients().next().is_none());
-        match port.wait(timer::run_due().0) {
+        match port.wait(timer::run_due().min(bulkhead_inet::attend()).0) {
+            Ok(NETWORK_KEY) => bulkhead_inet::answer_doorbell(),
             Ok(DOORBELL_KEY) => first.answer_doorbell(),
             Ok(TABLE_CHANGED_KEY) => entries.read_again(),
             Ok(key @ FIRST_ENTRY_KEY..) => {

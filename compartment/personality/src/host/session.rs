@@ -5,11 +5,12 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
 use bulkhead_abi::channel::Lane;
-use bulkhead_abi::launch::Outcome;
+use bulkhead_abi::launch::{Notice, NoticeKind, Outcome};
 use bulkhead_base::platform::PLATFORM;
 use bulkhead_base::{Deadline, Errno, Mutex, MutexGuard, Once, Pages, Sleeper, WaitQueue, Wake};
 use bulkhead_process::Sponsor;
 use bulkhead_task::{Memory, Signal};
+use zerocopy::IntoBytes;
 
 use super::ring::{Ring, Wires};
 
@@ -72,6 +73,12 @@ impl Session {
 
     pub(super) fn take_outcome(&self) -> Option<Outcome> {
         self.outcome.lock().take()
+    }
+
+    /// Returns false if there is no room for it yet.
+    pub fn notify(&self, kind: NoticeKind, outcome: Outcome) -> bool {
+        let notice = Notice { marker: 0, kind: kind as u32, outcome };
+        self.ring(Lane::ControlOut).send(notice.as_bytes()) != Err(Errno::EAGAIN)
     }
 
     #[cfg(target_os = "none")]

@@ -111,6 +111,13 @@ impl Sink<'_> {
         self.advance(count)
     }
 
+    /// Counts up to that many bytes as given, and writes none. Nothing may be put after this.
+    pub fn skip(&mut self, count: usize) -> usize {
+        let count = count.min(self.remaining());
+        self.done += count;
+        count
+    }
+
     /// The range must lie within the pages.
     #[inline]
     pub fn put_pages(&mut self, pages: &Pages, offset: u64, count: usize) -> Result<usize> {

@@ -2,6 +2,7 @@
 //! files in `/etc` are made only when a program first looks there.
 
 use alloc::boxed::Box;
+use alloc::string::String;
 use alloc::sync::Arc;
 
 use bulkhead_abi::launch::Tmpfs;
@@ -24,12 +25,21 @@ pub const GENERATED_FILES: [&[u8]; 3] = [b"hosts", b"hostname", b"resolv.conf"];
 const DEFAULT_SHM_SIZE: u64 = 64 << 20;
 const DATA_ONLY: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
+/// What the generated files say of a network.
+pub struct NetworkFiles {
+    /// What the host name stands for. One may be empty.
+    pub addresses: [String; 2],
+    /// All of `resolv.conf`.
+    pub resolver: String,
+}
+
 pub struct Setup<'a> {
     pub image: &'static [u8],
     pub proc: Arc<dyn Synthetic>,
     pub host_name: &'a [u8],
     /// Asked by `statfs`. Files share the compartment's memory with its programs.
     pub capacity: fn() -> Capacity,
+    pub network: Option<NetworkFiles>,
     /// Of the root file system alone.
     pub read_only: bool,
     /// In bytes, or zero for 64 MiB.
@@ -65,9 +75,9 @@ pub fn initial_view(setup: Setup) -> Result<View> {
         tmpfs::mount_all(&view, setup.tmpfs)?;
         view.mounts.cross(&mut etc);
     }
-    let host_name = Bytes::copy(setup.host_name);
+    let (host_name, network) = (Bytes::copy(setup.host_name), setup.network);
     // GAP: an image whose `/etc` is a symbolic link keeps its own versions of the files.
-    populate_later(&etc.dentry, Box::new(move |etc| populate_etc(etc, &host_name)));
+    populate_later(&etc.dentry, Box::new(move |etc| populate_etc(etc, &host_name, network)));
     Ok(view)
 }
 
@@ -121,14 +131,21 @@ fn populate_dev(dev: &mut LockedDirectory, mounts: &MountTable, shm_size: u64) -
     Ok(())
 }
 
-fn populate_etc(etc: &mut LockedDirectory, host_name: &[u8]) -> Result<()> {
+fn populate_etc(
+    etc: &mut LockedDirectory,
+    host_name: &[u8],
+    network: Option<NetworkFiles>,
+) -> Result<()> {
     const LOOPBACK: &[u8] = b"127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n";
-    let texts = [
-        Bytes::copy(&[LOOPBACK, b"127.0.1.1\t", host_name, b"\n"].concat()),
-        Bytes::copy(&[host_name, b"\n"].concat()),
-        // There is no network, and so no name server.
-        Bytes::EMPTY,
-    ];
+    let (addresses, resolver) = match &network {
+        Some(network) => (network.addresses.each_ref().map(String::as_str), &*network.resolver),
+        None => (["127.0.1.1", ""], ""),
+    };
+    let mut hosts = LOOPBACK.to_vec();
+    for address in addresses.into_iter().filter(|address| !address.is_empty()) {
+        hosts.extend([address.as_bytes(), b"\t", host_name, b"\n"].concat());
+    }
+    let texts = [&hosts, &[host_name, b"\n"].concat(), resolver.as_bytes()].map(Bytes::copy);
     for (name, text) in GENERATED_FILES.into_iter().zip(texts) {
         match add(etc, name, S_IFREG | 0o644, Body::Regular(Contents::fixed(text, None))) {
             // The image has a directory of that name, which stays.

@@ -22,7 +22,7 @@ pub use create::NewNode;
 pub(crate) use dentry::Dentry;
 pub(crate) use directory::LockedDirectory;
 pub use file_system::{Capacity, FileSystemStatus};
-pub use initial::{GENERATED_FILES, Setup, initial_view};
+pub use initial::{GENERATED_FILES, NetworkFiles, Setup, initial_view};
 pub use location::Location;
 pub use survey::{Child, Scope};
 pub(crate) use synthetic::child_number;

@@ -21,6 +21,18 @@ impl<S: Storage> Connection<S> {
         self.unacknowledged().saturating_sub(self.ledger.in_flight())
     }
 
+    /// With the FIN, once that has been sent.
+    pub fn is_all_acknowledged(&self) -> bool {
+        self.phase != Phase::Open || self.unacknowledged() + self.ledger.in_flight() == 0
+    }
+
+    /// Whether a read can have given `transmit` anything to do. The peer hears of new room only when
+    /// that doubles its window.
+    #[inline]
+    pub fn may_open_window(&self) -> bool {
+        self.ledger.has_filled_half(self.socket().recv_capacity())
+    }
+
     /// How much can be written.
     #[inline]
     pub fn room(&self) -> usize {

@@ -1,6 +1,5 @@
 //! Segments in and out.
 
-use smoltcp::iface::PollResult;
 use smoltcp::socket::tcp::State;
 use smoltcp::wire::TcpControl;
 
@@ -9,6 +8,8 @@ use crate::device::Adaptor;
 use crate::segment::Bare;
 use crate::watch::{Debt, Verdict};
 use crate::{Connection, Direction, End, Link, Phase, Segment, Storage};
+
+const IDLE_TIMER_DELAY: u64 = 200_000_000;
 
 /// When to call [`Connection::transmit`] again, if nothing else happens first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,24 +93,24 @@ impl<S: Storage> Connection<S> {
 
     /// Sends all that is due.
     pub fn transmit(&mut self, now: u64, link: &mut impl Link) -> Next {
+        let mut was_fruitless = false;
         while !matches!(self.phase, Phase::Over(_)) {
             if self.has_finished && self.may_close() {
                 self.socket_mut().close();
             }
             let due = self.interface.poll_at(instant(now), &self.sockets);
             let due = due.map_or(u64::MAX, |at| at.total_micros() as u64 * NANOSECONDS_PER_TICK);
+            // In FIN-WAIT-2, smoltcp never winds on the timer for probing a closed window.
+            let due = if due <= now && was_fruitless { now + IDLE_TIMER_DELAY } else { due };
             if due <= now {
+                let before = self.ledger.numbers_sent;
                 // smoltcp forgets a retransmission for which the link turns out to have no room.
                 if !link.has_room(self.ledger.longest_packet) {
                     return Next::WhenThereIsRoom;
                 }
                 let mut device = Adaptor { link, ledger: &mut self.ledger, arriving: None };
-                let polled =
-                    self.interface.poll_egress(instant(now), &mut device, &mut self.sockets);
-                // With nothing sent, a timer has run out to no effect.
-                if polled == PollResult::None && self.is_due(now) {
-                    return Next::At(now + super::ACKNOWLEDGEMENT_DELAY);
-                }
+                self.interface.poll_egress(instant(now), &mut device, &mut self.sockets);
+                was_fruitless = self.ledger.numbers_sent == before;
                 continue;
             }
             match self.watch.judge(now, self.debt(due)) {
@@ -141,11 +142,6 @@ impl<S: Storage> Connection<S> {
             true => Some(Bare { number: last.number - 1, control: TcpControl::Fin, ..last }),
             false => self.ledger.probe(),
         }
-    }
-
-    #[cold]
-    fn is_due(&mut self, now: u64) -> bool {
-        self.interface.poll_at(instant(now), &self.sockets).is_some_and(|at| at <= instant(now))
     }
 
     #[inline]

@@ -48,6 +48,15 @@ fn unread_bytes_outlast_a_close_on_both_sides() {
 }
 
 #[test]
+fn a_fin_may_fill_the_last_of_a_window() {
+    let mut rig = Rig::open(4096);
+    rig.write(0, &[1; 4095]);
+    rig.ends[0].finish();
+    rig.run_for(10 * SECOND);
+    assert!(rig.ends[1].peer_has_finished() && rig.ends[0].is_all_acknowledged());
+}
+
+#[test]
 fn an_idle_connection_lasts_in_silence() {
     let mut rig = Rig::open(4096);
     let before = rig.packets;

@@ -22,6 +22,7 @@ impl Link for Outbox {
         let mut packet = vec![0xee; length];
         fill(&mut packet);
         self.0.push(packet);
+        assert!(self.0.len() < 1000, "it sends without end");
     }
 }
 

@@ -1,0 +1,119 @@
+//! From a program's message to a packet, which is written straight into the ring.
+
+use core::net::Ipv4Addr;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_base::{Errno, Result};
+use bulkhead_packet::{Endpoint, Ip};
+use bulkhead_socket::Letter;
+use bulkhead_vfs::{Caller, Source};
+use linux_raw_sys::net::{AF_INET, MSG_OOB};
+use smoltcp::wire::{UDP_HEADER_LEN, UdpPacket};
+
+use super::mailbox::Mailbox;
+use super::{Datagrams, Kind, control};
+use crate::address;
+use crate::icmp::{self, Version};
+use crate::ip_options::{header_size, write_header};
+use crate::stack::Stack;
+
+/// IPv4 counts its header in this, and IPv6 does not.
+const LONGEST: usize = u16::MAX as usize;
+
+impl Mailbox {
+    #[inline]
+    pub(super) fn check_destination(&self, ip: Ip) -> Result<()> {
+        if ip == Ip::v4(Ipv4Addr::BROADCAST) && !self.socket.common.broadcast.load(Relaxed) {
+            return Err(Errno::EACCES);
+        }
+        // Each version has an ICMP of its own.
+        if self.socket.kind != Kind::Udp && ip.is_v4() != (self.socket.family() == AF_INET) {
+            return Err(Errno::EINVAL);
+        }
+        self.options.check_remote(ip)
+    }
+}
+
+impl Datagrams {
+    /// A socket of IPv6's family takes IPv4's kind of address too.
+    #[inline]
+    pub(super) fn destination(&self, address: &[u8]) -> Result<Endpoint> {
+        let is_v4 = address::family_of(address)? == AF_INET;
+        address::parse(if is_v4 { AF_INET } else { self.family() }, address)
+    }
+
+    // GAP: `MSG_MORE` does not join messages.
+    #[inline]
+    pub(super) fn post(
+        &self,
+        stack: &mut Stack,
+        caller: &Caller,
+        source: &mut Source,
+        letter: &Letter,
+    ) -> Result<()> {
+        let mailbox = stack.mailboxes.get(self.number);
+        let to = match letter.to {
+            _ if letter.flags & MSG_OOB != 0 => return Err(Errno::EOPNOTSUPP),
+            Some(address) => self.destination(address)?,
+            None => mailbox.peer.ok_or(Errno::EDESTADDRREQ)?,
+        };
+        let own_header = if self.kind == Kind::Udp { UDP_HEADER_LEN } else { 0 };
+        let (ip_header, size) = (header_size(to.ip), own_header + source.remaining());
+        if size + if to.ip.is_v4() { ip_header } else { 0 } > LONGEST {
+            return Err(Errno::EMSGSIZE);
+        }
+        if if self.kind == Kind::Udp { to.port == 0 } else { size < icmp::HEADER_SIZE } {
+            return Err(Errno::EINVAL);
+        }
+        mailbox.check_destination(to.ip)?;
+        self.common.check()?;
+        if mailbox.shut.write {
+            return Err(Errno::EPIPE);
+        }
+        let (mut local, mut marks) = (mailbox.local, mailbox.options.towards(to.ip).marks);
+        if local.port == 0 && self.kind != Kind::Raw {
+            stack.mailboxes.place(self.number, local, caller.credentials.user.effective)?;
+            local = stack.mailboxes.get(self.number).local;
+        }
+        if !letter.control.is_empty() {
+            control::obey(letter.control, &mut local.ip, &mut marks)?;
+        }
+        let path = stack.wires.path(local.ip, to.ip)?;
+        let sent = stack.wires.open(path.way)?.try_send(ip_header + size, |packet| {
+            let (ends, protocol) = ([path.from, path.to], self.common.identity.protocol as u8);
+            let message = write_header(packet, ends, protocol, marks);
+            if source.take(&mut message[own_header..])? < size - own_header {
+                return Err(Errno::EFAULT);
+            }
+            self.seal(message, ends, [local.port, to.port])
+        });
+        sent.unwrap_or_else(|| {
+            stack.mailboxes.hold_up(self.number);
+            Err(Errno::EAGAIN)
+        })
+    }
+
+    /// Fills in what the program leaves to the protocol.
+    #[inline]
+    fn seal(&self, message: &mut [u8], ends: [Ip; 2], [from, to]: [u16; 2]) -> Result<()> {
+        match self.kind {
+            Kind::Udp => {
+                let (length, mut udp) = (message.len() as u16, UdpPacket::new_unchecked(message));
+                udp.set_src_port(from);
+                udp.set_dst_port(to);
+                udp.set_len(length);
+                udp.set_checksum(0);
+            }
+            Kind::Ping if message[..2] != [Version::of(ends[1]).echo_request, 0] => {
+                return Err(Errno::EINVAL);
+            }
+            Kind::Ping => {
+                message[4..6].copy_from_slice(&from.to_be_bytes());
+                icmp::fill_checksum(message, ends);
+            }
+            Kind::Raw if ends[1].is_v4() => {}
+            Kind::Raw => icmp::fill_checksum(message, ends),
+        }
+        Ok(())
+    }
+}

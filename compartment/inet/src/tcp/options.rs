@@ -1,0 +1,164 @@
+//! The options of `SOL_TCP`.
+
+use alloc::vec::Vec;
+use core::ops::RangeInclusive;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_base::clock::SECOND;
+use bulkhead_base::{Errno, Result};
+use bulkhead_tcp::{KeepAlive, Phase};
+use linux_raw_sys::net::*;
+
+use super::stream::{Holder, Stage, Stream};
+use crate::ip_options::{answer, header_size, integer};
+
+const MILLISECOND: u64 = SECOND / 1000;
+const TCP_HEADER_SIZE: u32 = 20;
+const CONGESTION_CONTROL: [u8; 16] = *b"reno\0\0\0\0\0\0\0\0\0\0\0\0";
+
+/// As `tcp_info` numbers them.
+enum State {
+    Established = 1,
+    SynSent = 2,
+    FinWait1 = 4,
+    FinWait2 = 5,
+    Close = 7,
+    CloseWait = 8,
+    LastAck = 9,
+    Listen = 10,
+}
+
+#[derive(Clone, Copy)]
+pub struct TcpOptions {
+    pub is_corked: bool,
+    pub unsent_limit: u32,
+    pub largest_segment: Option<u32>,
+    /// GAP: small writes never wait for an acknowledgement, even without `TCP_NODELAY`.
+    has_no_delay: bool,
+    /// In seconds.
+    keep_idle: u32,
+    keep_interval: u32,
+    keep_count: u32,
+    /// In milliseconds, or zero for the usual.
+    patience: u32,
+}
+
+impl Default for TcpOptions {
+    fn default() -> Self {
+        TcpOptions {
+            is_corked: false,
+            unsent_limit: u32::MAX,
+            largest_segment: None,
+            has_no_delay: false,
+            keep_idle: 7200,
+            keep_interval: 75,
+            keep_count: 9,
+            patience: 0,
+        }
+    }
+}
+
+impl Stream {
+    pub(super) fn apply_options(&mut self) {
+        let TcpOptions { keep_idle, keep_interval, keep_count: count, patience, .. } = self.options;
+        let [idle, interval] =
+            [keep_idle, keep_interval].map(|seconds| u64::from(seconds) * SECOND);
+        let keeps_alive = self.socket.common.keep_alive.load(Relaxed);
+        if let (Stage::Connected(call), true) = (&mut self.stage, self.holder != Holder::Nobody) {
+            call.connection.set_keep_alive(keeps_alive.then_some(KeepAlive {
+                idle,
+                interval,
+                count,
+            }));
+            call.connection
+                .set_patience((patience != 0).then_some(u64::from(patience) * MILLISECOND));
+        }
+    }
+
+    pub(super) fn set_option(&mut self, level: u32, name: u32, value: &[u8]) -> Result<()> {
+        if level != SOL_TCP {
+            return self.ip_options.set(
+                self.socket.family(),
+                self.local().port != 0,
+                (level, name),
+                value,
+            );
+        }
+        if name == TCP_CONGESTION {
+            let is_ours = value.split(|&byte| byte == 0).next() == Some(b"reno");
+            return is_ours.then_some(()).ok_or(Errno::ENOENT);
+        }
+        let (number, options) = (integer(value)?, &mut self.options);
+        let within = |range: RangeInclusive<i32>| {
+            range.contains(&number).then_some(number as u32).ok_or(Errno::EINVAL)
+        };
+        match name {
+            TCP_NODELAY => options.has_no_delay = number != 0,
+            TCP_CORK => options.is_corked = number != 0,
+            TCP_KEEPIDLE => options.keep_idle = within(1..=32_767)?,
+            TCP_KEEPINTVL => options.keep_interval = within(1..=32_767)?,
+            TCP_KEEPCNT => options.keep_count = within(1..=127)?,
+            TCP_USER_TIMEOUT => options.patience = within(0..=i32::MAX)?,
+            TCP_NOTSENT_LOWAT => {
+                options.unsent_limit = if number == 0 { u32::MAX } else { number as u32 }
+            }
+            TCP_MAXSEG => {
+                options.largest_segment = (number != 0).then(|| within(88..=32_767)).transpose()?
+            }
+            // On Linux too it is a hint, which the next segment may overrule.
+            TCP_QUICKACK => {}
+            _ => return Err(Errno::ENOPROTOOPT),
+        }
+        if (name, number != 0) == (TCP_CORK, false) || (name, number != 0) == (TCP_NODELAY, true) {
+            self.call().map(|call| call.corked_until = 0);
+        }
+        self.apply_options();
+        Ok(())
+    }
+
+    pub(super) fn option(&mut self, level: u32, name: u32) -> Result<Vec<u8>> {
+        let options = &self.options;
+        answer(match (level, name) {
+            (SOL_TCP, TCP_NODELAY) => options.has_no_delay.into(),
+            (SOL_TCP, TCP_CORK) => options.is_corked.into(),
+            (SOL_TCP, TCP_KEEPIDLE) => options.keep_idle,
+            (SOL_TCP, TCP_KEEPINTVL) => options.keep_interval,
+            (SOL_TCP, TCP_KEEPCNT) => options.keep_count,
+            (SOL_TCP, TCP_USER_TIMEOUT) => options.patience,
+            (SOL_TCP, TCP_NOTSENT_LOWAT) => options.unsent_limit % u32::MAX,
+            (SOL_TCP, TCP_MAXSEG) => self.segment_size(),
+            (SOL_TCP, TCP_CONGESTION) => return Ok(CONGESTION_CONTROL.into()),
+            // GAP: of `tcp_info` there is only the first field, as the length says.
+            (SOL_TCP, TCP_INFO) => return Ok([self.state() as u8].into()),
+            (SOL_IP, IP_MTU) | (SOL_IPV6, IPV6_MTU) => {
+                self.call().ok_or(Errno::ENOTCONN)?.way.mtu()
+            }
+            _ => return self.ip_options.get(self.socket.family(), level, name),
+        })
+    }
+
+    fn segment_size(&self) -> u32 {
+        let usual = match &self.stage {
+            Stage::Connected(call) => {
+                call.way.mtu() - header_size(self.local().ip) as u32 - TCP_HEADER_SIZE
+            }
+            _ => TCP_MSS_DEFAULT,
+        };
+        self.options.largest_segment.unwrap_or(usual)
+    }
+
+    fn state(&self) -> State {
+        let Some(connection) = self.connection() else {
+            return if matches!(self.stage, Stage::Idle) { State::Close } else { State::Listen };
+        };
+        match (connection.phase(), connection.has_finished(), connection.peer_has_finished()) {
+            (Phase::Opening, ..) => State::SynSent,
+            (Phase::Over(_), ..) => State::Close,
+            (_, false, false) => State::Established,
+            (_, false, true) => State::CloseWait,
+            (_, true, true) => State::LastAck,
+            (_, true, false) if connection.is_all_acknowledged() => State::FinWait2,
+            (_, true, false) => State::FinWait1,
+        }
+    }
+}
