@@ -12,6 +12,11 @@ use crate::{Deadline, Errno, Mutex, Result, platform};
 /// Something that watches a [`WaitQueue`]. It is called with that queue locked.
 pub trait Wake: Send + Sync {
     fn wake(&self);
+
+    /// For a watcher that stands back if one before it in the queue has claimed the change.
+    fn wake_in_turn(&self, _is_claimed: &mut bool) {
+        self.wake();
+    }
 }
 
 const AWAKE: u32 = 0;
@@ -113,8 +118,13 @@ impl WaitQueue {
     pub fn wake_all(&self) {
         fence(SeqCst);
         if self.watched.load(Relaxed) {
-            self.watchers.lock().iter().for_each(|watcher| watcher.wake());
+            let mut is_claimed = false;
+            self.watchers.lock().iter().for_each(|watcher| watcher.wake_in_turn(&mut is_claimed));
         }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.watched.load(Relaxed)
     }
 
     /// Calls `attempt` until it gives a value, sleeping in between. Fails as [`Sleeper::sleep`].

@@ -1,7 +1,5 @@
 //! Copying from one file to another, without passing through the program.
 
-use alloc::vec::Vec;
-
 use bulkhead_base::{Errno, Result, UserPointer};
 use bulkhead_vfs::{
     Caller, Fd, FileType, MAX_TRANSFER, OpenFile, OpenFlags, Seeking, Sink, Source, TransferFlags,
@@ -11,7 +9,7 @@ use linux_raw_sys::general::SEEK_SET;
 
 use crate::io::not_negative;
 
-const CHUNK: usize = 64 * 1024;
+const CHUNK: usize = 4096;
 
 /// A file and where to start in it: at an offset that the program keeps, or at its own position.
 struct Cursor<'a> {
@@ -104,11 +102,24 @@ fn copy(
     output_offset: Option<u64>,
     count: usize,
 ) -> Result<usize> {
-    let (count, plain) = (count.min(MAX_TRANSFER), TransferFlags::empty());
-    let mut buffer = Vec::new();
-    buffer.try_reserve_exact(count.min(CHUNK))?;
-    buffer.resize(count.min(CHUNK), 0);
-    let mut done = 0;
+    let count = count.min(MAX_TRANSFER);
+    let lent = from.file.lend(from.offset, count, |source| match source.remaining() {
+        0 => Ok(0),
+        _ => output.write(caller, source, output_offset, TransferFlags::empty()),
+    });
+    lent.unwrap_or_else(|_| copy_in_chunks(caller, from, output, output_offset, count))
+}
+
+/// For an input whose bytes are not stored: a device, or a file in `/proc`.
+#[inline(never)]
+fn copy_in_chunks(
+    caller: &Caller,
+    from: &Cursor,
+    output: &OpenFile,
+    output_offset: Option<u64>,
+    count: usize,
+) -> Result<usize> {
+    let (mut buffer, mut done, plain) = ([0; CHUNK], 0, TransferFlags::empty());
     // Says whether to go on.
     let mut copy_chunk = || {
         let chunk = &mut buffer[..(count - done).min(CHUNK)];

@@ -1,7 +1,7 @@
 //! `fcntl`.
 
 use bulkhead_base::{Errno, Form, Result, UserAddress, argument, names};
-use bulkhead_vfs::{Caller, Fd, OpenFile, OpenFlags, PipeEnd, RecordOwner, Seals};
+use bulkhead_vfs::{Caller, Fd, OpenFile, OpenFlags, PipeEnd, Recipient, RecordOwner, Seals};
 use linux_raw_sys::general::*;
 
 use crate::locks::{set_record_lock, test_record_lock};
@@ -22,6 +22,8 @@ argument!(
         F_SETLKW,
         F_SETOWN,
         F_GETOWN,
+        F_SETOWN_EX,
+        F_GETOWN_EX,
         F_SETSIG,
         F_GETSIG,
         F_OFD_GETLK,
@@ -69,10 +71,40 @@ pub fn fcntl(
         F_SETPIPE_SZ => return pipe_end(&file)?.set_capacity(&caller.credentials, number),
         F_GET_SEALS => return Ok(file.seals()?.bits() as usize),
         F_ADD_SEALS => file.add_seals(Seals::from_bits_retain(number))?,
-        // GAP: signal-driven input and output, leases, and directory notification.
+        F_SETOWN => match number as i32 {
+            ..0 => set_recipient(caller, &file, [F_OWNER_PGRP, number.wrapping_neg()])?,
+            _ => set_recipient(caller, &file, [F_OWNER_PID, number])?,
+        },
+        F_SETOWN_EX => set_recipient(caller, &file, argument.cast().read()?)?,
+        F_GETOWN => match recipient(&file) {
+            [F_OWNER_PGRP, group] => return Ok((group as usize).wrapping_neg()),
+            [_, id] => return Ok(id as usize),
+        },
+        F_GETOWN_EX => argument.cast().write(&recipient(&file))?,
+        // GAP: another signal in place of `SIGIO`, leases, and directory notification.
         _ => return Err(Errno::EINVAL),
     }
     Ok(0)
+}
+
+/// As a `struct f_owner_ex`.
+fn recipient(file: &OpenFile) -> [u32; 2] {
+    match file.recipient() {
+        None => [F_OWNER_TID, 0],
+        Some(Recipient::Thread(id)) => [F_OWNER_TID, id],
+        Some(Recipient::Process(id)) => [F_OWNER_PID, id],
+        Some(Recipient::Group(id)) => [F_OWNER_PGRP, id],
+    }
+}
+
+fn set_recipient(caller: &Caller, file: &OpenFile, [kind, id]: [u32; 2]) -> Result<()> {
+    let recipient = match kind {
+        F_OWNER_TID => Recipient::Thread(id),
+        F_OWNER_PID => Recipient::Process(id),
+        F_OWNER_PGRP => Recipient::Group(id),
+        _ => return Err(Errno::EINVAL),
+    };
+    file.set_recipient(caller, (id != 0).then_some(recipient))
 }
 
 fn pipe_end(file: &OpenFile) -> Result<&PipeEnd> {

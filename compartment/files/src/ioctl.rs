@@ -51,6 +51,7 @@ pub fn ioctl(
     match command.0 {
         FIOCLEX | FIONCLEX => caller.descriptors.set_close_on_exec(fd, command.0 == FIOCLEX)?,
         FIONBIO => file.set_nonblocking(argument.cast::<i32>().read()? != 0),
+        FIOASYNC => file.set_asynchronous(argument.cast::<i32>().read()? != 0)?,
         other => return file.ioctl(caller, other, argument),
     }
     Ok(0)

@@ -13,6 +13,7 @@ mod attributes;
 mod copy;
 mod descriptors;
 mod directories;
+mod epoll;
 mod fcntl;
 mod io;
 mod ioctl;
@@ -37,6 +38,7 @@ pub use bulkhead_vfs::{
 pub use copy::*;
 pub use descriptors::*;
 pub use directories::*;
+pub use epoll::*;
 pub use fcntl::*;
 pub use io::*;
 pub use ioctl::*;

@@ -7,7 +7,7 @@ use bulkhead_base::{Deadline, Errno, Result, UserPointer};
 use bulkhead_vfs::{Caller, Events, Fd, Watch, wait_for_events};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-const MILLISECOND: u64 = 1_000_000;
+pub(crate) const MILLISECOND: u64 = 1_000_000;
 pub(crate) const AT_ONCE: Deadline = Deadline(0);
 
 /// `struct pollfd`.

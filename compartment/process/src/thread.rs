@@ -4,13 +4,13 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
-use bulkhead_base::{Credentials, Mutex, Sleeper};
+use bulkhead_base::{Credentials, Mutex, Result, Sleeper, Wake};
 use bulkhead_memory::AddressSpace;
-use bulkhead_vfs::{Caller, Descriptors, Owner, View};
+use bulkhead_vfs::{Caller, Descriptors, Owner, Recipient, View};
 
 use crate::life::Usage;
 use crate::machine::{self, Running};
-use crate::signal::{Info, Pending, Signal, SignalSet};
+use crate::signal::{Info, Pending, Signal, SignalSet, Signaller};
 use crate::{Process, Resource, Role};
 
 pub struct Thread {
@@ -187,6 +187,10 @@ impl Owner for Thread {
         self.saved_mask.store(self.blocked().0, Relaxed);
         self.has_saved_mask.store(true, Relaxed);
         self.set_blocked(SignalSet(mask));
+    }
+
+    fn signaller(&self, recipient: Recipient) -> Result<Arc<dyn Wake>> {
+        Ok(Arc::new(Signaller::new(recipient, self.credentials().user)?))
     }
 
     fn is_signal_fatal(&self) -> bool {

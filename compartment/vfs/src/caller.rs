@@ -2,10 +2,10 @@
 
 use alloc::sync::Arc;
 
-use bulkhead_base::{Credentials, Errno, Result, Sleeper};
+use bulkhead_base::{Credentials, Errno, Result, Sleeper, Wake};
 use linux_raw_sys::general::SIGXFSZ;
 
-use crate::{Descriptors, View};
+use crate::{Descriptors, Recipient, View};
 
 /// One for each thread, and only that thread touches it.
 #[derive(Clone)]
@@ -27,6 +27,11 @@ pub trait Owner: Send + Sync {
     fn raise(&self, signal: u32);
     /// Replaces the signal mask until the current system call returns.
     fn mask_signals_for_call(&self, mask: u64);
+
+    /// A watcher that sends `SIGIO`, with this thread's rights.
+    fn signaller(&self, _recipient: Recipient) -> Result<Arc<dyn Wake>> {
+        Err(Errno::ESRCH)
+    }
 
     /// Whether the pending signal ends the thread. Linux cuts a regular file's read or write short
     /// for no other.

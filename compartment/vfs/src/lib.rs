@@ -5,7 +5,7 @@
 //! is a method of the [`Caller`], and what acts on the file that it names is one of `Location`.
 //!
 //! # Lock order
-//! 1. an open file's position;
+//! 1. an open file's position, or else its observers and then epolls, from the outermost in;
 //! 2. the text or listing that an open synthetic file keeps;
 //! 3. any lock taken by a [`Synthetic`] or an [`Owner`];
 //! 4. a file system's rename lock;
@@ -13,7 +13,7 @@
 //! 6. one of: a descriptor table, a view, the mount table, a dentry's place, the image's hard links,
 //!    a node's attributes, a file's contents, a pipe, an event counter, the table of file locks;
 //! 7. the spare pipe buffers;
-//! 8. a wait queue.
+//! 8. a wait queue, and then the ready list or the queue of an epoll that watches it.
 //!
 //! None is held while sleeping on a wait queue. Program memory is copied under some of them, so a
 //! fault in such a copy must not call into this crate.
@@ -27,6 +27,7 @@ mod arguments;
 mod bytes;
 mod caller;
 mod descriptors;
+mod epoll;
 mod file;
 mod locks;
 mod node;
@@ -40,7 +41,8 @@ pub use arguments::{
 pub use bulkhead_image::{Device, FileType, Timestamp};
 pub use caller::{Caller, Owner};
 pub use descriptors::Descriptors;
-pub use file::{
+pub use epoll::{Epoll, Interest};
+pub use file::{Recipient, 
     Backing, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile, PipeEnd, Request,
     Seeking, Sink, Source, Whence,
 };

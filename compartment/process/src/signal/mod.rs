@@ -7,6 +7,7 @@ mod frame;
 mod info;
 mod pending;
 mod send;
+mod signaller;
 
 use core::ops::{BitAnd, BitOr, Not};
 
@@ -18,6 +19,7 @@ pub(crate) use info::Info;
 use linux_raw_sys::general::*;
 pub(crate) use pending::Pending;
 pub(crate) use send::POSTED;
+pub(crate) use signaller::Signaller;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// As an argument it may be any number. Everywhere else it has been checked.

@@ -8,7 +8,13 @@ use bulkhead_image::PAGE_SIZE;
 pub const MAX_TRANSFER: usize = 0x7fff_f000;
 
 pub type Sink<'a> = Buffer<'a, &'a mut [u8]>;
-pub type Source<'a> = Buffer<'a, &'a [u8]>;
+pub type Source<'a> = Buffer<'a, Stored<'a>>;
+
+pub enum Stored<'a> {
+    Bytes(&'a [u8]),
+    /// From this offset on.
+    Pages(&'a Pages, u64),
+}
 
 /// Each copy returns how much it moved. After a fault that is what came before it, and only a copy
 /// that moves nothing fails.
@@ -60,7 +66,7 @@ impl Ranges<'_> {
     }
 }
 
-impl<'a, Own: AsRef<[u8]>> Buffer<'a, Own> {
+impl<'a, Own> Buffer<'a, Own> {
     /// How much a long copy moves between looks at pending signals.
     pub const STRIDE: usize = 1 << 20;
 
@@ -74,10 +80,6 @@ impl<'a, Own: AsRef<[u8]>> Buffer<'a, Own> {
         let length = ranges.iter().fold(0, |sum, range| (sum + range.len()).min(MAX_TRANSFER));
         let memory = Memory::Program(Ranges { current: UserSlice::default(), rest: ranges });
         Self { memory, done: 0, length }
-    }
-
-    pub fn own(bytes: Own) -> Self {
-        Self { length: bytes.as_ref().len(), memory: Memory::Own(bytes), done: 0 }
     }
 
     #[inline]
@@ -97,7 +99,11 @@ impl<'a, Own: AsRef<[u8]>> Buffer<'a, Own> {
     }
 }
 
-impl Sink<'_> {
+impl<'a> Sink<'a> {
+    pub fn own(bytes: &'a mut [u8]) -> Self {
+        Self { length: bytes.len(), memory: Memory::Own(bytes), done: 0 }
+    }
+
     /// Copies as much of `bytes` as there is room for.
     #[inline]
     pub fn put(&mut self, bytes: &[u8]) -> Result<usize> {
@@ -133,7 +139,15 @@ impl Sink<'_> {
     }
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub fn own(bytes: &'a [u8]) -> Self {
+        Self::stored(Stored::Bytes(bytes), bytes.len())
+    }
+
+    pub(crate) fn stored(stored: Stored<'a>, length: usize) -> Self {
+        Self { memory: Memory::Own(stored), done: 0, length }
+    }
+
     /// Fills as much of `bytes` as it has left.
     #[inline]
     pub fn take(&mut self, bytes: &mut [u8]) -> Result<usize> {
@@ -142,7 +156,12 @@ impl Source<'_> {
             Memory::Program(ranges) => {
                 count = ranges.each_piece(count, |piece, done| piece.read(&mut bytes[done..]))?
             }
-            Memory::Own(own) => bytes[..count].copy_from_slice(&own[self.done..][..count]),
+            Memory::Own(Stored::Bytes(own)) => {
+                bytes[..count].copy_from_slice(&own[self.done..][..count])
+            }
+            Memory::Own(Stored::Pages(pages, start)) => {
+                pages.read(*start + self.done as u64, &mut bytes[..count])?
+            }
         }
         self.advance(count)
     }
@@ -166,7 +185,10 @@ impl Source<'_> {
                 let copy = |piece, done| pages.write_from_user(offset + done as u64, piece);
                 count = ranges.each_piece(count, copy)?;
             }
-            Memory::Own(own) => {
+            Memory::Own(Stored::Pages(from, start)) => {
+                count = copy_pages((from, *start + self.done as u64), (pages, offset), count)?
+            }
+            Memory::Own(Stored::Bytes(own)) => {
                 // A write that fails half way would grow the pages by an unknown amount.
                 count = count.min((PAGE_SIZE - offset % PAGE_SIZE) as usize);
                 pages.write(offset, &own[self.done..][..count])?;
@@ -174,4 +196,20 @@ impl Source<'_> {
         }
         if count == 0 { Err(Errno::ENOSPC) } else { self.advance(count) }
     }
+}
+
+/// Goes a page at a time, so that it knows how far it got. Fails only if that is nowhere.
+#[inline(never)]
+fn copy_pages(from: (&Pages, u64), to: (&Pages, u64), count: usize) -> Result<usize> {
+    let (mut page, mut done) = ([0; PAGE_SIZE as usize], 0);
+    while done < count {
+        let (source, target) = (from.1 + done as u64, to.1 + done as u64);
+        let piece = &mut page[..(count - done).min((PAGE_SIZE - target % PAGE_SIZE) as usize)];
+        match from.0.read(source, piece).and_then(|()| to.0.write(target, piece)) {
+            Ok(()) => done += piece.len(),
+            Err(errno) if done == 0 => return Err(errno),
+            Err(_) => break,
+        }
+    }
+    Ok(done)
 }

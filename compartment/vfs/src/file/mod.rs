@@ -4,6 +4,7 @@ mod buffer;
 mod device;
 mod directory;
 mod event_counter;
+mod observers;
 mod operations;
 mod pipe;
 mod regular;
@@ -18,9 +19,12 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use bulkhead_base::{Credentials, Errno, Mutex, Result};
 
+pub(crate) use self::buffer::Stored;
 pub use self::buffer::{MAX_TRANSFER, Sink, Source};
 pub(crate) use self::device::DEVICES;
 pub(crate) use self::event_counter::EventCounter;
+use self::observers::Observers;
+pub use self::observers::Recipient;
 pub use self::operations::{Backing, DirectoryEntry, Events, FileOperations, Request, Seeking};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::PipeEnd;
@@ -38,6 +42,7 @@ pub struct OpenFile {
     position: AtomicU64,
     /// Held by a call from when it reads the position until it has moved it.
     moving: Mutex<()>,
+    pub(crate) observers: Mutex<Observers>,
 }
 
 /// Most files keep no state of their own, and opening them need not allocate for it.
@@ -108,6 +113,7 @@ impl OpenFile {
             flags: AtomicU32::new((flags - spent - OpenFlags::CLOEXEC).bits()),
             position: AtomicU64::new(0),
             moving: Mutex::new(()),
+            observers: Mutex::default(),
         })
     }
 
@@ -158,7 +164,6 @@ impl OpenFile {
     }
 
     /// As `F_SETFL`, which ignores the flags that cannot change.
-    // GAP: `O_ASYNC` is among those, since no file sends `SIGIO`.
     pub fn set_flags(&self, who: &Credentials, flags: OpenFlags) -> Result<()> {
         let added = flags - self.flags();
         if added.contains(OpenFlags::NOATIME) {
@@ -169,7 +174,9 @@ impl OpenFile {
         }
         let changing =
             OpenFlags::APPEND | OpenFlags::NONBLOCK | OpenFlags::NOATIME | OpenFlags::DIRECT;
-        self.flags.store(((self.flags() - changing) | (flags & changing)).bits(), Relaxed);
+        self.flags.update(Relaxed, Relaxed, |old| old & !changing.bits() | (flags & changing).bits());
+        // Here it is no error that a file cannot signal.
+        let _ = self.set_asynchronous(flags.contains(OpenFlags::ASYNC));
         Ok(())
     }
 
@@ -201,5 +208,8 @@ impl Drop for OpenFile {
     #[inline]
     fn drop(&mut self) {
         locks::file_closed(self);
+        if !self.observers.get_mut().is_empty() {
+            self.dismiss_observers();
+        }
     }
 }

@@ -46,7 +46,8 @@ pub trait FileOperations: Any + Send + Sync {
         self.poll()
     }
 
-    /// The queues that are woken when `poll` may have more to say. They never change.
+    /// The queues that are woken when `poll` may have more to say. They never change. If there are
+    /// two, the first is for readers, the second for writers, and both for errors and hang-ups.
     fn wait_queues(&self) -> [Option<&WaitQueue>; 2] {
         [None, None]
     }

@@ -70,6 +70,14 @@ impl OpenFile {
         self.location.read_at(offset, buffer)
     }
 
+    /// Gives `write` at most `limit` bytes of the file, without copying them.
+    #[inline]
+    pub fn lend<T>(&self, offset: u64, limit: usize, write: impl FnOnce(&mut Source) -> T) -> Result<T> {
+        let contents = self.contents()?;
+        self.note_access();
+        Ok(contents.lend(offset, limit, write))
+    }
+
     pub fn truncate(&self, caller: &Caller, size: u64) -> Result<()> {
         if !self.is_writable() {
             return Err(Errno::EINVAL);

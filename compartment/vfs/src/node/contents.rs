@@ -12,6 +12,7 @@ use bulkhead_image::PAGE_SIZE;
 
 use super::quota::{Charge, Quota};
 use crate::bytes::Bytes;
+use crate::file::Stored;
 use crate::{Backing, Caller, Seals, Sink, Source};
 
 const WRITE_SEALS: Seals = Seals::WRITE.union(Seals::FUTURE_WRITE);
@@ -32,6 +33,7 @@ struct State {
     charge: Option<Box<Charge>>,
 }
 
+#[derive(Clone)]
 enum Store {
     Fixed { bytes: Bytes, image_offset: Option<u64> },
     Pages(Arc<Pages>),
@@ -132,6 +134,20 @@ impl Contents {
                 sink.put(&bytes[offset as usize..][..count])
             }
         }
+    }
+
+    /// Gives `write` at most `limit` bytes where they lie. It may sleep, since nothing stays locked.
+    #[inline]
+    pub fn lend<T>(&self, offset: u64, limit: usize, write: impl FnOnce(&mut Source) -> T) -> T {
+        let state = self.state.lock();
+        let (store, size) = (state.store.clone(), self.size());
+        drop(state);
+        let offset = offset.min(size);
+        let stored = match &store {
+            Store::Fixed { bytes, .. } => Stored::Bytes(&bytes[offset as usize..]),
+            Store::Pages(pages) => Stored::Pages(pages, offset),
+        };
+        write(&mut Source::stored(stored, (size - offset).min(limit as u64) as usize))
     }
 
     /// Writes in one piece. To append, it first moves `offset` to the end. Stops short of `limit`,

@@ -31,6 +31,13 @@ impl Caller {
         })
     }
 
+    pub fn create_socket(&self, path: &[u8]) -> Result<Location> {
+        self.with_free_name(DirFd::CWD, path, false, |directory, name| {
+            let dentry = self.create_in(directory, name, NewNode::Socket, Mode(0o777))?;
+            Ok(directory.location.with(dentry))
+        })
+    }
+
     /// As `mkdir -p`, for the personality's own use: a read-only mount does not stop it.
     pub fn make_directories(&self, path: &[u8], mode: Mode) -> Result<()> {
         let ends = (1..=path.len()).filter(|&end| matches!(path.get(end), None | Some(b'/')));
@@ -72,13 +79,13 @@ impl Caller {
     }
 
     /// Calls `act` with the last component and its directory, unless that name is taken.
-    fn with_free_name(
+    fn with_free_name<T>(
         &self,
         from: DirFd,
         path: &[u8],
         for_directory: bool,
-        act: impl FnOnce(&mut LockedDirectory, &[u8]) -> Result<()>,
-    ) -> Result<()> {
+        act: impl FnOnce(&mut LockedDirectory, &[u8]) -> Result<T>,
+    ) -> Result<T> {
         let (parent, last) = self.resolve_parent(from, path)?;
         if !last.is_plain() {
             return Err(Errno::EEXIST);
