@@ -32,7 +32,7 @@ class HostLinux:
     def run(self, *command: Argument, stdin: bytes = b"") -> Result:
         # This timeout can end what sudo started; ours could not.
         limit = ["timeout", "--signal=KILL", str(TIMEOUT - 5)]
-        namespaces = ["unshare", "--mount", "--pid", "--fork", "--kill-child"]
+        namespaces = ["unshare", "--mount", "--net", "--pid", "--fork", "--kill-child"]
         enter = Path(__file__).with_name("enter-root")
         return commands.run([*as_root(), *limit, *namespaces, enter, self.root, *command], stdin)
 

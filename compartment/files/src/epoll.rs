@@ -15,9 +15,11 @@ flags! { EpollFlags { CLOEXEC = EPOLL_CLOEXEC } }
 #[derive(Clone, Copy)]
 pub struct EpollCommand(pub u32);
 
-argument!(EpollCommand, Form::Choice(names![EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD]), |value| {
-    EpollCommand(value as u32)
-});
+argument!(
+    EpollCommand,
+    Form::Choice(names![EPOLL_CTL_ADD, EPOLL_CTL_DEL, EPOLL_CTL_MOD]),
+    |value| { EpollCommand(value as u32) }
+);
 
 /// A `struct epoll_event`.
 #[repr(C, packed)]
@@ -108,7 +110,10 @@ fn wait(
     let most = most.ok_or(Errno::EINVAL)?;
     out.address().slice(most * size_of::<EpollEvent>())?;
     let file = caller.descriptors.get(fd)?;
-    file.operations_as::<Epoll>().ok_or(Errno::EINVAL)?.wait(caller, most, timeout, |index, events, data| {
-        out.element(index).write(&EpollEvent { events: events.bits(), data })
-    })
+    file.operations_as::<Epoll>().ok_or(Errno::EINVAL)?.wait(
+        caller,
+        most,
+        timeout,
+        |index, events, data| out.element(index).write(&EpollEvent { events: events.bits(), data }),
+    )
 }

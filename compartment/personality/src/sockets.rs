@@ -9,6 +9,8 @@ pub fn socket(caller: &Caller, family: Family, wanted: SocketType, protocol: u32
     let kind = wanted.kind()?;
     let opened = match family.0 {
         AF_UNIX => bulkhead_unix::open(kind, protocol),
+        AF_INET | AF_INET6 => bulkhead_inet::open(caller, family.0, kind, protocol),
+        AF_NETLINK => bulkhead_netlink::open(kind, protocol),
         _ => Err(Errno::EAFNOSUPPORT),
     };
     bulkhead_socket::install(caller, opened?, wanted)

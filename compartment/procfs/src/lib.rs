@@ -11,6 +11,7 @@ mod cpus;
 mod descriptors;
 mod directory;
 mod mappings;
+mod network;
 mod process;
 mod status;
 mod system;

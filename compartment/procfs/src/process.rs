@@ -10,8 +10,8 @@ use bulkhead_process::{Process, Resources, Thread, table};
 use bulkhead_vfs::{Caller, Entry, FileType, Location, Synthetic};
 
 use crate::descriptors::OpenFiles;
-use crate::directory::{self, Item, Items, Listing};
-use crate::{mappings, status};
+use crate::directory::{self, Fixed, Item, Items, Listing};
+use crate::{mappings, network, status};
 
 /// It keeps nothing alive, since a process can hold its own directory open.
 #[derive(Clone)]
@@ -64,6 +64,7 @@ const ITEMS: Items<Subject> = &[
             subject.thread()?.resources().ok_or(Errno::EINVAL)?.view.print_mounts()
         }),
     ),
+    ("net", Item::Directory(|_| Arc::new(Fixed(network::NET)))),
     ("root", Item::Link(|subject, caller| link(caller, subject.inspect(caller)?.view.root()))),
     ("stat", Item::File(status::stat)),
     ("statm", Item::File(status::statm)),

@@ -13,6 +13,7 @@ use bulkhead_vfs::{Caller, Entry, FileType, Synthetic};
 
 use crate::cpus::cpuinfo;
 use crate::directory::{self, Fixed, Item, Items, Listing};
+use crate::network::SYS_NET;
 use crate::process::Subject;
 use crate::text::Text;
 
@@ -22,6 +23,7 @@ const ITEMS: Items<()> = &[
     ("cpuinfo", Item::File(|_, _| cpuinfo())),
     ("meminfo", Item::File(|_, _| meminfo())),
     ("mounts", Item::Link(|_, _| Ok(Entry::Link(b"self/mounts".into())))),
+    ("net", Item::Link(|_, _| Ok(Entry::Link(b"self/net".into())))),
     (
         "self",
         Item::Link(|_, caller| Ok(Entry::Link(format!("{}", caller.owner.process_id()).into()))),
@@ -38,7 +40,10 @@ const ITEMS: Items<()> = &[
     ("version", Item::File(|_, _| Text::of(format_args!("Linux version {RELEASE} {VERSION}\n")))),
 ];
 
-const SYS: Items<()> = &[("kernel", Item::Directory(|_| Arc::new(Fixed(SYS_KERNEL))))];
+const SYS: Items<()> = &[
+    ("kernel", Item::Directory(|_| Arc::new(Fixed(SYS_KERNEL)))),
+    ("net", Item::Directory(|_| Arc::new(Fixed(SYS_NET)))),
+];
 
 const SYS_KERNEL: Items<()> = &[
     ("hostname", Item::File(|_, _| Ok([&HOST_NAME[..], b"\n"].concat()))),

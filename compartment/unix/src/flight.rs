@@ -15,8 +15,12 @@ use bulkhead_vfs::{Caller, OpenFile};
 use crate::socket::UnixSocket;
 
 /// While it is locked, no file leaves a parcel. So a file that only parcels hold stays that way.
-static FLIGHT: Mutex<Flight> =
-    Mutex::new(Flight { files: 0, sockets: BTreeMap::new(), dropped: Vec::new(), is_dropping: false });
+static FLIGHT: Mutex<Flight> = Mutex::new(Flight {
+    files: 0,
+    sockets: BTreeMap::new(),
+    dropped: Vec::new(),
+    is_dropping: false,
+});
 
 struct Flight {
     files: usize,
@@ -57,7 +61,8 @@ impl Parcel {
         let mut flight = FLIGHT.lock();
         flight.files += files.len();
         for (file, socket) in files.iter().filter_map(|file| Some((file, unix_socket(file)?))) {
-            let board = || Passenger { file: Arc::downgrade(file), socket: socket.shared(), seats: 0 };
+            let board =
+                || Passenger { file: Arc::downgrade(file), socket: socket.shared(), seats: 0 };
             flight.sockets.entry(key(file)).or_insert_with(board).seats += 1;
         }
         Ok(Arc::new(Self(files)))
@@ -133,7 +138,8 @@ pub fn collect_garbage() {
     let has_other_seat = |(key, suspect): &(&usize, &Suspect)| {
         seats_among_suspects.get(key) != Some(&suspect.passenger.seats)
     };
-    let mut reachable: Vec<_> = suspects.iter().filter(has_other_seat).map(|(&key, _)| key).collect();
+    let mut reachable: Vec<_> =
+        suspects.iter().filter(has_other_seat).map(|(&key, _)| key).collect();
     while let Some(key) = reachable.pop() {
         reachable.extend(suspects.remove(&key).into_iter().flat_map(|suspect| suspect.holds));
     }

@@ -139,6 +139,10 @@ impl UnixSocket {
 
     /// So that whoever gets its credentials can answer.
     pub fn name_if_passing_credentials(&self) -> Result<()> {
-        if self.common.passes_credentials.load(Relaxed) { NAMES.lock().make_up(self) } else { Ok(()) }
+        if self.common.passes_credentials.load(Relaxed) {
+            NAMES.lock().make_up(self)
+        } else {
+            Ok(())
+        }
     }
 }

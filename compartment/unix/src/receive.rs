@@ -17,7 +17,12 @@ use crate::message::Enclosures;
 use crate::socket::{State, UnixSocket};
 
 impl UnixSocket {
-    pub fn read_inbox(&self, caller: &Caller, sink: &mut Sink, envelope: &mut Envelope) -> Result<()> {
+    pub fn read_inbox(
+        &self,
+        caller: &Caller,
+        sink: &mut Sink,
+        envelope: &mut Envelope,
+    ) -> Result<()> {
         let wants_author = self.common.passes_credentials.load(Relaxed);
         let peeks = envelope.flags & MSG_PEEK != 0;
         let mut state = self.state.lock();
@@ -102,7 +107,8 @@ fn hand_over(caller: &Caller, files: Vec<Arc<OpenFile>>, envelope: &mut Envelope
     let used = envelope.control.iter().map(Control::space).sum::<usize>() + Control::HEADER_SIZE;
     let room = envelope.control_room.saturating_sub(used) / size_of::<Fd>();
     let (count, close_on_exec) = (files.len(), envelope.flags & MSG_CMSG_CLOEXEC != 0);
-    let numbers = files.into_iter().take(room).map_while(|file| caller.install(file, close_on_exec).ok());
+    let numbers =
+        files.into_iter().take(room).map_while(|file| caller.install(file, close_on_exec).ok());
     let data: Vec<u8> = numbers.flat_map(|fd| fd.0.to_ne_bytes()).collect();
     envelope.is_control_cut |= data.len() / size_of::<Fd>() < count;
     if !data.is_empty() {

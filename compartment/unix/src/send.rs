@@ -56,7 +56,12 @@ impl UnixSocket {
         Ok(())
     }
 
-    pub fn send_message(&self, caller: &Caller, source: &mut Source, letter: &Letter) -> Result<()> {
+    pub fn send_message(
+        &self,
+        caller: &Caller,
+        source: &mut Source,
+        letter: &Letter,
+    ) -> Result<()> {
         let enclosures = Enclosures::gather(caller, letter.control)?;
         let length = source.remaining();
         if self.kind() == SOCK_SEQPACKET {

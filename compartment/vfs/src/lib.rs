@@ -42,9 +42,9 @@ pub use bulkhead_image::{Device, FileType, Timestamp};
 pub use caller::{Caller, Owner};
 pub use descriptors::Descriptors;
 pub use epoll::{Epoll, Interest};
-pub use file::{Recipient, 
-    Backing, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile, PipeEnd, Request,
-    Seeking, Sink, Source, Whence,
+pub use file::{
+    Backing, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile, PipeEnd, Recipient,
+    Request, Seeking, Sink, Source, Whence,
 };
 pub use locks::{LockKind, RecordLock, RecordOwner};
 pub use node::{NewTime, Status};

@@ -39,7 +39,10 @@ impl Signaller {
             }
         };
         let (process, is_due) = (Arc::downgrade(process), Arc::<AtomicBool>::default());
-        Ok(Self { timer: Timer::new(Errand { recipient, process, user, is_due: is_due.clone() }), is_due })
+        Ok(Self {
+            timer: Timer::new(Errand { recipient, process, user, is_due: is_due.clone() }),
+            is_due,
+        })
     }
 }
 

@@ -174,7 +174,8 @@ impl OpenFile {
         }
         let changing =
             OpenFlags::APPEND | OpenFlags::NONBLOCK | OpenFlags::NOATIME | OpenFlags::DIRECT;
-        self.flags.update(Relaxed, Relaxed, |old| old & !changing.bits() | (flags & changing).bits());
+        self.flags
+            .update(Relaxed, Relaxed, |old| old & !changing.bits() | (flags & changing).bits());
         // Here it is no error that a file cannot signal.
         let _ = self.set_asynchronous(flags.contains(OpenFlags::ASYNC));
         Ok(())

@@ -72,7 +72,12 @@ impl OpenFile {
 
     /// Gives `write` at most `limit` bytes of the file, without copying them.
     #[inline]
-    pub fn lend<T>(&self, offset: u64, limit: usize, write: impl FnOnce(&mut Source) -> T) -> Result<T> {
+    pub fn lend<T>(
+        &self,
+        offset: u64,
+        limit: usize,
+        write: impl FnOnce(&mut Source) -> T,
+    ) -> Result<T> {
         let contents = self.contents()?;
         self.note_access();
         Ok(contents.lend(offset, limit, write))

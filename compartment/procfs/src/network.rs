@@ -1,0 +1,83 @@
+//! `/proc/PID/net` and `/proc/sys/net`.
+
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::net::{IpAddr, Ipv4Addr};
+
+use bulkhead_base::Result;
+use bulkhead_socket::LONGEST_BACKLOG;
+use bulkhead_socket::links::{self, Link, Route};
+
+use crate::directory::{Fixed, Item, Items};
+use crate::text::Text;
+
+// From <linux/route.h>, <linux/if_addr.h> and Linux's <net/ipv6.h>.
+const RTF_UP: u32 = 1;
+const RTF_GATEWAY: u32 = 2;
+const IFA_F_PERMANENT: u32 = 0x80;
+const IPV6_ADDR_LOOPBACK: u32 = 0x10;
+
+// GAP: the lists of sockets.
+pub const NET: Items<()> = &[
+    ("dev", Item::File(|_, _| devices())),
+    ("if_inet6", Item::File(|_, _| addresses_v6())),
+    ("route", Item::File(|_, _| routes_v4())),
+];
+
+pub const SYS_NET: Items<()> = &[("core", Item::Directory(|_| Arc::new(Fixed(SYS_NET_CORE))))];
+
+const SYS_NET_CORE: Items<()> =
+    &[("somaxconn", Item::File(|_, _| Text::of(format_args!("{LONGEST_BACKLOG}\n"))))];
+
+// GAP: errors and drops are not counted, and the format has no way to leave them out.
+fn devices() -> Result<Vec<u8>> {
+    const HEADING: &[u8] =
+        b"Inter-|   Receive                                                |  Transmit\n \
+        face |bytes    packets errs drop fifo frame compressed multicast\
+        |bytes    packets errs drop fifo colls carrier compressed\n";
+    let mut text = Text(HEADING.into());
+    for Link { name, traffic, .. } in links::all() {
+        let (received, sent) = (&traffic.received, &traffic.sent);
+        write!(text, "{name:>6}: {:7} {:7}", received.bytes(), received.packets())?;
+        text.push(b"    0    0    0     0          0         0")?;
+        write!(text, " {:8} {:7}", sent.bytes(), sent.packets())?;
+        text.push(b"    0    0    0     0       0          0\n")?;
+    }
+    Ok(text.0)
+}
+
+fn addresses_v6() -> Result<Vec<u8>> {
+    let mut text = Text::default();
+    for link @ Link { index, name, .. } in links::all() {
+        for subnet in link.subnets() {
+            let IpAddr::V6(address) = subnet.address else { continue };
+            let scope = if address.is_loopback() { IPV6_ADDR_LOOPBACK } else { 0 };
+            write!(text, "{:032x} {index:02x} {:02x}", address.to_bits(), subnet.prefix)?;
+            writeln!(text, " {scope:02x} {IFA_F_PERMANENT:02x} {name:>8}")?;
+        }
+    }
+    Ok(text.0)
+}
+
+fn routes_v4() -> Result<Vec<u8>> {
+    const HEADING: &str =
+        "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT";
+    let word = |address: Ipv4Addr| u32::from_ne_bytes(address.octets());
+    let mut text = Text::default();
+    writeln!(text, "{HEADING:<127}")?;
+    for Route { link, destination, prefix, gateway, .. } in links::routes() {
+        let IpAddr::V4(destination) = destination else { continue };
+        let (gateway, flags) = match gateway {
+            Some(IpAddr::V4(gateway)) => (word(gateway), RTF_UP | RTF_GATEWAY),
+            _ => (0, RTF_UP),
+        };
+        let (name, destination, mask) =
+            (link.name, word(destination), word(links::netmask_v4(prefix)));
+        let line = format!(
+            "{name}\t{destination:08X}\t{gateway:08X}\t{flags:04X}\t0\t0\t0\t{mask:08X}\t0\t0\t0"
+        );
+        writeln!(text, "{line:<127}")?;
+    }
+    Ok(text.0)
+}
