@@ -35,6 +35,7 @@ pub struct Tap {
     /// Without one, only the subnet can be reached.
     pub gateway_v4: Option<Ipv4Addr>,
     pub gateway_v6: Option<Ipv6Addr>,
+    pub mtu: u32,
 }
 
 /// A compartment with a network. It is known by its IPv4 address.
@@ -79,6 +80,7 @@ pub(crate) enum Order<N = Network, M = Member, H = HostNames> {
         network: u32,
         gateway_v4: Option<Ipv4Addr>,
         gateway_v6: Option<Ipv6Addr>,
+        mtu: u32,
     },
     RemoveNetwork(u32),
     AddMember(M),

@@ -8,8 +8,10 @@
 
 extern crate alloc;
 
+mod callers;
 mod headers;
 mod policy;
 
+pub use callers::{Caller, Callers};
 pub use headers::{Endpoint, HEADERS_SIZE, Headers, ICMP_V4, ICMP_V6, Ip, TCP, UDP};
 pub use policy::{Place, Policy};

@@ -6,11 +6,10 @@ use core::net::Ipv4Addr;
 use bulkhead_abi::network::{
     ADMIT, HOST_LINK_PREFIX, LINK_PREFIX, MAX_RULES, Record, Rule, UplinkHeader,
 };
-use bulkhead_packet::{HEADERS_SIZE, Headers, Ip, Place};
+use bulkhead_packet::{Caller, HEADERS_SIZE, Headers, Ip, Place};
 use bulkhead_packet_ring::Packet;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::callers::Caller;
 use crate::outlet::Admission;
 use crate::{Switch, UPLINK, Wire};
 

@@ -10,7 +10,6 @@ extern crate alloc;
 
 mod agenda;
 mod bucket;
-mod callers;
 mod forward;
 mod outlet;
 mod ports;

@@ -6,12 +6,11 @@ use core::ops::{Index, IndexMut};
 
 use bulkhead_abi::call::NEVER;
 use bulkhead_abi::network::{PortSpec, Rule};
-use bulkhead_packet::{Ip, Policy};
+use bulkhead_packet::{Callers, Ip, Policy};
 use bulkhead_packet_ring::Consumer;
 use bulkhead_task::{Error, Result};
 
 use crate::bucket::Bucket;
-use crate::callers::Callers;
 use crate::outlet::Outlet;
 use crate::{UPLINK, Wire};
 

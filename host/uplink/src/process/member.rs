@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use bulkhead_packet::{Endpoint, Headers, Place, Policy, TCP, UDP};
+use bulkhead_packet::{Caller, Callers, Endpoint, Headers, Place, Policy, TCP, UDP};
 use rustix::event::epoll::EventFlags;
 use rustix::io::Errno;
 
@@ -34,6 +34,8 @@ pub struct Member {
     owner: Rc<Owner>,
     network: u32,
     policy: Policy,
+    /// Machines on its tap.
+    callers: Callers,
     stage: Stage,
     streams: Streams,
     datagrams: Datagrams,
@@ -46,6 +48,7 @@ impl Member {
         let owner = Owner::new(resident.id, resident.v4, descriptors);
         Member {
             network: resident.network,
+            callers: Callers::default(),
             stage: Stage::Present,
             streams: Streams::new(owner.clone(), order.spec.rate),
             datagrams: Datagrams::new(owner.clone()),
@@ -85,7 +88,10 @@ impl Member {
         segment_size: u16,
     ) -> Result<(), Unreachable> {
         let Headers { source, destination, protocol, .. } = *headers;
-        if !self.policy.allows(Place::of(destination.ip), protocol, destination) {
+        let is_known = |caller| self.callers.contains(&caller);
+        if !self.may_reach(protocol, destination)
+            && !Caller::answered_by(headers, packet, 0).is_some_and(is_known)
+        {
             return Err(Unreachable::Prohibited);
         }
         let is_service = SERVICE.contains(&destination.ip);
@@ -144,10 +150,20 @@ impl Member {
         }
     }
 
-    pub fn learn(&mut self, cx: &mut Context, news: &News) {
-        if let Some(tap) = tap::of(&mut cx.directory, self.network) {
-            self.neighbours.learn(cx.reactor.now, tap, news);
+    pub fn learn(&mut self, cx: &mut Context, news: News) {
+        match (news, tap::of(&mut cx.directory, self.network)) {
+            (News::Sighting(seen), Some(tap)) => self.neighbours.learn(cx.reactor.now, tap, seen),
+            (News::Call(headers, caller), _)
+                if !self.may_reach(headers.protocol, headers.source) =>
+            {
+                self.callers.remember(caller)
+            }
+            _ => {}
         }
+    }
+
+    fn may_reach(&self, protocol: u8, endpoint: Endpoint) -> bool {
+        self.policy.allows(Place::of(endpoint.ip), protocol, endpoint)
     }
 
     /// Does what frames and events have made possible.

@@ -146,10 +146,11 @@ impl Server {
                 // The interface has been deleted.
                 Err(_) => return self.context.reactor.unwatch(tap),
             };
-            if let Some(news) = tap::receive(&mut self.context, network, &mut self.buffer[..length])
-                && let Some(member) = self.members.get_mut(&news.member)
+            if let Some((id, news)) =
+                tap::receive(&mut self.context, network, &mut self.buffer[..length])
+                && let Some(member) = self.members.get_mut(&id)
             {
-                member.learn(&mut self.context, &news);
+                member.learn(&mut self.context, news);
             }
         }
     }
@@ -166,13 +167,13 @@ impl Server {
                 self.remove_network(number);
                 self.context.directory.networks.insert(number, Network { subnets, tap: None });
             }
-            Order::AttachTap { network: number, gateway_v4, gateway_v6 } => {
+            Order::AttachTap { network: number, gateway_v4, gateway_v6, mtu } => {
                 let device = descriptor.ok_or(Errno::MFILE)?;
                 let network = directory.networks.get_mut(&number).ok_or(Errno::NOENT)?;
                 // A tap that has been deleted cannot be watched, and is merely silent.
                 let _ = reactor.watch(&device, Token::Tap(number));
                 let gateways = [gateway_v4.map(Ip::v4), gateway_v6.map(Ip::v6)];
-                network.tap = Some(Tap::new(device, network.subnets.clone(), gateways));
+                network.tap = Some(Tap::new(device, network.subnets.clone(), gateways, mtu));
             }
             Order::RemoveNetwork(number) => self.remove_network(number),
             Order::AddMember(member) => self.add_member(member)?,

@@ -123,8 +123,12 @@ impl Networks {
         };
         let facts = describe_tap(name)?;
         if known.tap != Some(facts.index) {
-            let tap =
-                Tap { device: open_tap(name)?, gateway_v4: network.gateway, gateway_v6: None };
+            let tap = Tap {
+                device: open_tap(name)?,
+                gateway_v4: network.gateway,
+                gateway_v6: None,
+                mtu: facts.mtu,
+            };
             self.uplink()?.add_network(order(network, Some(tap)));
             known.tap = Some(facts.index);
         }

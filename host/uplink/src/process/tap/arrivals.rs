@@ -1,6 +1,6 @@
 //! Frames from a tap, which anyone on its link may have written.
 
-use bulkhead_packet::{Headers, Ip, Place, UDP};
+use bulkhead_packet::{Caller, Headers, Ip, Place, UDP};
 use zerocopy::FromBytes;
 
 use super::discovery::{self, Message};
@@ -13,9 +13,15 @@ use crate::process::wire::icmp::Kind;
 use crate::process::wire::{checksum, ip};
 use crate::tap::OFFLOAD_HEADER;
 
-/// A neighbour's link address, which a member may want to know.
-pub struct News {
-    pub member: Id,
+/// What a frame has to tell about one member.
+pub enum News {
+    Sighting(Sighting),
+    /// A packet has been delivered that the member may want to answer.
+    Call(Headers, Caller),
+}
+
+/// A neighbour's link address.
+pub struct Sighting {
     pub ip: Ip,
     pub mac: Mac,
     /// The neighbour is asking for the member, which will soon have something to send back.
@@ -23,7 +29,7 @@ pub struct News {
 }
 
 /// Delivers a packet, or answers for a member.
-pub fn receive(cx: &mut Context, network: u32, bytes: &mut [u8]) -> Option<News> {
+pub fn receive(cx: &mut Context, network: u32, bytes: &mut [u8]) -> Option<(Id, News)> {
     let (offload, _) = Offload::read_from_prefix(bytes).ok()?;
     let mut is_checked = offload.flags & (Offload::NEEDS_CHECKSUM | Offload::IS_CHECKED) != 0;
     let frame = Frame::parse(&mut bytes[OFFLOAD_HEADER..])?;
@@ -53,21 +59,22 @@ pub fn receive(cx: &mut Context, network: u32, bytes: &mut [u8]) -> Option<News>
         return take_discovery(&cx.directory, network, addressee, message);
     }
     let recipient = member(&cx.directory, network, headers.destination.ip)?;
-    if addressee == Some(recipient.id) && is_outsider(&cx.directory, headers.source.ip) {
-        cx.node.deliver(recipient.v4, packet.len(), |copy| copy.copy_from_slice(packet));
+    if addressee != Some(recipient.id) || !is_outsider(&cx.directory, headers.source.ip) {
+        return None;
     }
-    None
+    cx.node.deliver(recipient.v4, packet.len(), |copy| copy.copy_from_slice(packet));
+    Some((recipient.id, News::Call(headers, Caller::behind(&headers, packet, 0)?)))
 }
 
-fn take_arp(directory: &Directory, network: u32, arp: &Arp) -> Option<News> {
+fn take_arp(directory: &Directory, network: u32, arp: &Arp) -> Option<(Id, News)> {
     let target = member(directory, network, Ip::v4(arp.target.1))?;
     let (mac, ip, own) = (arp.sender.0, Ip::v4(arp.sender.1), ethernet::mac_of(target.v4));
     if arp.is_request && is_single(mac) {
         let tap = directory.networks.get(&network)?.tap.as_ref()?;
         tap.send_frame([mac, own], ethernet::ARP, &arp.answer(own).to_bytes());
     }
-    let news = News { member: target.id, ip, mac, is_calling: arp.is_request };
-    (is_single(mac) && is_outsider(directory, ip)).then_some(news)
+    let news = News::Sighting(Sighting { ip, mac, is_calling: arp.is_request });
+    (is_single(mac) && is_outsider(directory, ip)).then_some((target.id, news))
 }
 
 fn take_discovery(
@@ -75,19 +82,19 @@ fn take_discovery(
     network: u32,
     addressee: Option<Id>,
     message: Message,
-) -> Option<News> {
-    let news = match message {
+) -> Option<(Id, News)> {
+    let (id, seen) = match message {
         Message::Solicitation { asker, mac, target } => {
             let member = member(directory, network, target).filter(|_| !target.is_v4())?;
             let tap = directory.networks.get(&network)?.tap.as_ref()?;
             discovery::advertise(tap, (ethernet::mac_of(member.v4), target), (mac, asker));
-            News { member: member.id, ip: asker, mac, is_calling: true }
+            (member.id, Sighting { ip: asker, mac, is_calling: true })
         }
         Message::Advertisement { target, mac } => {
-            News { member: addressee?, ip: target, mac, is_calling: false }
+            (addressee?, Sighting { ip: target, mac, is_calling: false })
         }
     };
-    (is_single(news.mac) && is_outsider(directory, news.ip)).then_some(news)
+    (is_single(seen.mac) && is_outsider(directory, seen.ip)).then_some((id, News::Sighting(seen)))
 }
 
 fn member(directory: &Directory, network: u32, ip: Ip) -> Option<&Resident> {

@@ -8,10 +8,11 @@ mod neighbours;
 use std::io::IoSlice;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use bulkhead_abi::network::LARGEST_MTU;
 use bulkhead_packet::{Headers, Ip, TCP, UDP};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub use self::arrivals::{News, receive};
+pub use self::arrivals::{News, Sighting, receive};
 use self::fragments::Reassembly;
 pub use self::neighbours::Neighbours;
 use super::directory::Directory;
@@ -20,7 +21,8 @@ use super::wire::ethernet::{self, Mac};
 use super::wire::{checksum, ip, set_word};
 use crate::Subnet;
 
-const MTU: usize = 1500;
+/// Every IPv4 host takes packets of this length.
+const LEAST_MTU: u32 = 576;
 /// Linux's least. A smaller one would make thousands of frames of one packet.
 const LEAST_SEGMENT: usize = 48;
 
@@ -48,6 +50,7 @@ pub struct Tap {
     subnets: Vec<Subnet>,
     /// IPv4's, then IPv6's.
     gateways: [Option<Ip>; 2],
+    mtu: usize,
     last_identification: u32,
     reassembly: Reassembly,
 }
@@ -57,9 +60,10 @@ pub fn of(directory: &mut Directory, network: u32) -> Option<&mut Tap> {
 }
 
 impl Tap {
-    pub fn new(device: OwnedFd, subnets: Vec<Subnet>, gateways: [Option<Ip>; 2]) -> Self {
+    pub fn new(device: OwnedFd, subnets: Vec<Subnet>, gateways: [Option<Ip>; 2], mtu: u32) -> Self {
+        let mtu = mtu.clamp(LEAST_MTU, LARGEST_MTU) as usize;
         let (last_identification, reassembly) = (random() as u32, Reassembly::default());
-        Tap { device, subnets, gateways, last_identification, reassembly }
+        Tap { device, subnets, gateways, mtu, last_identification, reassembly }
     }
 
     fn next_hop(&self, destination: Ip) -> Option<Ip> {
@@ -77,7 +81,7 @@ impl Tap {
             set_word(packet, 4, self.last_identification as u16);
         }
         let mut offload = Offload::default();
-        if headers.protocol == TCP || headers.protocol == UDP && packet.len() <= MTU {
+        if headers.protocol == TCP || headers.protocol == UDP && packet.len() <= self.mtu {
             offload.flags = Offload::NEEDS_CHECKSUM;
             offload.checksum_start = (ethernet::HEADER + headers.transport) as u16;
             offload.checksum_offset = checksum::seal_for_offload(&headers, packet) as u16;
@@ -86,16 +90,16 @@ impl Tap {
         }
         if headers.protocol == TCP {
             let start = headers.transport + usize::from(packet[headers.transport + 12] >> 4) * 4;
-            let asked = if segment_size == 0 { MTU } else { segment_size.into() };
-            let size = asked.clamp(LEAST_SEGMENT, MTU - start);
+            let asked = if segment_size == 0 { self.mtu } else { segment_size.into() };
+            let size = asked.clamp(LEAST_SEGMENT, self.mtu - start);
             if packet.len() > start + size {
                 offload.segmentation =
                     if ip::is_v4(packet) { Offload::TCP_V4 } else { Offload::TCP_V6 };
                 offload.headers_length = (ethernet::HEADER + start) as u16;
                 offload.segment_size = size as u16;
             }
-        } else if packet.len() > MTU {
-            return fragments::cut(packet, MTU, self.last_identification, |header, piece| {
+        } else if packet.len() > self.mtu {
+            return fragments::cut(packet, self.mtu, self.last_identification, |header, piece| {
                 self.write(&offload, &ethernet, [header, piece]);
             });
         }

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use bulkhead_packet::{Headers, Ip, UDP};
 
-use super::{News, Tap, discovery};
+use super::{Sighting, Tap, discovery};
 use crate::process::node::Node;
 use crate::process::quota::Owner;
 use crate::process::reactor::{Alarm, MILLISECOND, Part, Reactor, SECOND, Time};
@@ -90,19 +90,19 @@ impl Neighbours {
         Ok(())
     }
 
-    pub fn learn(&mut self, now: Time, tap: &mut Tap, news: &News) {
-        let index = self.sought.iter().position(|search| search.ip == news.ip);
+    pub fn learn(&mut self, now: Time, tap: &mut Tap, seen: Sighting) {
+        let index = self.sought.iter().position(|search| search.ip == seen.ip);
         let search = index.and_then(|index| self.sought.remove(index));
-        if search.is_none() && !news.is_calling && !self.known.contains_key(&news.ip) {
+        if search.is_none() && !seen.is_calling && !self.known.contains_key(&seen.ip) {
             return;
         }
         if self.known.len() == MAX_KNOWN {
             self.known.clear();
         }
-        self.known.insert(news.ip, (news.mac, now));
+        self.known.insert(seen.ip, (seen.mac, now));
         for (mut packet, segment_size) in search.into_iter().flat_map(|search| search.waiting) {
             self.waiting_bytes -= packet.len();
-            tap.send([news.mac, self.mac()], &mut packet, segment_size);
+            tap.send([seen.mac, self.mac()], &mut packet, segment_size);
         }
     }
 

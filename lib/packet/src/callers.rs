@@ -3,7 +3,8 @@
 use alloc::vec::Vec;
 
 use bulkhead_abi::network::Address;
-use bulkhead_packet::{Endpoint, Headers, ICMP_V4, ICMP_V6, TCP, UDP};
+
+use crate::{Endpoint, Headers, ICMP_V4, ICMP_V6, TCP, UDP};
 
 /// The table grows to `MOST_SETS * WAYS` callers. Beyond that, a new one replaces an old one.
 const WAYS: usize = 8;
