@@ -61,7 +61,7 @@ pub struct Member {
 /// No answer opens a restricted place: `host.bulkhead.internal` needs rules for its addresses.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AllowedName {
-    /// A whole name, or `*.example.com` for every name below `example.com`.
+    /// A whole name, `*.example.com` for every name below `example.com`, or `*` for any.
     pub name: String,
     pub protocol: u8,
     pub first_port: u16,

@@ -8,8 +8,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use super::compartment::{self, Client, Refusal};
-use super::queries;
 use super::service::{Halt, Service, Stage};
+use super::{network, queries};
 use crate::handshake::{self, Greeting, Status};
 use crate::protocol::{self, Reply, Request};
 use crate::state::Id;
@@ -110,7 +110,7 @@ async fn session(
                 Ok(())
             }
             Request::RestartNetworkDriver => {
-                service.restart_network_driver().await?;
+                network::restart_driver(service).await?;
                 client.conclude(&Reply::Done);
                 Ok(())
             }

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::Context;
 use bulkhead_abi::control;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
@@ -110,12 +109,6 @@ impl Service {
             answer.await.ok()
         };
         timeout(ANSWER_PATIENCE, probe).await.ok().flatten()
-    }
-
-    /// Returns once the supervisor has seen to it.
-    pub async fn restart_network_driver(&self) -> anyhow::Result<()> {
-        self.router.borrow_mut().supervisor.send(control::Request::KillNetworkDriver, &[]);
-        self.probe().await.map(drop).context("the node does not answer; see `bulkhead node status`")
     }
 
     async fn read_channel(&self, mut channel: impl AsyncRead + Unpin) -> Result<(), Violation> {

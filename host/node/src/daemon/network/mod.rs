@@ -3,10 +3,11 @@
 //! Nothing is read, opened or started before the first compartment with a network.
 
 mod addresses;
+mod driver;
 mod host_names;
 mod port;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
@@ -18,6 +19,7 @@ use bulkhead_uplink::{Subnet, Tap, Uplink, describe_tap, open_tap};
 use ipnet::IpNet;
 
 use self::addresses::Addresses;
+pub use self::driver::restart_driver;
 use self::port::Plan;
 pub use self::port::Port;
 use super::UPLINK_SUBCOMMAND;
@@ -32,6 +34,8 @@ pub struct Networks {
     /// Those that the network process knows of, by name.
     known: RefCell<HashMap<String, Known>>,
     host_names: RefCell<host_names::Watch>,
+    /// The node starts its driver for the first member.
+    has_had_members: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -65,6 +69,7 @@ impl Networks {
         let Some(access) = record.borrow().spec.network.clone() else { return Ok(Port::default()) };
         let Plan { port, member, endpoint } = self.plan(records, &record.borrow(), &access)?;
         record.borrow_mut().state.endpoint = Some(endpoint);
+        self.has_had_members.set(true);
         self.follow_host();
         if let Err(error) = self.uplink()?.add_member(member).await {
             self.leave(record).await;
@@ -154,7 +159,7 @@ impl Networks {
 
     /// Passes on a change of the host's name servers, or of its `/etc/hosts`.
     pub fn follow_host(&self) {
-        if let Some(uplink) = self.uplink.as_ref().filter(|_| !self.known.borrow().is_empty())
+        if let Some(uplink) = self.uplink.as_ref().filter(|_| self.has_had_members.get())
             && let Some(names) = self.host_names.borrow_mut().news()
         {
             uplink.set_host_names(names);

@@ -130,7 +130,8 @@ impl Target {
     fn of_subnet(subnet: IpNet) -> Result<Self> {
         ensure!(subnet == subnet.trunc(), "{subnet} is no subnet; {} is", subnet.trunc());
         let (first, last) = (Ip::from(subnet.network()), Ip::from(subnet.broadcast()));
-        let places = [first, Ip(first.0.midpoint(last.0)), last].map(Place::of);
+        let middle = Ip(first.0 + (last.0 - first.0).div_ceil(2));
+        let places = [first, middle, last].map(Place::of);
         match places[0] {
             _ if first == last && LOOPBACK.contains(&subnet.addr()) => Ok(Self::Host),
             _ if places.contains(&Place::Ordinary) => Ok(Self::Addresses(subnet)),

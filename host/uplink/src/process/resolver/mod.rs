@@ -121,6 +121,7 @@ impl Resolver {
     fn listings(&self, query: &Query) -> impl Iterator<Item = &AllowedName> {
         let covers = |listed: &&AllowedName| {
             query.name.as_deref().is_some_and(|name| match listed.name.strip_prefix('*') {
+                Some("") => true,
                 Some(suffix) => suffix.starts_with('.') && name.ends_with(suffix),
                 None => name == listed.name,
             })
