@@ -17,6 +17,8 @@ use crate::{HostNames, Member, Network, Tap, orders};
 pub type Order<'a> = orders::Order<&'a Network, &'a Member, &'a HostNames>;
 
 const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a process that has closed its socket has to say why.
+const DYING: Duration = Duration::from_millis(500);
 const LAST_WORDS: u64 = 500;
 
 pub struct Child {
@@ -80,7 +82,9 @@ impl Child {
 
     /// Says how it ended, in printable ASCII.
     pub async fn bury(mut self) -> String {
-        let _ = self.process.start_kill();
+        if timeout(DYING, self.process.wait()).await.is_err() {
+            let _ = self.process.start_kill();
+        }
         let mut words = Vec::new();
         let stderr = self.process.stderr.take();
         let end = async {

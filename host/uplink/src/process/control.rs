@@ -1,6 +1,6 @@
 //! The process's end of the daemon's socket.
 
-use std::io::{self, IoSliceMut, Read, Write};
+use std::io::{self, IoSliceMut, Read};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -27,6 +27,7 @@ pub fn receive(mut socket: &UnixStream) -> io::Result<Option<(Order, Option<Owne
     Ok(Some((postcard::from_bytes(&body).map_err(io::Error::other)?, descriptor)))
 }
 
-pub fn acknowledge(mut socket: &UnixStream) -> io::Result<()> {
-    socket.write_all(&[0])
+pub fn acknowledge(socket: &UnixStream) -> io::Result<()> {
+    // `Write` would use `sendto`, which is not allowed on this descriptor.
+    Ok(rustix::io::write(socket, &[0]).map(drop)?)
 }
