@@ -28,7 +28,7 @@ lint:
 # ARGS goes to the benchmark: make bench ARGS='--measure instructions stat'
 bench:
 	@scripts/setup bench
-	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
+	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver -p bulkhead-uplink
 	python3 -m bench $(ARGS)
 
 # For a shorter one: make soak SOAK_COUNT=5000

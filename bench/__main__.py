@@ -8,14 +8,17 @@ from pathlib import Path
 from bench import files, machine, report, tenancy
 from bench.bulkhead_side import BulkheadSide
 from bench.linux_side import LinuxSide
-from bench.rows import FAILED, ROWS, WALL_TIME_ONLY
+from bench.network import on_bulkhead, on_linux
+from bench.network.loads import LOADS, Load
+from bench.rows import FAILED, ROWS, WALL_TIME_ONLY, Figure
 
 SIDES: dict[str, type[BulkheadSide | LinuxSide]] = {"bulkhead": BulkheadSide, "linux": LinuxSide}
 MEASURES = ["wall", "instructions"]
+EXPERIMENTS = [*tenancy.EXPERIMENTS, *on_bulkhead.EXPERIMENTS]
 
 
 def parse_options() -> argparse.Namespace:
-    names = [*(row.name for row in ROWS), *tenancy.EXPERIMENTS]
+    names = [*(row.name for row in ROWS), *(load.name for load in LOADS), *EXPERIMENTS]
     parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(names)}")
     parser.add_argument("--side", choices=SIDES, help="only this side")
@@ -27,10 +30,27 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
+def measure_loads(
+    side: BulkheadSide | LinuxSide, guest: machine.Machine, loads: list[Load]
+) -> dict[str, Figure]:
+    if isinstance(side, LinuxSide):
+        return on_linux.measure(side, guest, loads)
+    return on_bulkhead.measure(side, guest, loads) if loads else {}
+
+
+def experiment(side: BulkheadSide, guest: machine.Machine, names: list[str]) -> tenancy.Findings:
+    findings = tenancy.measure(side, guest, [name for name in names if name in tenancy.EXPERIMENTS])
+    for name, run in on_bulkhead.EXPERIMENTS.items():
+        if name in names:
+            findings |= run(side, guest)
+    return findings
+
+
 def main() -> None:
     options = parse_options()
     chosen = [row for row in ROWS if not options.rows or row.name in options.rows]
-    experiments = [name for name in tenancy.EXPERIMENTS if not options.rows or name in options.rows]
+    loads = [load for load in LOADS if not options.rows or load.name in options.rows]
+    experiments = [name for name in EXPERIMENTS if not options.rows or name in options.rows]
     measures = [options.measure] if options.measure else MEASURES
     machines = {measure: machine.for_measure(measure, options.cpus) for measure in measures}
     results: dict[str, report.Figures] = {}
@@ -45,10 +65,14 @@ def main() -> None:
                 row for row in chosen if measure == "wall" or not isinstance(row, WALL_TIME_ONLY)
             ]
             print(f"Measuring {measure} on {' and '.join(sides)}...", file=sys.stderr)
-            results[measure] = {name: side.measure(guest, rows) for name, side in sides.items()}
-            print(report.table(guest, rows, results[measure]), flush=True)
+            results[measure] = {
+                name: side.measure(guest, rows) | measure_loads(side, guest, loads)
+                for name, side in sides.items()
+            }
+            names_in_order = [row.name for row in rows] + [load.name for load in loads]
+            print(report.table(guest, names_in_order, results[measure]), flush=True)
             if isinstance(ours := sides.get("bulkhead"), BulkheadSide):
-                findings = tenancy.measure(ours, guest, experiments)
+                findings = experiment(ours, guest, experiments)
                 results[measure] = {**results[measure], "tenancy": findings}
                 print(report.findings(findings), flush=True)
 

@@ -33,6 +33,7 @@ DRIVER = TARGET / "release/bench-driver"
 
 class BulkheadSide:
     def __init__(self, root_tar: Path, scratch: Path) -> None:
+        self.scratch = scratch
         self._qemu = scratch / "qemu"
         self.environment = os.environ | {
             "BULKHEAD_HOME": str(scratch / "home"),
@@ -41,9 +42,9 @@ class BulkheadSide:
         self.bulkhead("import", str(root_tar), "bench")
 
     @contextmanager
-    def using(self, machine: Machine) -> Iterator[None]:
+    def using(self, machine: Machine, *hardware: str) -> Iterator[None]:
         # QEMU obeys the last -cpu that it is given.
-        extra = shlex.join(machine.qemu_arguments())
+        extra = shlex.join([*machine.qemu_arguments(), *hardware])
         self._qemu.write_text(f'#!/bin/sh\nexec {shlex.quote(QEMU)} "$@" {extra}\n')
         self._qemu.chmod(0o755)
         try:

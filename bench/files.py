@@ -11,6 +11,7 @@ from bench import CHECKOUT, SOURCES, TIMEOUT
 HARNESS = sorted(CHECKOUT.glob("tests/linux/harness*.c"))
 WORKLOADS = {
     "osbench": [SOURCES / "osbench.c"],
+    "netbench": [SOURCES / "netbench.c"],
     "empty": [SOURCES / "empty.c"],
     "neighbours": [CHECKOUT / "tests/tenants/neighbours.c", *HARNESS],
 }
@@ -26,12 +27,14 @@ def linux_parts() -> Path:
 
 
 def root_tar(scratch: Path) -> Path:
-    path = shutil.copyfile(_path_from(CHECKOUT / "scripts/debian-image"), scratch / "root.tar")
+    path = shutil.copyfile(_path_from(CHECKOUT / "scripts/network-image"), scratch / "root.tar")
     with tarfile.open(path, "a") as archive:
         for name, sources in WORKLOADS.items():
             build = ["cc", "-std=gnu2x", "-O2", "-static", "-pthread", *map(str, sources), "-o"]
             subprocess.run([*build, scratch / name], check=True, timeout=TIMEOUT)
             archive.add(scratch / name, f"./usr/bin/{name}")
+        archive.add(SOURCES / "network/servers", "./usr/bin/servers")
+        archive.add(linux_parts() / "modules", "./modules")
         for name in ("crun", "runc", "runsc"):
             archive.add(linux_parts() / name, f"./usr/bin/{name}")
         archive.add(linux_parts() / "libyajl.so.2", "./usr/lib/x86_64-linux-gnu/libyajl.so.2")

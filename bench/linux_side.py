@@ -1,8 +1,10 @@
 """Debian's Linux as a guest, with every setting in its favour."""
 
 import json
+import os
 import shlex
 import shutil
+import signal
 import statistics
 import struct
 import subprocess
@@ -10,6 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from bench import SOURCES, TIMEOUT, files
@@ -40,7 +43,7 @@ RUNTIMES = {
 
 class LinuxSide:
     def __init__(self, root_tar: Path, scratch: Path) -> None:
-        self._folder = scratch
+        self.scratch = scratch
         self._initrd = shutil.copytree(files.linux_parts() / "modules", scratch / "initrd")
         (scratch / "root").mkdir()
         self._run("tar", "-xf", root_tar, "--no-same-owner", "--exclude=./dev/*", "-C", "root")
@@ -56,9 +59,9 @@ class LinuxSide:
         inside = {row.name: _command(row) for row in rows if not isinstance(row, Boot)}
         if inside:
             steps = "".join(f'echo "{name}: $({command})"\n' for name, command in inside.items())
-            self._set_script((SOURCES / "linux-prelude.sh").read_text() + steps + "true")
+            self.set_script((SOURCES / "linux-prelude.sh").read_text() + steps + "true")
             figures |= dict.fromkeys(inside, FAILED)
-            for line in self._console(machine):
+            for line in self.console(machine):
                 name, _, text = line.partition(": ")
                 if name in inside:
                     figures[name] = parse_figure(text)
@@ -67,20 +70,26 @@ class LinuxSide:
         return figures
 
     def _boot(self, machine: Machine, row: Boot) -> Figure:
-        self._set_script(shlex.join(EMPTY))
+        self.set_script(shlex.join(EMPTY))
         samples = []
         for _ in range(row.runs):
             start = time.monotonic_ns()
             samples += [
-                time.monotonic_ns() - start for line in self._console(machine) if line == FINISHED
+                time.monotonic_ns() - start for line in self.console(machine) if line == FINISHED
             ]
         return statistics.median_low(samples) if len(samples) == row.runs else FAILED
 
-    def _set_script(self, script: str) -> None:
+    def set_script(self, script: str) -> None:
         (self._initrd / "script").write_text(f"{script} && echo {FINISHED}\nbusybox reboot -f\n")
         self._run("sh", "-c", "cd initrd && find . | cpio --quiet -o -H newc > ../initrd.cpio")
 
-    def _console(self, machine: Machine) -> Iterator[str]:
+    def console(
+        self,
+        machine: Machine,
+        launcher: Sequence[str] = (),
+        devices: Sequence[str] = (),
+        arguments: Sequence[str] = (),
+    ) -> Iterator[str]:
         """Boots the guest, and gives its lines as they come."""
         hardware = f"""
             -nodefaults -no-user-config -no-reboot -display none -serial stdio -bios qboot.rom
@@ -89,11 +98,18 @@ class LinuxSide:
             -kernel vmlinux -initrd initrd.cpio
             -drive file=root.img,format=raw,if=virtio,snapshot=on
         """
-        command = [QEMU, *hardware.split(), *machine.qemu_arguments(), "-append", KERNEL_ARGUMENTS]
+        command = [*launcher, QEMU, *hardware.split(), *devices, *machine.qemu_arguments()]
+        command += ["-append", " ".join([KERNEL_ARGUMENTS, *arguments])]
         with subprocess.Popen(
-            command, cwd=self._folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+            command,
+            cwd=self.scratch,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
         ) as qemu:
-            watchdog = threading.Timer(TIMEOUT, qemu.kill)
+            end = partial(os.killpg, qemu.pid, signal.SIGKILL)
+            watchdog = threading.Timer(TIMEOUT, end)
             watchdog.start()
             try:
                 assert qemu.stdout
@@ -103,11 +119,11 @@ class LinuxSide:
                         return
             finally:
                 watchdog.cancel()
-                qemu.kill()
+                end()
 
     def _run(self, *command: str | Path) -> None:
         subprocess.run(
-            command, cwd=self._folder, check=True, timeout=TIMEOUT, stdout=subprocess.DEVNULL
+            command, cwd=self.scratch, check=True, timeout=TIMEOUT, stdout=subprocess.DEVNULL
         )
 
 

@@ -17,10 +17,14 @@ class Machine:
     accel: str
     cpus: int
     counts_instructions: bool = False
+    # While it counts instructions, an idle guest's clock keeps pace with the host's, and does not
+    # leap to the next timer.
+    waits_for_host: bool = False
 
     def qemu_arguments(self) -> list[str]:
         # With these, one nanosecond in the guest is one instruction.
-        counting = ["-icount", "shift=0,sleep=off"] if self.counts_instructions else []
+        sleep = "on" if self.waits_for_host else "off"
+        counting = ["-icount", f"shift=0,sleep={sleep}"] if self.counts_instructions else []
         return ["-cpu", CPU, *counting]
 
 

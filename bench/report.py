@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench import OUTPUT, TIMEOUT
 from bench.machine import CPU, MEMORY, QEMU, Machine
-from bench.rows import Figure, Row
+from bench.rows import Figure
 
 # By side, then by row.
 Figures = Mapping[str, Mapping[str, Figure | float]]
@@ -30,18 +30,18 @@ def _show(figure: Figure | float | None, machine: Machine) -> str:
     return f"{figure} ns"
 
 
-def table(machine: Machine, rows: Sequence[Row], figures: Figures) -> str:
+def table(machine: Machine, rows: Sequence[str], figures: Figures) -> str:
     title = "Instructions" if machine.counts_instructions else "Wall time"
     lines = [(f"{title} ({machine.accel}, CPUs: {machine.cpus})", "Bulkhead", "Linux", "ratio")]
     for row in rows:
-        ours, theirs = (figures.get(side, {}).get(row.name) for side in ("bulkhead", "linux"))
+        ours, theirs = (figures.get(side, {}).get(row) for side in ("bulkhead", "linux"))
         ratio = f"{ours / theirs:.3f}" if isinstance(ours, int) and isinstance(theirs, int) else "-"
-        lines.append((row.name, _show(ours, machine), _show(theirs, machine), ratio))
+        lines.append((row, _show(ours, machine), _show(theirs, machine), ratio))
     return "".join("{:<28}{:>17}{:>17}{:>9}\n".format(*line) for line in lines)
 
 
 def findings(values: Mapping[str, float]) -> str:
-    return "".join(f"{name:<54}{value:>17.2f}\n" for name, value in values.items())
+    return "".join(f"{name:<62}{value:>9.2f}\n" for name, value in values.items())
 
 
 def save(machines: Mapping[str, Machine], results: Mapping[str, Figures]) -> Path:

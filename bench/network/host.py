@@ -1,0 +1,102 @@
+"""The host's part, which is the same for both sides: ports, clients, and QEMU's own count."""
+
+import json
+import os
+import random
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import ExitStack
+from pathlib import Path
+
+from bench import TIMEOUT
+from bench.machine import Machine
+from bench.network.loads import NGINX, REDIS, RUNS, UDP_PORTS, Load
+from bench.rows import FAILED, Figure
+
+LOOPBACK = "127.0.0.1"
+
+
+def runs(machine: Machine) -> int:
+    return 1 if machine.counts_instructions else RUNS
+
+
+def median(figures: Iterable[Figure]) -> Figure:
+    listed = list(figures)
+    numbers = [figure for figure in listed if isinstance(figure, int)]
+    return statistics.median_low(numbers) if numbers and numbers == listed else FAILED
+
+
+def published(port: int) -> list[str]:
+    udp = [f"{port + offset}:{port + offset}/udp" for offset in range(UDP_PORTS)]
+    return [*udp, *(f"{port + offset}:{port + offset}" for offset in (0, NGINX, REDIS))]
+
+
+def free_ports() -> int:
+    """The first of enough in a row, below those that the host hands out by itself."""
+    while True:
+        first = random.randrange(20000, 30000)
+        try:
+            with ExitStack() as stack:
+                for port in range(first, first + REDIS + 1):
+                    for kind in (socket.SOCK_STREAM, socket.SOCK_DGRAM):
+                        stack.enter_context(socket.socket(type=kind)).bind((LOOPBACK, port))
+        except OSError:
+            continue
+        return first
+
+
+def await_servers(port: int) -> None:
+    """Redis is the last to start."""
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        try:
+            with socket.create_connection((LOOPBACK, port + REDIS), timeout=10) as redis:
+                redis.sendall(b"PING\r\n")
+                if redis.recv(16) == b"+PONG\r\n":
+                    return
+        except OSError:
+            pass
+        time.sleep(0.2)
+    raise TimeoutError("the servers did not start")
+
+
+def monitor_arguments(scratch: Path) -> list[str]:
+    return ["-qmp", f"unix:{scratch / 'monitor'},server=on,wait=off"]
+
+
+def _instructions(scratch: Path) -> int:
+    """All that the guest has run. Its own clock will not do, since that goes on while it idles."""
+    with socket.socket(socket.AF_UNIX) as monitor:
+        monitor.settimeout(TIMEOUT)
+        monitor.connect(str(scratch / "monitor"))
+        monitor.sendall(b'{"execute": "qmp_capabilities"} {"execute": "query-replay"}')
+        answers = (json.loads(line).get("return") for line in monitor.makefile())
+        return int(next(filter(None, answers))["icount"])
+
+
+def measure(load: Load, port: int, machine: Machine, scratch: Path) -> Figure:
+    def once() -> Figure:
+        before = _instructions(scratch) if machine.counts_instructions else None
+        client = subprocess.run(
+            load.command(LOOPBACK, port, machine),
+            env=os.environ | {"PATH": f"{scratch}:{os.environ['PATH']}"},
+            stdout=subprocess.PIPE,
+            text=True,
+            timeout=TIMEOUT,
+        )
+        return read(
+            load, client.stdout, None if before is None else _instructions(scratch) - before
+        )
+
+    return median(once() for _ in range(runs(machine)))
+
+
+def read(load: Load, output: str, instructions: int | None = None) -> Figure:
+    figure = load.figure(output, instructions)
+    if figure == FAILED:
+        print(f"{load.name}: {output}", file=sys.stderr)
+    return figure
