@@ -1,0 +1,9 @@
+//! The switch on real rings, with the kernel's part played by the test.
+
+mod congestion;
+mod hostile;
+mod ports;
+mod rates;
+mod replies;
+mod rig;
+mod rules;
