@@ -2,7 +2,7 @@
 
 use bulkhead_abi::call::{BudgetSpec, DomainStatus, Ending, NEVER};
 use bulkhead_abi::network::{DEVICE_PAGES, PortSpec};
-use bulkhead_task::{Budget, Capability, Domain, Result, Signal};
+use bulkhead_task::{Budget, Capability, Domain, Error, Result, Signal};
 
 use crate::driver::Bay;
 use crate::manifest::{NETWORK_DRIVER, NETWORK_DRIVER_RESERVATION};
@@ -77,16 +77,10 @@ impl Network {
             return Ok(());
         };
         let DomainStatus { ending, detail } = domain.status()?;
+        let ending = Ending::from_number(ending).ok_or(Error::Running)?;
+        RUNTIME.log(format_args!("restarting the network driver: {ending:?} ({detail:#x})"));
         let earlier = if system.now() - since < STEADY { self.crashes_in_a_row } else { 0 };
-        if ending == Ending::Killed as u64 {
-            RUNTIME.log(format_args!("the network driver was killed, and will be started again"));
-            self.crashes_in_a_row = 0;
-        } else {
-            RUNTIME.log(format_args!(
-                "the network driver failed ({ending}, {detail:#x}), and will be started again"
-            ));
-            self.crashes_in_a_row = earlier + 1;
-        }
+        self.crashes_in_a_row = if ending == Ending::Killed { 0 } else { earlier + 1 };
         budget.kill(Some(&self.progress))?;
         self.driver = Driver::Ending;
         Ok(())
