@@ -72,7 +72,7 @@ impl Datagrams {
             Some(id) => id,
             None => self.open(cx, key)?,
         };
-        match self.flows.touch(id).map(|(_, way)| way) {
+        match self.flows.touch(id, cx.reactor.now).map(|(_, way)| way) {
             Some(Way::Out(socket)) => match net::send(socket, payload, SendFlags::empty()) {
                 Ok(_) | Err(Errno::AGAIN | Errno::NOBUFS | Errno::MSGSIZE) => {}
                 Err(error) => return Err(error.into()),
@@ -97,7 +97,7 @@ impl Datagrams {
         };
         let connect = || self.owner.connect(to, SocketType::DGRAM, protocol);
         let socket = match connect() {
-            Err(Errno::MFILE) if self.flows.evict(cx.reactor.now) => connect(),
+            Err(Errno::MFILE) if self.flows.evict() => connect(),
             other => other,
         }?;
         let id = cx.reactor.new_id();
@@ -107,7 +107,7 @@ impl Datagrams {
     }
 
     pub fn read(&mut self, cx: &mut Context, id: Id, buffer: &mut [u8]) {
-        let Some((key, Way::Out(socket))) = self.flows.touch(id) else { return };
+        let Some((key, Way::Out(socket))) = self.flows.touch(id, cx.reactor.now) else { return };
         let (Key { protocol, member, far }, node, v4) = (key, &mut cx.node, self.owner.v4);
         for _ in 0..BATCH {
             if node.is_full() {
@@ -150,7 +150,7 @@ impl Datagrams {
         member: Endpoint,
     ) -> Option<Key> {
         if let Some(id) = self.flows.find_caller(door, caller) {
-            return self.flows.touch(id).map(|(key, _)| key);
+            return self.flows.touch(id, reactor.now).map(|(key, _)| key);
         }
         let key =
             |port| Key { protocol: UDP, member, far: Endpoint { ip: Ip::v4(SERVICE_V4), port } };

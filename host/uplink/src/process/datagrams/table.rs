@@ -1,6 +1,6 @@
 //! A member's datagram flows. Nothing says when one is over, so the idle ones are forgotten.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap};
 
 use bulkhead_packet::Endpoint;
 
@@ -9,8 +9,8 @@ use crate::process::quota::Socket;
 use crate::process::reactor::{Alarm, Id, Reactor, SECOND, Time, Token};
 
 const MAX_FLOWS: usize = 4096;
-/// A flow goes when it has been idle for between one and two of these (RFC 4787, section 4.3).
-const IDLE: Time = 120 * SECOND;
+/// RFC 4787, section 4.3, asks for two minutes or more.
+const IDLE: Time = 180 * SECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -29,15 +29,15 @@ pub enum Way {
 struct Flow {
     key: Key,
     way: Way,
-    was_used: bool,
+    used_at: Time,
 }
 
 pub struct Table {
     flows: HashMap<Id, Flow>,
     by_key: HashMap<Key, Id>,
     by_caller: HashMap<(usize, Caller), Id>,
-    /// Each flow once, with the time to look at it again, soonest first.
-    rota: VecDeque<(Time, Id)>,
+    /// Each flow once, with a time when it was used. That is brought up to date only when it is first.
+    rota: BTreeSet<(Time, Id)>,
     alarm: Alarm,
     token: Token,
 }
@@ -57,47 +57,47 @@ impl Table {
         self.by_caller.get(&(door, caller)).copied()
     }
 
-    pub fn touch(&mut self, id: Id) -> Option<(Key, &Way)> {
+    pub fn touch(&mut self, id: Id, now: Time) -> Option<(Key, &Way)> {
         let flow = self.flows.get_mut(&id)?;
-        flow.was_used = true;
+        flow.used_at = now;
         Some((flow.key, &flow.way))
     }
 
     pub fn insert(&mut self, reactor: &mut Reactor, id: Id, key: Key, way: Way) {
         if self.flows.len() >= MAX_FLOWS {
-            self.evict(reactor.now);
+            self.evict();
         }
         if let Way::In(door, caller) = way {
             self.by_caller.insert((door, caller), id);
         }
         self.by_key.insert(key, id);
-        self.flows.insert(id, Flow { key, way, was_used: false });
-        self.rota.push_back((reactor.now + IDLE, id));
-        reactor.wake_by(self.rota[0].0, &mut self.alarm, self.token);
+        self.flows.insert(id, Flow { key, way, used_at: reactor.now });
+        self.rota.insert((reactor.now, id));
+        reactor.wake_by(reactor.now + IDLE, &mut self.alarm, self.token);
     }
 
-    /// Forgets a flow that has not been used lately. `false` if there are none at all.
-    pub fn evict(&mut self, now: Time) -> bool {
+    /// Forgets the flow that has been idle for longest. `false` if there are none at all.
+    pub fn evict(&mut self) -> bool {
         let count = self.flows.len();
         while count > 0 && self.flows.len() == count {
-            self.review_first(now);
+            self.review_first();
         }
         count > 0
     }
 
     pub fn expire(&mut self, reactor: &mut Reactor) {
-        while let Some(&(time, _)) = self.rota.front() {
-            if time > reactor.now {
-                return reactor.wake_by(time, &mut self.alarm, self.token);
+        while let Some(&(time, _)) = self.rota.first() {
+            if time + IDLE > reactor.now {
+                return reactor.wake_by(time + IDLE, &mut self.alarm, self.token);
             }
-            self.review_first(reactor.now);
+            self.review_first();
         }
     }
 
-    fn review_first(&mut self, now: Time) {
-        let Some((_, id)) = self.rota.pop_front() else { return };
-        if self.flows.get_mut(&id).is_some_and(|flow| std::mem::take(&mut flow.was_used)) {
-            self.rota.push_back((now + IDLE, id));
+    fn review_first(&mut self) {
+        let Some((time, id)) = self.rota.pop_first() else { return };
+        if let Some(flow) = self.flows.get(&id).filter(|flow| flow.used_at > time) {
+            self.rota.insert((flow.used_at, id));
         } else if let Some(Flow { key, way, .. }) = self.flows.remove(&id) {
             self.by_key.remove(&key);
             if let Way::In(door, caller) = way {
