@@ -28,7 +28,7 @@ def test_on_bulkhead(debian, program, case):
 
 
 @pytest.mark.parametrize("cpus", [1, 4], indirect=True)
-@pytest.mark.parametrize("program", ["futexes", "memory", "pipes", "signals", "threads"])
+@pytest.mark.parametrize("program", ["epoll", "futexes", "memory", "pipes", "signals", "threads"])
 def test_concurrency_holds_on_other_numbers_of_cpus(debian, program):
     result = debian.run("debian", f"/tests/{program}")
     assert (result.code, result.err) == (0, ""), result.out

@@ -117,7 +117,8 @@ TEST(proc_lists_the_loopback_and_counts_its_packets) {
     int fd = bound(SOCK_DGRAM, ip("127.0.0.1", 0));
     OK(send_to(fd, "counted", name_of(fd)));
     await(fd, POLLIN);
-    EQUAL(sscanf(strstr(read_file("/proc/net/dev"), "\n    lo:"), " lo: %ld %ld", &bytes, &packets), 2);
+    char *line = strstr(read_file("/proc/net/dev"), "\n    lo:");
+    EQUAL(sscanf(line, " lo: %ld %ld", &bytes, &packets), 2);
     CHECK(packets == 1 && bytes >= 7);
     SAME_TEXT(read_file("/proc/net/if_inet6"),
               "00000000000000000000000000000001 01 80 10 80       lo\n");

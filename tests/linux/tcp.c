@@ -266,10 +266,11 @@ TEST(options_pass_from_a_listener_to_its_connections) {
     for (int i = 0; i < COUNT(options); i++)
         EQUAL(option(server, options[i][0], options[i][1]), options[i][2]);
     FAILS(read(server, (char[1]){0}, 1), EAGAIN);
-    CHECK(!option(client, IPPROTO_TCP, TCP_NODELAY) && option(client, IPPROTO_TCP, TCP_MAXSEG) > 536);
-    struct tcp_info info;
+    EQUAL(option(client, IPPROTO_TCP, TCP_NODELAY), 0);
+    struct tcp_info info = {.tcpi_total_retrans = 99};
     OK(getsockopt(client, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}));
-    EQUAL(info.tcpi_state, TCP_ESTABLISHED);
+    CHECK(info.tcpi_state == TCP_ESTABLISHED && info.tcpi_total_retrans == 0);
+    EQUAL(info.tcpi_snd_mss, option(client, IPPROTO_TCP, TCP_MAXSEG));
     FAILS(setsockopt(client, IPPROTO_TCP, TCP_KEEPIDLE, &(int){0}, sizeof(int)), EINVAL);
     FAILS(setsockopt(client, IPPROTO_TCP, 999, &(int){0}, sizeof(int)), ENOPROTOOPT);
 }

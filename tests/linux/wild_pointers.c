@@ -1,5 +1,5 @@
 /* A bad address in any argument gives EFAULT. The calls are raw, since glibc reads some itself. */
-#include "harness.h"
+#include "sockets.h"
 #include <linux/futex.h>
 
 static long wild[8];
@@ -47,6 +47,25 @@ FILE_TEST(wild_file_buffers_give_efault) {
     REFUSES(writev, fd, &(struct iovec){(void *)bad, 8}, 1);
     REFUSES(getdents64, OK(open(".", O_RDONLY)), bad, 1024);
     EQUAL(lseek(fd, 0, SEEK_CUR), 0);
+}
+
+TEST(wild_socket_arguments_give_efault) {
+    struct pair pair = unix_pair(SOCK_STREAM);
+    int epoll = epoll_on(pair.far, EPOLLIN);
+    put(pair.near, "unread");
+    REFUSES(socketpair, AF_UNIX, SOCK_STREAM, 0, bad);
+    REFUSES(bind, pair.near, bad, 16);
+    REFUSES(getsockname, pair.near, bad, &(int){16});
+    REFUSES(setsockopt, pair.near, SOL_SOCKET, SO_SNDBUF, bad, 4);
+    REFUSES(getsockopt, pair.near, SOL_SOCKET, SO_TYPE, bad, &(int){4});
+    REFUSES(sendto, pair.near, bad, 8, 0, NULL, 0);
+    REFUSES(recvfrom, pair.far, bad, 8, 0, NULL, NULL);
+    REFUSES(recvmsg, pair.far, bad, 0);
+    REFUSES(sendmsg, pair.near, &(struct msghdr){NULL, 0, NULL, 0, (void *)bad, 16, 0}, 0);
+    REFUSES(ioctl, pair.near, SIOCGIFCONF, bad);
+    REFUSES(epoll_ctl, epoll, EPOLL_CTL_ADD, pair.near, bad);
+    REFUSES(epoll_wait, epoll, bad, 1, 0);
+    SAME_TEXT(received(pair.far, 0), "unread");
 }
 
 TEST(wild_results_give_efault) {

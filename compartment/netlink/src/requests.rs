@@ -88,8 +88,8 @@ fn one_route(body: &[u8]) -> Result<Record> {
         AF_INET6 => bytes.first_chunk::<16>().copied().map(IpAddr::from),
         _ => return Err(Errno::EOPNOTSUPP),
     };
-    let (destination, prefix) =
-        (destination.ok_or(Errno::EINVAL)?, if bytes.len() < 16 { 32 } else { 128 });
+    let destination = destination.ok_or(Errno::EINVAL)?;
+    let prefix = if destination.is_ipv4() { 32 } else { 128 };
     let own =
         links::all().flat_map(|link| link.subnets()).map(|subnet| subnet.address).find(|own| {
             *own == destination
@@ -103,4 +103,59 @@ fn one_route(body: &[u8]) -> Result<Record> {
         .filter(|route| links::masked(destination, route.prefix) == route.destination);
     let route = local.or(matching.max_by_key(|route| route.prefix)).ok_or(Errno::ENETUNREACH)?;
     Ok(records::path(Route { destination, prefix, ..route }))
+}
+
+#[cfg(test)]
+mod tests {
+    use bulkhead_abi::network::Interface;
+    use bulkhead_socket::INTERFACE;
+    use linux_raw_sys::netlink::rtattr_type_t::{RTA_GATEWAY, RTA_OIF};
+    use zerocopy::FromZeros;
+
+    use super::*;
+    use crate::format::messages;
+
+    fn way_to(address: [u8; 4]) -> Vec<u8> {
+        let (v4, gateway_v4) = ([10, 1, 2, 3], [10, 1, 0, 1]);
+        INTERFACE.set(Interface { v4, gateway_v4, prefix_v4: 16, ..Interface::new_zeroed() });
+        let mut header = RouteHeader::default();
+        header.family = AF_INET as u8;
+        Record::new(GET_ROUTE, &header).with(RTA_DST as u16, &address).into_message(
+            NLM_F_REQUEST,
+            1,
+            0,
+        )
+    }
+
+    fn answers(request: &[u8]) -> Vec<Vec<u8>> {
+        messages(request).flat_map(|(header, body)| answer(header, body, 1, false)).collect()
+    }
+
+    #[test]
+    fn the_longest_prefix_decides_the_way() {
+        let way = |address| {
+            let answer = answers(&way_to(address)).concat();
+            let attributes = &answer[size_of::<(Header, RouteHeader)>()..];
+            let first_byte = |kind| attribute(attributes, kind as u16).map(|value| value[0]);
+            (first_byte(RTA_OIF), first_byte(RTA_GATEWAY))
+        };
+        assert_eq!(way([10, 1, 2, 3]), (Some(1), None));
+        assert_eq!(way([10, 1, 9, 9]), (Some(2), None));
+        assert_eq!(way([10, 2, 0, 1]), (Some(2), Some(10)));
+    }
+
+    #[test]
+    fn a_damaged_request_gets_whole_answers_or_none() {
+        let request = way_to([10, 2, 0, 1]);
+        for (index, byte) in
+            (0..request.len()).flat_map(|index| (0..=255).map(move |byte| (index, byte)))
+        {
+            let mut damaged = request.clone();
+            damaged[index] = byte;
+            for answer in answers(&damaged) {
+                let lengths = messages(&answer).map(|(header, _)| header.length as usize);
+                assert_eq!(lengths.sum::<usize>(), answer.len());
+            }
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The options of `SOL_TCP`.
 
 use alloc::vec::Vec;
+use core::mem::offset_of;
 use core::ops::RangeInclusive;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -128,13 +129,22 @@ impl Stream {
             (SOL_TCP, TCP_NOTSENT_LOWAT) => options.unsent_limit % u32::MAX,
             (SOL_TCP, TCP_MAXSEG) => self.segment_size(),
             (SOL_TCP, TCP_CONGESTION) => return Ok(CONGESTION_CONTROL.into()),
-            // GAP: of `tcp_info` there is only the first field, as the length says.
-            (SOL_TCP, TCP_INFO) => return Ok([self.state() as u8].into()),
+            (SOL_TCP, TCP_INFO) => return Ok(self.info()),
             (SOL_IP, IP_MTU) | (SOL_IPV6, IPV6_MTU) => {
                 self.call().ok_or(Errno::ENOTCONN)?.way.mtu()
             }
             _ => return self.ip_options.get(self.socket.family(), level, name),
         })
+    }
+
+    /// A `tcp_info`. Programs read it whatever length they are told, so it has its first, full size.
+    // GAP: all but the state and the segment size is zero.
+    fn info(&self) -> Vec<u8> {
+        let mut info = alloc::vec![0; offset_of!(tcp_info, tcpi_pacing_rate)];
+        info[offset_of!(tcp_info, tcpi_state)] = self.state() as u8;
+        let size = self.segment_size().to_ne_bytes();
+        info[offset_of!(tcp_info, tcpi_snd_mss)..][..size.len()].copy_from_slice(&size);
+        info
     }
 
     fn segment_size(&self) -> u32 {
