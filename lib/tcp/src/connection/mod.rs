@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::socket::tcp::{CongestionControl, Socket, State};
-use smoltcp::time::{Duration, Instant};
+use smoltcp::time::Instant;
 use smoltcp::wire::HardwareAddress;
 
 pub use self::segments::Next;
@@ -20,7 +20,6 @@ use crate::{Direction, KeepAlive, Link, Route, Segment, Storage};
 /// smoltcp waits at least a second before it sends again, so its clock runs five times too fast.
 /// That gives Linux's 200 ms.
 const NANOSECONDS_PER_TICK: u64 = 200;
-const ACKNOWLEDGEMENT_DELAY: u64 = 40_000_000;
 
 fn instant(now: u64) -> Instant {
     Instant::from_micros((now / NANOSECONDS_PER_TICK) as i64)
@@ -104,9 +103,6 @@ impl<S: Storage> Connection<S> {
             Socket::new(storage.buffer(Direction::Receive), storage.buffer(Direction::Send));
         // smoltcp's would hold back the tail of every write until a delayed acknowledgement came.
         socket.set_nagle_enabled(false);
-        socket.set_ack_delay(Some(Duration::from_micros(
-            ACKNOWLEDGEMENT_DELAY / NANOSECONDS_PER_TICK,
-        )));
         socket.set_congestion_control(match settings.is_congestible {
             true => CongestionControl::Reno,
             false => CongestionControl::None,

@@ -1,6 +1,7 @@
 //! Segments in and out.
 
 use smoltcp::socket::tcp::State;
+use smoltcp::time::Duration;
 use smoltcp::wire::TcpControl;
 
 use super::{NANOSECONDS_PER_TICK, instant};
@@ -10,6 +11,9 @@ use crate::watch::{Debt, Verdict};
 use crate::{Connection, Direction, End, Link, Phase, Segment, Storage};
 
 const IDLE_TIMER_DELAY: u64 = 200_000_000;
+const ACKNOWLEDGEMENT_DELAY: u64 = 40_000_000;
+/// A sender that stops after a segment this long may be out of credit, and waiting to hear of it.
+const LONG_SEGMENT: usize = 8 << 10;
 
 /// When to call [`Connection::transmit`] again, if nothing else happens first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +37,9 @@ impl<S: Storage> Connection<S> {
             self.ledger.repetition().map(|bare| bare.send(self.route, link));
             return;
         }
+        let is_awaited = segment.tcp.psh() && segment.payload_length() >= LONG_SEGMENT;
+        let delay = if is_awaited { 0 } else { ACKNOWLEDGEMENT_DELAY / NANOSECONDS_PER_TICK };
+        self.socket_mut().set_ack_delay(Some(Duration::from_micros(delay)));
         let mut device = Adaptor { link, ledger: &mut self.ledger, arriving: Some(segment.packet) };
         self.interface.poll_ingress_single(instant(now), &mut device, &mut self.sockets);
         let after = self.socket().state();

@@ -70,6 +70,14 @@ fn an_answer_carries_the_acknowledgement_of_its_request() {
 }
 
 #[test]
+fn a_lone_long_segment_is_acknowledged_at_once() {
+    let mut rig = Rig::open(1 << 18);
+    rig.write(0, &[0; 20_000]);
+    rig.run_for(3 * MILLISECOND);
+    assert_eq!(rig.ends[0].unacknowledged(), 0);
+}
+
+#[test]
 fn storage_hears_of_each_byte_before_it_is_written() {
     let mut rig = Rig::open(4096);
     for _ in 0..2 {
