@@ -110,9 +110,15 @@ impl Directory {
         }
     }
 
-    pub fn is_in_a_subnet(&self, ip: Ip) -> bool {
+    fn is_in_a_subnet(&self, ip: Ip) -> bool {
         let mut subnets = self.networks.values().flat_map(|network| &network.subnets);
         subnets.any(|subnet| subnet.contains(ip))
+    }
+
+    /// Whether only a member could have this address. A tap's subnet has other machines too.
+    pub fn is_private(&self, ip: Ip) -> bool {
+        let mut private = self.networks.values().filter(|network| network.tap.is_none());
+        private.any(|network| network.subnets.iter().any(|subnet| subnet.contains(ip)))
     }
 
     /// Where NAT takes what is sent to `destination`.

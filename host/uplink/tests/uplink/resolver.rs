@@ -56,6 +56,7 @@ fn serve(query: &[u8], is_tcp: bool) -> Vec<u8> {
     let alias = |target| RData::CNAME(CNAME(Name::new_unchecked(target)));
     reply.answers = match name.to_string().to_lowercase().as_str() {
         "www.example.com" => vec![record(name, alias("cdn.example.net"))],
+        "sly.example.com" => vec![record(name, RData::A(Who(0, 9).v4().into()))],
         "loop.example.com" => vec![record(name, alias("loop.example.com"))],
         "cdn.example.net" => {
             vec![
@@ -211,6 +212,7 @@ fn a_confined_member_learns_and_reaches_only_listed_names() {
         assert_eq!(target.recv(&mut [0; 9]).unwrap(), 5);
         assert!(is_refused("192.0.2.1:8".parse().unwrap()));
         assert!(is_refused("192.0.2.2:7".parse().unwrap()));
+        assert_eq!(ask(&rig, ALICE, "sly.example.com", A), "NoError");
         assert_eq!(ask(&rig, ALICE, "loop.example.com", A), "ServerFailure");
     });
 }

@@ -45,10 +45,7 @@ pub fn find(
     let neighbour = directory.resident(ip).filter(|it| it.network == network && network != 0);
     let found = neighbour.and_then(|it| it.names.first().map(String::as_str));
     let Some(found) = found.or(HOST.contains(&ip).then_some(HOST_NAMES[0])) else {
-        // The other machines on a tap may well be known to the host's name servers.
-        let mut private = directory.networks.values().filter(|network| network.tap.is_none());
-        let is_ours = private.any(|network| network.subnets.iter().any(|it| it.contains(ip)));
-        return is_ours.then(|| (RCODE::NameError, Vec::new()));
+        return directory.is_private(ip).then(|| (RCODE::NameError, Vec::new()));
     };
     let pointer = Name::new(found).ok().filter(|_| TYPE::from(query.kind) == TYPE::PTR);
     let records = pointer.map(|pointer| record(name, RData::PTR(PTR(pointer))));

@@ -110,7 +110,11 @@ impl Resolver {
         let outcome = lookup.advance(&mut cx.reactor, &self.owner, token, buffer)?;
         let (query, _) = self.lookups.remove(&id)?;
         Some(match outcome {
-            Outcome::Records(code, records) => self.conclude(&query, code, records),
+            Outcome::Records(code, mut records) => {
+                // Whoever keeps a listed name has no say in which neighbours are open.
+                records.retain(|it| !address_in(it).is_some_and(|ip| cx.directory.is_private(ip)));
+                self.conclude(&query, code, records)
+            }
             Outcome::Message(mut message) => {
                 message[..2].copy_from_slice(&query.id.to_be_bytes());
                 Answer { asker: query.asker, message, admitted: Vec::new() }
@@ -133,11 +137,7 @@ impl Resolver {
     fn conclude(&self, query: &Query, code: RCODE, mut records: Vec<ResourceRecord>) -> Answer {
         let mut admitted = Vec::new();
         records.retain(|record| {
-            let address = match &record.rdata {
-                RData::A(a) => Ip::v4(a.address.into()),
-                RData::AAAA(aaaa) => Ip(aaaa.address),
-                _ => return true,
-            };
+            let Some(address) = address_in(record) else { return true };
             let has_room = admitted.len() < MAX_ADMITTED;
             let rule = |&AllowedName { protocol, first_port, last_port, .. }: &AllowedName| Rule {
                 address: address.octets(),
@@ -150,5 +150,13 @@ impl Resolver {
             has_room
         });
         Answer { asker: query.asker, message: query.reply(code, records), admitted }
+    }
+}
+
+fn address_in(record: &ResourceRecord) -> Option<Ip> {
+    match &record.rdata {
+        RData::A(a) => Some(Ip::v4(a.address.into())),
+        RData::AAAA(aaaa) => Some(Ip(aaaa.address)),
+        _ => None,
     }
 }
