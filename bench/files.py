@@ -33,6 +33,11 @@ def root_tar(scratch: Path) -> Path:
             build = ["cc", "-std=gnu2x", "-O2", "-static", "-pthread", *map(str, sources), "-o"]
             subprocess.run([*build, scratch / name], check=True, timeout=TIMEOUT)
             archive.add(scratch / name, f"./usr/bin/{name}")
+        library = ["cc", "-std=gnu2x", "-O2", "-shared", "-fPIC", SOURCES / "network/monotonic.c"]
+        subprocess.run(
+            [*map(str, library), "-o", scratch / "monotonic.so"], check=True, timeout=TIMEOUT
+        )
+        archive.add(scratch / "monotonic.so", "./usr/lib/monotonic.so")
         archive.add(SOURCES / "network/servers", "./usr/bin/servers")
         archive.add(linux_parts() / "modules", "./modules")
         for name in ("crun", "runc", "runsc"):

@@ -43,7 +43,8 @@ class Load:
             case _:
                 at = port + (REDIS if self.tool == "ping_redis" else NETBENCH)
                 words = f"netbench {self.tool} {address} {at} {self.streams} {self.count}"
-        return words.split()
+        preload = [] if self.is_on_host else ["env", "LD_PRELOAD=/usr/lib/monotonic.so"]
+        return [*preload, *words.split()]
 
     def figure(self, output: str, instructions: int | None = None) -> Figure:
         """The cost of one unit: by the client's clock, or else in those instructions."""
