@@ -71,6 +71,15 @@ def test_rules_for_addresses_ports_and_protocols(net, visited):
     assert visited == {(ONE, 80), (SIX, 81)}
 
 
+def test_ping_passes_only_a_rule_without_a_port(net, host):
+    group = host.run("id", "-g").checked().strip()
+    host.configure("sh", "-c", f"echo {group} {group} > /proc/sys/net/ipv4/ping_group_range")
+    ping = ["servers", "ping", "-c1", ONE]
+    answered = net.run("--allow", ONE, *ping)
+    assert (answered.code, answered.err) == (0, "")
+    assert net.run("--allow", f"{ONE}:80", *ping).code == 1
+
+
 def test_a_rule_for_a_port_alone_covers_every_name_and_address(net, visited):
     check(net, "--allow *:81", reached=["one.test:81", f"{TWO}:81"], refused=[ONE, f"{HOST}:81"])
 

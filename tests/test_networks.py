@@ -144,6 +144,24 @@ def test_the_network_process_lives_from_first_use_to_the_nodes_end(offline, host
     assert who_answers(host, "127.0.0.1:8080") == "web"
 
 
+def test_members_that_start_with_a_new_node_have_their_own_addresses_in_their_files(offline):
+    offline("node", "start", "--memory", "256m").checked()
+    offline("network", "create", "team").checked()
+    for _ in range(3):
+        offline.run("--net", "team", "busybox", "true").checked()
+    wishes = {"b": [], "c": [], "fixed": ["--ip", "10.87.64.2"]}
+    for name, flags in wishes.items():
+        offline.detach("sleep 1000", "--name", name, "--net", "team", "--restart=always", *flags)
+    offline("node", "stop").checked()
+
+    offline("node", "start", "--memory", "256m").checked()
+    wait_until(lambda: len(offline.rows("ps")) == 3, "all have started")
+    for name in ["b", "c", "fixed"]:
+        hosts = offline("exec", name, "cat", "/etc/hosts").checked()
+        assert re.findall(r"^10\.\S+", hosts, re.MULTILINE) == [address_of(offline, name)]
+    assert address_of(offline, "fixed") == "10.87.64.2"
+
+
 def test_a_record_from_before_networks_still_starts_and_keeps_its_version(net):
     released = (CHECKOUT / "tests/released/record.json").read_text()
     record = json.loads(released)

@@ -81,6 +81,8 @@ pub struct IpOptions {
     versions: [VersionOptions; 2],
     pub is_v6_only: bool,
     pub binds_freely: bool,
+    /// No packet has any to report, but `ping` warns if it cannot ask.
+    reports_options: bool,
 }
 
 impl Default for IpOptions {
@@ -93,7 +95,12 @@ impl Default for IpOptions {
             reports_class: false,
             path_discovery: IP_PMTUDISC_WANT as u8,
         };
-        IpOptions { versions: [version; 2], is_v6_only: false, binds_freely: false }
+        IpOptions {
+            versions: [version; 2],
+            is_v6_only: false,
+            binds_freely: false,
+            reports_options: false,
+        }
     }
 }
 
@@ -146,6 +153,7 @@ impl IpOptions {
                 Switch(&mut version.reports_class)
             }
             (SOL_IP, IP_FREEBIND) | (SOL_IPV6, IPV6_FREEBIND) => Switch(&mut self.binds_freely),
+            (SOL_IP, IP_RETOPTS) => Switch(&mut self.reports_options),
             (SOL_IPV6, IPV6_V6ONLY) => Switch(&mut self.is_v6_only),
             _ => return Err(Errno::ENOPROTOOPT),
         })

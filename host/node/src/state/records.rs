@@ -153,10 +153,9 @@ impl Records {
     }
 
     /// Those whose policy starts them with a new node.
-    pub fn to_revive(&self) -> Result<Vec<Id>> {
-        let mut ids = self.ids_in("revive")?;
-        ids.retain(|id| self.get(id).is_ok_and(|record| record.wants_revival()));
-        Ok(ids)
+    pub fn to_revive(&self) -> Result<Vec<Record>> {
+        let records = self.ids_in("revive")?.into_iter().flat_map(|id| self.get(&id));
+        Ok(records.filter(Record::wants_revival).collect())
     }
 
     /// Makes all that a new kept compartment needs on disk but its record.

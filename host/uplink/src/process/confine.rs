@@ -42,6 +42,8 @@ const HARMLESS: &[libc::c_long] = &[
 /// Returns how many descriptors the process may have.
 pub fn enter() -> io::Result<usize> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
+    // Otherwise it is named after `/proc/self/exe`.
+    rustix::thread::set_name(c"bulkhead-uplink")?;
     let maximum = process::getrlimit(Resource::Nofile).maximum;
     let descriptors = maximum.unwrap_or(u64::MAX).min(MOST_DESCRIPTORS);
     process::setrlimit(Resource::Nofile, Rlimit { current: Some(descriptors), maximum })?;

@@ -8,6 +8,7 @@ use tokio::time::sleep;
 
 use super::Client;
 use crate::daemon::service::Service;
+use crate::state::Record;
 
 /// More at once would share the node's CPUs so thinly that they missed their deadlines.
 const SAVES_AT_ONCE: usize = 32;
@@ -15,7 +16,8 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Starts those whose restart policy says so.
 pub fn revive_all(service: &Rc<Service>) {
-    for id in service.records.to_revive().unwrap_or_default() {
+    for Record { id, spec, .. } in service.records.to_revive().unwrap_or_default() {
+        service.networks.expect(&spec);
         let (service, nobody) = (service.clone(), Rc::new(Client::default()));
         nobody.dismiss();
         spawn_local(async move { super::start(&service, &id, None, &nobody).await.is_ok() });

@@ -12,6 +12,7 @@ use crate::state::network::Network;
 #[derive(Default)]
 pub struct Addresses {
     taken: HashSet<Ipv4Addr>,
+    set_aside: HashSet<Ipv4Addr>,
     /// The last holders that may start again. Neighbours may remember where they were.
     remembered: HashMap<Ipv4Addr, Id>,
     /// Where in the subnet the last search ended.
@@ -45,8 +46,14 @@ impl Addresses {
             "{address} is not one of the addresses for members of the network {name}, {subnet}"
         );
         ensure!(self.taken.insert(address), "the address {address} is already in use");
+        self.set_aside.remove(&address);
         self.remembered.remove(&address);
         Ok(address)
+    }
+
+    /// Only a compartment that asks for the address will be the next to have it.
+    pub fn set_aside(&mut self, address: Ipv4Addr) {
+        self.set_aside.insert(address);
     }
 
     pub fn free(&mut self, address: Ipv4Addr, may_return: Option<Id>) {
@@ -59,7 +66,8 @@ impl Addresses {
         (0..=mask).find_map(|_| {
             self.turn = (self.turn + 1) & mask;
             let address = Ipv4Addr::from_bits(network.subnet.network().to_bits() | self.turn);
-            (network.is_for_members(address) && !self.taken.contains(&address)).then_some(address)
+            let is_free = !self.taken.contains(&address) && !self.set_aside.contains(&address);
+            (is_free && network.is_for_members(address)).then_some(address)
         })
     }
 }
@@ -89,6 +97,14 @@ mod tests {
         addresses.free([10, 9, 0, 2].into(), None);
         let rest: Vec<_> = std::iter::from_fn(|| take(&mut addresses, &network).ok()).collect();
         assert_eq!(rest, [3, 4, 5, 6, 2]);
+    }
+
+    #[test]
+    fn an_address_that_is_set_aside_goes_only_to_one_that_asks_for_it() {
+        let (mut addresses, network, fixed) = (Addresses::default(), small(), [10, 9, 0, 2].into());
+        addresses.set_aside(fixed);
+        assert_eq!(take(&mut addresses, &network).unwrap(), 3);
+        assert_eq!(addresses.take(&network, &Id::random().unwrap(), Some(fixed)).unwrap(), fixed);
     }
 
     #[test]

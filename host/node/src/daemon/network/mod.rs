@@ -25,7 +25,7 @@ pub use self::port::Port;
 use super::UPLINK_SUBCOMMAND;
 use super::log::Log;
 use crate::state::network::{Access, Network};
-use crate::state::{Record, Records};
+use crate::state::{Record, Records, Spec};
 
 /// The default is for a node that did not start.
 #[derive(Default)]
@@ -33,15 +33,14 @@ pub struct Networks {
     uplink: Option<Uplink>,
     /// Those that the network process knows of, by name.
     known: RefCell<HashMap<String, Known>>,
+    addresses: RefCell<HashMap<String, Addresses>>,
     host_names: RefCell<host_names::Watch>,
     /// The node starts its driver for the first member.
     has_had_members: Cell<bool>,
 }
 
-#[derive(Default)]
 struct Known {
     number: u16,
-    addresses: Addresses,
     /// The index of the tap that is open. One that has been made anew has another.
     tap: Option<u32>,
 }
@@ -106,16 +105,22 @@ impl Networks {
             .inspect_err(|_| self.with_addresses(&access.name, |all| all.free(address, None)))
     }
 
+    /// Keeps the `--ip` of a compartment that is about to start from those that start with it.
+    pub fn expect(&self, spec: &Spec) {
+        if let Some(Access { name, address: Some(address), .. }) = &spec.network {
+            self.with_addresses(name, |all| all.set_aside(*address));
+        }
+    }
+
     fn with_addresses<T>(&self, network: &str, act: impl FnOnce(&mut Addresses) -> T) -> T {
-        act(&mut self.known.borrow_mut().entry(network.to_owned()).or_default().addresses)
+        act(self.addresses.borrow_mut().entry(network.to_owned()).or_default())
     }
 
     pub fn introduce(&self, network: &Network) -> Result<()> {
         let mut known = self.known.borrow_mut();
         if !known.contains_key(&network.name) {
             self.uplink()?.add_network(order(network, None));
-            known
-                .insert(network.name.clone(), Known { number: network.number, ..Known::default() });
+            known.insert(network.name.clone(), Known { number: network.number, tap: None });
         }
         Ok(())
     }
@@ -142,6 +147,7 @@ impl Networks {
 
     /// Returns once its tap is closed.
     pub async fn forget(&self, name: &str) {
+        self.addresses.borrow_mut().remove(name);
         let known = self.known.borrow_mut().remove(name);
         if let (Some(known), Some(uplink)) = (known, &self.uplink) {
             let _ = uplink.remove_network(known.number.into()).await;
