@@ -104,8 +104,9 @@ TEST(epolls_nest_five_deep_and_never_in_a_loop) {
     FAILS(watch(chain[0], EPOLL_CTL_ADD, chain[1], EPOLLIN), ELOOP);
     FAILS(watch(OK(epoll_create1(0)), EPOLL_CTL_ADD, chain[4], EPOLLIN), ELOOP);
     EQUAL(events_of(chain[4]), 0);
-    CHILD(nap(); put(pipe.writer, "x"));
+    pid_t writer = CHILD(nap(); put(pipe.writer, "x"));
     EQUAL(next_events(chain[4], -1), EPOLLIN);
+    SUCCEEDS(writer);
     EQUAL(events_of(chain[4]), POLLIN);
     take_byte(pipe.reader);
     EQUAL(events_of(chain[4]), 0);

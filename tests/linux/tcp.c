@@ -313,8 +313,8 @@ TEST(each_arrival_and_each_freed_buffer_is_an_edge) {
     drain(pair.far, fill(pair.near) + 2);
     EQUAL(next_events(writer, -1), EPOLLOUT);
     close(pair.near);
-    EQUAL(next_events(reader, -1) | next_events((await(pair.far, POLLRDHUP), reader), 0),
-          EPOLLIN | EPOLLRDHUP);
+    await(pair.far, POLLRDHUP);
+    EQUAL(next_events(reader, -1), EPOLLIN | EPOLLRDHUP);
 }
 
 TEST(large_transfers_cross_whole_with_any_buffers) {

@@ -154,7 +154,6 @@ TEST(shutdown_and_close_end_a_stream_for_both_sides) {
 
 TEST(a_signal_restarts_a_call_only_if_it_has_no_timeout) {
     struct pair pair = unix_pair(SOCK_STREAM);
-    atomic_int *ready = shared_pages(1);
     set_timeout(pair.far, SO_RCVTIMEO, 20);
     set_timeout(pair.far, SO_SNDTIMEO, 20);
     long start = nanoseconds(CLOCK_MONOTONIC);
@@ -168,8 +167,7 @@ TEST(a_signal_restarts_a_call_only_if_it_has_no_timeout) {
     keep_interrupting(SA_RESTART);
     FAILS(read(pair.far, (char[1]){0}, 1), EINTR);
     set_timeout(pair.far, SO_RCVTIMEO, 0);
-    CHILD(WAIT_UNTIL(*ready); nap(); put(pair.near, "x"));
-    *ready = true;
+    CHILD(nap(); put(pair.near, "x"));
     SAME_TEXT(received(pair.far, 0), "x");
 }
 

@@ -112,11 +112,9 @@ pub fn address(link: Link, Subnet { address, prefix, .. }: Subnet) -> Record {
 
 /// As it stands in the table.
 pub fn route(route: Route) -> Record {
-    let is_direct = route.gateway.is_none();
-    let has_source = is_direct && route.destination.is_ipv4();
-    let origin = if is_direct { RTPROT_KERNEL } else { RTPROT_BOOT } as u8;
+    let has_source = route.gateway.is_none() && route.destination.is_ipv4();
     let scope = if has_source { RT_SCOPE_LINK } else { RT_SCOPE_UNIVERSE } as u8;
-    describe(route, RouteHeader { origin, scope, ..RouteHeader::default() })
+    describe(route, RouteHeader { scope, ..RouteHeader::default() })
         .with_address(RTA_PREFSRC as u16, has_source.then_some(route.source))
 }
 
@@ -129,8 +127,9 @@ pub fn path(route: Route) -> Record {
 
 fn describe(Route { link, destination, prefix, gateway, .. }: Route, rest: RouteHeader) -> Record {
     let kind = if is_loopback(link) { RTN_LOCAL } else { RTN_UNICAST } as u8;
+    let origin = if gateway.is_none() { RTPROT_KERNEL } else { RTPROT_BOOT } as u8;
     let (family, table) = (family(destination), RT_TABLE_MAIN as u8);
-    Record::new(RTM_NEWROUTE as u16, &RouteHeader { family, prefix, table, kind, ..rest })
+    Record::new(RTM_NEWROUTE as u16, &RouteHeader { family, prefix, table, origin, kind, ..rest })
         .with(RTA_TABLE as u16, &u32::from(table))
         .with_address(RTA_DST as u16, (prefix != 0).then_some(destination))
         .with_address(RTA_GATEWAY as u16, gateway)
