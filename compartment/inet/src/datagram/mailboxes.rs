@@ -57,7 +57,9 @@ impl Mailboxes {
 
     pub(super) fn remove(&mut self, number: usize) {
         let mailbox = self.all.remove(number);
-        self.ports(mailbox.socket.kind).map(|ports| ports.unbind(mailbox.local.port, number));
+        if let Some(ports) = self.ports(mailbox.socket.kind) {
+            ports.unbind(mailbox.local.port, number);
+        }
         for list in [&mut self.raw, &mut self.held_up] {
             list.retain(|&other| other != number);
         }

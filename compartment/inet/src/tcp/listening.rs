@@ -55,13 +55,17 @@ impl Streams {
         let stream = &mut self.all[number];
         stream.stage = Stage::Idle;
         stream.socket.common.is_listening.store(false, Relaxed);
-        self.ports.binding(stream.bound.port, number).map(|binding| binding.role = Role::Reserving);
+        if let Some(binding) = self.ports.binding(stream.bound.port, number) {
+            binding.role = Role::Reserving;
+        }
     }
 
     fn turn_away(&mut self, number: usize) {
         let stream = self.unsettle(number);
         stream.holder = Holder::Nobody;
-        stream.call().map(|call| call.connection.abort());
+        if let Some(call) = stream.call() {
+            call.connection.abort();
+        }
     }
 
     pub(super) fn admit(

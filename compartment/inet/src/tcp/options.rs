@@ -110,8 +110,10 @@ impl Stream {
             TCP_QUICKACK => {}
             _ => return Err(Errno::ENOPROTOOPT),
         }
-        if (name, number != 0) == (TCP_CORK, false) || (name, number != 0) == (TCP_NODELAY, true) {
-            self.call().map(|call| call.corked_until = 0);
+        if let ((TCP_CORK, false) | (TCP_NODELAY, true), Some(call)) =
+            ((name, number != 0), self.call())
+        {
+            call.corked_until = 0;
         }
         self.apply_options();
         Ok(())

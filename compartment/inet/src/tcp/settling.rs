@@ -56,7 +56,9 @@ impl Streams {
         while self.first_timer() <= now {
             if let Some(&(due, number)) = self.timers.first().filter(|timer| timer.0 <= now) {
                 self.timers.remove(&(due, number));
-                self.unsettle(number).call().map(|call| call.timer = u64::MAX);
+                if let Some(call) = self.unsettle(number).call() {
+                    call.timer = u64::MAX;
+                }
             }
             self.first_timer = self.timers.first().map(|timer| timer.0);
         }
@@ -69,7 +71,9 @@ impl Streams {
             && wires.get(way).is_some_and(|wire| wire.has_room(Way::Loopback.mtu() as usize))
             && let Some(number) = self.held_up[way as usize].pop_front()
         {
-            self.all[number].call().map(|call| call.is_held_up = false);
+            if let Some(call) = self.all[number].call() {
+                call.is_held_up = false;
+            }
             if !self.all[number].is_unsettled {
                 self.settle(number, wires, now);
             }
