@@ -60,7 +60,7 @@ impl<C: Fn() -> Command, L: Fn(&str)> Keeper<C, L> {
                     let Some((change, answer)) = next else { return };
                     let _ = answer.send(self.make(change).await);
                 }
-                Some(()) = async { Some(self.child.as_mut()?.fails().await) } => {
+                () = failure(&mut self.child) => {
                     self.bury().await;
                 }
                 () = sleep_until(self.next_restart), if is_missed => {
@@ -143,5 +143,12 @@ impl<C: Fn() -> Command, L: Fn(&str)> Keeper<C, L> {
         let end = child.bury().await;
         (self.log)(&format!("the network process ended: {end}"));
         end
+    }
+}
+
+async fn failure(child: &mut Option<Child>) {
+    match child {
+        Some(child) => child.fails().await,
+        None => std::future::pending().await,
     }
 }

@@ -137,7 +137,7 @@ fn little_is_in_flight_and_a_stalled_stream_holds_up_no_other() {
     let mut spans = std::collections::HashMap::new();
     for frame in &frames {
         let number = u32::from_be_bytes(frame.packet[24..28].try_into().unwrap());
-        let (first, length) = spans.entry(frame.source()).or_insert((number, 0));
+        let (first, length) = spans.entry(frame.headers().destination).or_insert((number, 0));
         *length = (number.wrapping_sub(*first) as usize + size(frame)).max(*length);
     }
     assert!(spans.values().map(|span| span.1).sum::<usize>() <= 192 << 10);
