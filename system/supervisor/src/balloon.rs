@@ -3,7 +3,7 @@
 use bulkhead_task::{Capability, Domain, Result, Signal};
 
 use crate::driver::Bay;
-use crate::manifest::{BALLOON_DRIVER, DRIVER_RESERVATION};
+use crate::manifest::{BALLOON_DRIVER, DRIVER_BUDGET};
 use crate::system::System;
 
 const VIRTIO_BALLOON: u32 = 0x1045_1af4;
@@ -18,7 +18,7 @@ pub struct Balloon {
 
 impl Balloon {
     pub fn start(system: &System, when_ended: &Signal) -> Result<Self> {
-        let bay = Bay::new(system, VIRTIO_BALLOON, PAGES, DRIVER_RESERVATION)?;
+        let bay = Bay::new(system, VIRTIO_BALLOON, PAGES, &DRIVER_BUDGET)?;
         let driver = bay.start(
             system,
             &BALLOON_DRIVER,

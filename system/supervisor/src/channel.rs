@@ -5,7 +5,7 @@ use bulkhead_abi::channel::{ChannelRequest, DEVICE_PAGES, SESSION_SIZE};
 use bulkhead_task::{Budget, Capability, Domain, Endpoint, Error, Gate, Memory, Result, Signal};
 
 use crate::driver::Bay;
-use crate::manifest::{CHANNEL_DRIVER, DRIVER_RESERVATION};
+use crate::manifest::{CHANNEL_DRIVER, DRIVER_BUDGET};
 use crate::system::System;
 
 const VIRTIO_CONSOLE: u32 = 0x1043_1af4;
@@ -23,7 +23,7 @@ pub struct Session {
 
 impl Channel {
     pub fn start(system: &System, when_ended: &Signal) -> Result<Self> {
-        let bay = Bay::new(system, VIRTIO_CONSOLE, DEVICE_PAGES as u64, DRIVER_RESERVATION)?;
+        let bay = Bay::new(system, VIRTIO_CONSOLE, DEVICE_PAGES as u64, &DRIVER_BUDGET)?;
         let endpoint = Endpoint::new(&bay.budget, Some(&bay.wake_up))?;
         let driver = bay.start(
             system,

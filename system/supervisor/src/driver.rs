@@ -24,9 +24,8 @@ pub struct Bay {
 
 impl Bay {
     /// `identity` is the device id and the vendor id together.
-    pub fn new(system: &System, identity: u32, pages: u64, reservation: u64) -> Result<Self> {
-        let spec = BudgetSpec { reservation, threads: 1, ..BudgetSpec::UNLIMITED };
-        let budget = Budget::new(&system.root, &spec)?;
+    pub fn new(system: &System, identity: u32, pages: u64, spec: &BudgetSpec) -> Result<Self> {
+        let budget = Budget::new(&system.root, spec)?;
         let port = Port::new(&budget)?;
         let wake_up = Signal::new(&port, &budget, DEVICE_KEY)?;
         let (interrupt, msi) = system.node.interrupt(&budget, &wake_up)?;

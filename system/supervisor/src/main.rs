@@ -42,7 +42,7 @@ bulkhead_task::system_task!("supervisor");
 /// The keys of the supervisor's Signals. Any other is a compartment's session number.
 const HOST: u64 = 1 << 32;
 const DRIVER_ENDED: u64 = HOST + 1;
-const NETWORK_DRIVER: u64 = HOST + 2;
+const NETWORK_DRIVER_ENDED: u64 = HOST + 2;
 
 /// How often free pages go back to the host while there are compartments, and once more after.
 const TIDYING_PERIOD: u64 = 2_000_000_000;
@@ -97,7 +97,8 @@ impl Supervisor {
             self.tidy_at = self.services.system.now() + TIDYING_PERIOD;
         }
         let Services { system, network, .. } = &mut self.services;
-        let restart_at = network.as_ref().map_or(NEVER, Network::restart_at);
+        network.as_mut().map_or(Ok(()), |network| network.restart_driver_if_due(system))?;
+        let restart_at = network.as_ref().map_or(NEVER, |network| network.restart_at);
         match system.port.wait(self.tidy_at.min(restart_at)) {
             Ok(HOST) => {
                 while let Some((request, body)) = self.host.next_request()? {
@@ -111,10 +112,8 @@ impl Supervisor {
                     "the switch, or the channel's or the balloon's driver, has ended: {statuses:x?}"
                 )
             }
-            Ok(NETWORK_DRIVER) => network.as_mut().map_or(Ok(()), |it| it.follow_driver(system))?,
-            Err(Error::TimedOut) if restart_at < self.tidy_at => {
-                network.as_mut().map_or(Ok(()), |network| network.restart_driver(system))?
-            }
+            Ok(NETWORK_DRIVER_ENDED) => self.end_network_driver()?,
+            Err(Error::TimedOut) if restart_at < self.tidy_at => {}
             Err(Error::TimedOut) => {
                 self.balloon.doorbell.raise();
                 self.tidy_at = NEVER;
@@ -122,6 +121,11 @@ impl Supervisor {
             session => self.follow(session? as u32)?,
         }
         Ok(())
+    }
+
+    fn end_network_driver(&mut self) -> Result<()> {
+        let Services { system, network, .. } = &mut self.services;
+        network.as_mut().map_or(Ok(()), |network| network.end_driver(system))
     }
 
     /// A compartment's Signal is raised when it ends, and again when all of it is free.

@@ -2,7 +2,7 @@
 //!
 //! The supervisor itself is started by the kernel, and holds the machine, all memory and the bundle.
 
-use bulkhead_abi::call::Rights;
+use bulkhead_abi::call::{BudgetSpec, Rights};
 use bulkhead_abi::layout::PAGE_SIZE;
 
 const READ: Rights = Rights::READ;
@@ -66,17 +66,19 @@ pub const SWITCH: Task<3> =
     Task { program: "switch", grants: [("port", MANAGE), ("control", MANAGE), ("log", WRITE)] };
 
 /// A system task's memory is reserved, so no tenant can leave it short.
-pub const DRIVER_RESERVATION: u64 = 1 << 20;
-pub const NETWORK_DRIVER_RESERVATION: u64 = 2 << 20;
+pub const DRIVER_BUDGET: BudgetSpec =
+    BudgetSpec { reservation: 1 << 20, threads: 1, ..BudgetSpec::UNLIMITED };
+/// For the network device's buffers, its driver, and earlier ones that have yet to be freed.
+pub const UPLINK_BUDGET: BudgetSpec = BudgetSpec { reservation: 2 << 20, ..BudgetSpec::UNLIMITED };
 
 /// It grows with the number of ports, and so with the node's memory. This is also its limit.
 pub const fn switch_reservation(node_memory: u64) -> u64 {
-    DRIVER_RESERVATION + (node_memory / 256).next_multiple_of(PAGE_SIZE)
+    DRIVER_BUDGET.reservation + (node_memory / 256).next_multiple_of(PAGE_SIZE)
 }
 
 /// Set aside at boot, though the network's tasks start only when they are needed.
 pub const fn all_reservations(node_memory: u64) -> u64 {
-    2 * DRIVER_RESERVATION + NETWORK_DRIVER_RESERVATION + switch_reservation(node_memory)
+    2 * DRIVER_BUDGET.reservation + UPLINK_BUDGET.reservation + switch_reservation(node_memory)
 }
 
 /// A compartment cannot kill its Budget, make another Domain, log, or pass any of this on.

@@ -25,9 +25,7 @@ impl Supervisor {
             Request::NewBudget => self.services.budgets.add(&parse(body)).or(Ok(())),
             Request::RemoveBudget => self.services.budgets.remove(parse(body)),
             Request::Kill => self.compartments.get(&parse(body)).map_or(Ok(()), Compartment::kill),
-            Request::KillNetworkDriver => {
-                self.services.network.as_ref().map_or(Ok(()), Network::kill_driver)
-            }
+            Request::KillNetworkDriver => self.end_network_driver(),
             Request::Detach => {
                 let Attach { session, compartment } = parse(body);
                 self.compartments
