@@ -74,6 +74,9 @@ pub struct VersionOptions {
     pub reports_class: bool,
     /// GAP: it changes nothing. The host cuts up whatever is too long for a real link.
     path_discovery: u8,
+    /// No group can be joined or reached, but Java sets these on every socket.
+    multicast_hop_limit: u8,
+    loops_multicast: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -94,6 +97,8 @@ impl Default for IpOptions {
             reports_hop_limit: false,
             reports_class: false,
             path_discovery: IP_PMTUDISC_WANT as u8,
+            multicast_hop_limit: 1,
+            loops_multicast: true,
         };
         IpOptions {
             versions: [version; 2],
@@ -154,6 +159,12 @@ impl IpOptions {
             }
             (SOL_IP, IP_FREEBIND) | (SOL_IPV6, IPV6_FREEBIND) => Switch(&mut self.binds_freely),
             (SOL_IP, IP_RETOPTS) => Switch(&mut self.reports_options),
+            (SOL_IP, IP_MULTICAST_TTL) | (SOL_IPV6, IPV6_MULTICAST_HOPS) => {
+                Number(&mut version.multicast_hop_limit, 0..=255, 1)
+            }
+            (SOL_IP, IP_MULTICAST_LOOP) | (SOL_IPV6, IPV6_MULTICAST_LOOP) => {
+                Switch(&mut version.loops_multicast)
+            }
             (SOL_IPV6, IPV6_V6ONLY) => Switch(&mut self.is_v6_only),
             _ => return Err(Errno::ENOPROTOOPT),
         })

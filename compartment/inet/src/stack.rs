@@ -1,24 +1,22 @@
 //! The stack as a whole: its lock, and what must be done before that is let go.
 
 use alloc::boxed::Box;
-use alloc::sync::Arc;
 
 use bulkhead_base::clock::{self, SECOND};
 use bulkhead_base::platform::PLATFORM;
-use bulkhead_base::{Deadline, Mutex, Wake};
+use bulkhead_base::{Deadline, Mutex};
 use bulkhead_packet::{Headers, TCP, UDP};
 use bulkhead_socket::{ETHERNET_TRAFFIC, LOOPBACK_TRAFFIC};
 
 use crate::address::is_loopback;
 use crate::datagram::Mailboxes;
+use crate::ending::Ending;
 use crate::tcp::Streams;
 use crate::wires::{PORT, Way, Wires, is_ours};
 use crate::{icmp, wire};
 
 /// How many packets the event thread takes before it lets others have the lock.
 const BATCH: usize = 256;
-/// How long an ended compartment waits for its last bytes to be acknowledged.
-const LAST_WORDS_TIME: u64 = 5 * SECOND;
 const RETRY_DELAY: u64 = SECOND / 10;
 
 static STACK: Mutex<Option<Box<Stack>>> = Mutex::new(None);
@@ -32,8 +30,7 @@ pub struct Stack {
     next_look: Option<u64>,
     /// The switch has rung, and there was no memory to map its rings.
     is_called: bool,
-    /// Once the compartment has ended: who waits for the last bytes to leave, and until when.
-    winding_down: Option<(Arc<dyn Wake>, u64)>,
+    pub ending: Option<Ending>,
 }
 
 /// A keyed hash of one word.
@@ -56,6 +53,10 @@ pub fn with_stack<T>(work: impl FnOnce(&mut Stack) -> T) -> T {
     result
 }
 
+pub fn is_started() -> bool {
+    STACK.lock().is_some()
+}
+
 /// For the event thread, when the switch has rung. A compartment that has no stack yet needs one now,
 /// if only to refuse a connection.
 pub fn answer_doorbell() {
@@ -66,20 +67,6 @@ pub fn answer_doorbell() {
 #[inline]
 pub fn attend() -> Deadline {
     STACK.lock().as_mut().map_or(Deadline::NEVER, |stack| Deadline(stack.attend()))
-}
-
-/// For a compartment whose programs have ended, and whose files are closed. Returns whether all that
-/// they sent has left. If not, `waiter` is woken when it may have.
-pub fn wind_down(waiter: Arc<dyn Wake>) -> bool {
-    let mut stack = STACK.lock();
-    let Some(stack) = stack.as_mut() else { return true };
-    let now = clock::monotonic();
-    let give_up_at = stack.winding_down.get_or_insert((waiter, now + LAST_WORDS_TIME)).1;
-    let is_over = now >= give_up_at || stack.has_said_all();
-    if is_over {
-        stack.winding_down = None;
-    }
-    is_over
 }
 
 impl Stack {
@@ -98,18 +85,8 @@ impl Stack {
         {
             next = 0;
         }
-        if let Some((waiter, give_up_at)) = self.winding_down.clone() {
-            if now >= give_up_at || self.has_said_all() {
-                waiter.wake();
-            }
-            next = next.min(give_up_at);
-        }
+        next = next.min(self.review_ending(now));
         *self.next_look.insert(next.min(self.streams.first_timer()))
-    }
-
-    fn has_said_all(&mut self) -> bool {
-        let Some(wire) = self.wires.get(Way::Ethernet) else { return true };
-        wire.sender.is_down_to_or_wait(0) && self.streams.have_said_all()
     }
 
     #[inline]

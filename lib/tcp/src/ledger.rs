@@ -95,6 +95,10 @@ impl Ledger {
         self.told = (tcp.ack().then(|| tcp.ack_number()), window);
     }
 
+    pub fn is_all_acknowledged_by(&self, segment: &Segment) -> bool {
+        segment.tcp.ack() && self.sent == Some(segment.tcp.ack_number())
+    }
+
     /// The bytes that the peer has room for, counted from the first that it has not acknowledged.
     pub fn peer_window(&self) -> usize {
         usize::from(self.peer_window) << self.peer_scale

@@ -2,9 +2,10 @@
 
 const SECOND: u64 = 1_000_000_000;
 
-/// These two are about what Linux's retransmissions add up to by default.
-pub(crate) const HANDSHAKE_PATIENCE: u64 = 127 * SECOND;
+/// These are about what Linux's defaults add up to.
+const HANDSHAKE_PATIENCE: u64 = 127 * SECOND;
 const PATIENCE: u64 = 924 * SECOND;
+const ORPHAN_PATIENCE: u64 = 60 * SECOND;
 
 const STALL_PROBE_INTERVAL: u64 = SECOND / 4;
 
@@ -22,8 +23,8 @@ pub(crate) enum Debt {
     Nothing,
     Handshake,
     Acknowledgement,
-    /// The same, but smoltcp will not ask for it again. That happens when a window closes
-    /// on bytes that were lost, or when duplicate acknowledgements ask for a lone FIN.
+    /// The same, but smoltcp will not ask for it again. That happens when a window closes on bytes
+    /// that were lost, or when duplicate acknowledgements ask for a lone FIN.
     Forgotten,
 }
 
@@ -41,40 +42,59 @@ pub(crate) struct Watch {
     /// Since the peer was last heard, or began to owe something.
     silent_since: u64,
     probed_at: u64,
+    unanswered_probes: u32,
     was_owing: bool,
+    /// It then heeds nothing but progress.
+    is_orphan: bool,
 }
 
 impl Watch {
     #[inline]
+    pub fn note_progress(&mut self, now: u64) {
+        (self.silent_since, self.unanswered_probes) = (now, 0);
+    }
+
+    #[inline]
     pub fn note_heard(&mut self, now: u64) {
-        self.silent_since = now;
+        if !self.is_orphan {
+            self.note_progress(now);
+        }
+    }
+
+    pub fn orphan(&mut self, now: u64) {
+        self.note_progress(now);
+        (self.is_orphan, self.keep_alive, self.patience) = (true, None, Some(ORPHAN_PATIENCE));
     }
 
     #[inline]
     pub fn judge(&mut self, now: u64, debt: Debt) -> Verdict {
         let is_owing = debt != Debt::Nothing;
         if !core::mem::replace(&mut self.was_owing, is_owing) && is_owing {
-            self.silent_since = now;
+            self.note_progress(now);
         }
-        let patience = |usual| self.patience.unwrap_or(usual);
-        // Counted from the start of the silence, except for the last, which is between probes.
-        let (limit, first_probe, interval) = match (debt, self.keep_alive) {
+        let give_up_at = |usual| self.silent_since + self.patience.unwrap_or(usual);
+        let probe_at = |first, interval| match self.unanswered_probes {
+            0 => self.silent_since + first,
+            _ => self.probed_at + interval,
+        };
+        let (give_up_at, probe_at) = match (debt, self.keep_alive) {
+            (Debt::Nothing, _) if self.is_orphan => (give_up_at(PATIENCE), u64::MAX),
             (Debt::Nothing, None) => return Verdict::WaitUntil(u64::MAX),
+            // Probes are counted, and not time: we may have been paused, and sent none.
             (Debt::Nothing, Some(KeepAlive { idle, interval, count })) => {
-                (idle + interval * u64::from(count), idle, interval)
+                let next = probe_at(idle, interval);
+                if self.unanswered_probes < count { (u64::MAX, next) } else { (next, u64::MAX) }
             }
-            (Debt::Handshake, _) => (patience(HANDSHAKE_PATIENCE), u64::MAX, 0),
-            (Debt::Acknowledgement, _) => (patience(PATIENCE), u64::MAX, 0),
+            (Debt::Handshake, _) => (give_up_at(HANDSHAKE_PATIENCE), u64::MAX),
+            (Debt::Acknowledgement, _) => (give_up_at(PATIENCE), u64::MAX),
             (Debt::Forgotten, _) => {
-                (patience(PATIENCE), STALL_PROBE_INTERVAL, STALL_PROBE_INTERVAL)
+                (give_up_at(PATIENCE), probe_at(STALL_PROBE_INTERVAL, STALL_PROBE_INTERVAL))
             }
         };
-        let give_up_at = self.silent_since.saturating_add(limit);
-        let probe_at = self.silent_since.saturating_add(first_probe).max(self.probed_at + interval);
         if now >= give_up_at {
             Verdict::GiveUp
         } else if now >= probe_at {
-            self.probed_at = now;
+            (self.probed_at, self.unanswered_probes) = (now, self.unanswered_probes + 1);
             Verdict::Probe
         } else {
             Verdict::WaitUntil(give_up_at.min(probe_at))

@@ -13,7 +13,8 @@ use super::{Streams, Tcp};
 use crate::ports::Role;
 use crate::wires::Way;
 
-/// Beyond this many handshakes the oldest is given up, so that a flood of SYNs locks nobody out.
+/// Beyond this many handshakes, or the memory for them, the oldest is given up. So a flood of SYNs
+/// locks nobody out.
 const MOST_HANDSHAKES: usize = 4096;
 
 #[derive(Default)]
@@ -80,9 +81,15 @@ impl Streams {
         if backlog.ready.len() > backlog.limit {
             return Err(Errno::EAGAIN);
         }
-        if backlog.opening.len() >= MOST_HANDSHAKES {
-            backlog.opening.pop_front().inspect(|&oldest| self.turn_away(oldest));
+        let is_crowded = backlog.opening.len() >= MOST_HANDSHAKES;
+        let result = self.answer(listener, syn, way, now);
+        if is_crowded || result == Err(Errno::ENOBUFS) {
+            self.backlog(listener)?.opening.pop_front().inspect(|&oldest| self.turn_away(oldest));
         }
+        result
+    }
+
+    fn answer(&mut self, listener: usize, syn: &Segment, way: Way, now: u64) -> Result<()> {
         let parent = &self.all[listener];
         let (settings, buffers) = parent.provisions(way)?;
         let connection = Connection::accept(now, syn, &settings, buffers).ok_or(Errno::EINVAL)?;

@@ -5,11 +5,10 @@ use alloc::collections::{BTreeSet, VecDeque};
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_base::clock::SECOND;
-use bulkhead_base::{Errno, Result, random};
+use bulkhead_base::{Errno, Result, clock, random};
 use bulkhead_packet::Headers;
 use bulkhead_socket::{Common, Shutdown};
-use bulkhead_tcp::{KeepAlive, Phase, Route, Segment, Strays};
+use bulkhead_tcp::{Phase, Route, Segment, Strays};
 use hashbrown::HashTable;
 use slab::Slab;
 
@@ -19,9 +18,6 @@ use crate::ports::Ports;
 use crate::stack::mix;
 use crate::wires::{Way, Wires};
 use crate::{address, allowance};
-
-/// A closed socket waits this long for a silent peer's FIN, as with Linux's `tcp_fin_timeout`.
-const ORPHANED: KeepAlive = KeepAlive { idle: 60 * SECOND, interval: 0, count: 0 };
 
 #[derive(Default)]
 pub struct Streams {
@@ -178,18 +174,41 @@ impl Streams {
         let resets = stream.socket.common.resets_on_close.load(Relaxed);
         if let Some(Call { connection, corked_until, .. }) = stream.call() {
             *corked_until = 0;
-            connection.set_keep_alive(Some(ORPHANED));
+            connection.orphan(clock::monotonic());
             if resets { connection.abort() } else { connection.finish() }
         }
     }
 
-    /// Whether all that was written to another machine has been acknowledged.
-    pub fn have_said_all(&self) -> bool {
-        self.all.iter().all(|(_, stream)| match &stream.stage {
-            Stage::Connected(call) if call.way == Way::Ethernet => {
-                !call.is_held_up && call.connection.is_all_acknowledged()
+    /// How much that was written to other machines is not yet acknowledged, with one for each
+    /// connection that has anything left to say.
+    pub fn outstanding(&self) -> usize {
+        let of_call = |call: &Call| {
+            let is_done = !call.is_held_up && call.connection.is_all_acknowledged();
+            if is_done || call.way != Way::Ethernet {
+                0
+            } else {
+                call.connection.unacknowledged() + 1
             }
-            _ => true,
-        })
+        };
+        self.all
+            .iter()
+            .map(
+                |(_, stream)| {
+                    if let Stage::Connected(call) = &stream.stage { of_call(call) } else { 0 }
+                },
+            )
+            .sum()
+    }
+
+    /// Resets the connections that are not done, so that no peer takes a part for the whole.
+    pub fn give_up(&mut self) {
+        for number in 0..self.all.capacity() {
+            if self.all.contains(number)
+                && let Some(call) = self.unsettle(number).call()
+                && !call.connection.is_all_acknowledged()
+            {
+                call.connection.abort();
+            }
+        }
     }
 }

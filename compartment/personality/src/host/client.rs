@@ -22,6 +22,7 @@ pub struct Client {
     role: Role,
     flags: LaunchFlags,
     orders: Orders,
+    is_killed: bool,
     stage: Stage,
 }
 
@@ -41,8 +42,14 @@ enum Stage {
 impl Client {
     pub fn first(session: Arc<Session>, command: Command, root: &View) -> Self {
         let (role, flags) = (Role::Main, command.flags);
-        let mut client =
-            Client { session, role, flags, orders: Orders::default(), stage: Stage::AwaitingJob };
+        let mut client = Client {
+            session,
+            role,
+            flags,
+            orders: Orders::default(),
+            is_killed: false,
+            stage: Stage::AwaitingJob,
+        };
         end_with_main_process(client.has_nothing_to_tell());
         client.stage = match flags.contains(LaunchFlags::HELD) {
             true => Stage::Held(Box::new(command)),
@@ -53,7 +60,14 @@ impl Client {
 
     pub fn further(session: Arc<Session>) -> Self {
         let (role, flags) = (Role::Guest, LaunchFlags::NOTIFY | LaunchFlags::LINGER);
-        Client { session, role, flags, orders: Orders::default(), stage: Stage::AwaitingJob }
+        Client {
+            session,
+            role,
+            flags,
+            orders: Orders::default(),
+            is_killed: false,
+            stage: Stage::AwaitingJob,
+        }
     }
 
     /// Whether the compartment's outcome would tell the host all that it is waiting to hear.
@@ -100,7 +114,7 @@ impl Client {
             }
             Stage::Held(command) => match self.next_order() {
                 Some((OrderKind::Go, _)) => Ok(self.start_main(*command, root)),
-                Some((OrderKind::Signal, value)) if Signal(value) == Signal::KILL => {
+                Some((_, value)) if self.is_killed => {
                     Ok(Stage::Reporting(Outcome { kind: OutcomeKind::Signalled as u32, value }))
                 }
                 Some(_) => Ok(Stage::Held(command)),
@@ -131,6 +145,7 @@ impl Client {
                 self.session.take_outcome().map(Stage::Reporting).ok_or(Stage::Working(job))
             }
             Stage::Reporting(outcome) => {
+                while self.role == Role::Main && self.next_order().is_some() {}
                 self.report(outcome).then_some(Stage::Over(outcome)).ok_or(stage)
             }
             Stage::Over(_) => Err(stage),
@@ -139,7 +154,9 @@ impl Client {
 
     fn next_order(&mut self) -> Option<(OrderKind, u32)> {
         let order = self.orders.next(&mut self.session.ring(Lane::ControlIn));
-        order.ok()?.map(|order| (order.kind, order.value))
+        let Received { kind, value, .. } = order.ok()??;
+        self.is_killed |= kind == OrderKind::Signal && Signal(value) == Signal::KILL;
+        Some((kind, value))
     }
 
     /// No worker is needed, since there is no process yet that this could hold up.
@@ -174,7 +191,7 @@ impl Client {
             if self.flags.contains(LaunchFlags::LINGER) || INTERFACE.get().is_some() {
                 forget_processes();
             }
-            if !bulkhead_inet::wind_down(self.session.clone()) {
+            if !bulkhead_inet::wind_down(self.session.clone(), self.is_killed) {
                 return false;
             }
         }

@@ -1,7 +1,8 @@
 //! A connection's beginning and end.
 
 mod bytes;
-mod segments;
+mod receiving;
+mod sending;
 
 use alloc::vec::Vec;
 
@@ -10,7 +11,7 @@ use smoltcp::socket::tcp::{CongestionControl, Socket, State};
 use smoltcp::time::Instant;
 use smoltcp::wire::HardwareAddress;
 
-pub use self::segments::Next;
+pub use self::sending::Next;
 use crate::device::Adaptor;
 use crate::ledger::Ledger;
 use crate::segment::wire_endpoint;
@@ -178,6 +179,12 @@ impl<S: Storage> Connection<S> {
         if !matches!(self.phase, Phase::Over(_)) {
             (self.phase, self.owes_reset) = (Phase::Over(End::Aborted), true);
         }
+    }
+
+    /// For one that nobody will read or write again. It ends if it makes no progress for a minute,
+    /// however readily the peer answers.
+    pub fn orphan(&mut self, now: u64) {
+        self.watch.orphan(now);
     }
 
     pub fn set_keep_alive(&mut self, keep_alive: Option<KeepAlive>) {

@@ -85,3 +85,27 @@ fn keep_alive_spares_a_live_peer_and_finds_a_dead_one() {
     rig.run_for(14 * SECOND);
     assert_eq!(rig.ends[0].phase(), Phase::Over(End::TimedOut));
 }
+
+#[test]
+fn keep_alive_asks_before_it_gives_up_on_a_long_silence() {
+    let mut rig = Rig::open(4096);
+    rig.run_for(100 * SECOND);
+    rig.ends[0].set_keep_alive(Some(KeepAlive { idle: SECOND, interval: SECOND, count: 1 }));
+    rig.run_for(10 * SECOND);
+    assert_eq!(rig.phases(), [Phase::Open; 2]);
+}
+
+#[test]
+fn an_orphan_ends_though_a_peer_that_does_not_read_keeps_answering() {
+    let mut rig = Rig::open(4096);
+    for _ in 0..2 {
+        rig.write(0, &[1; 4096]);
+        rig.run_for(SECOND);
+    }
+    rig.ends[0].finish();
+    rig.ends[0].orphan(rig.now);
+    rig.run_for(50 * SECOND);
+    assert_eq!(rig.phases(), [Phase::Open; 2]);
+    rig.run_for(20 * SECOND);
+    assert_eq!(rig.ends[0].phase(), Phase::Over(End::TimedOut));
+}

@@ -151,9 +151,11 @@ impl Rig {
             let ((side, packet), mut outbox) = (first.remove(), Outbox::default());
             match self.ends[side].phase() {
                 Phase::Over(_) => self.strays[side].answer(&segment(&packet), &mut outbox),
-                _ => self.ends[side].receive(self.now, &segment(&packet), &mut outbox),
+                _ => {
+                    self.ends[side].receive(self.now, &segment(&packet), &mut outbox);
+                    self.strays[side].remember(&self.ends[side]);
+                }
             }
-            self.strays[side].remember(&self.ends[side]);
             self.post(1 - side, outbox);
         }
     }

@@ -1,37 +1,26 @@
-//! Segments in and out.
+//! Segments that arrive.
 
 use smoltcp::socket::tcp::State;
 use smoltcp::time::Duration;
-use smoltcp::wire::TcpControl;
 
 use super::{NANOSECONDS_PER_TICK, instant};
 use crate::device::Adaptor;
 use crate::segment::Bare;
-use crate::watch::{Debt, Verdict};
 use crate::{Connection, Direction, End, Link, Phase, Segment, Storage};
 
-const IDLE_TIMER_DELAY: u64 = 200_000_000;
 const ACKNOWLEDGEMENT_DELAY: u64 = 40_000_000;
 /// A sender that stops after a segment this long may be out of credit, and waiting to hear of it.
 const LONG_SEGMENT: usize = 8 << 10;
-
-/// When to call [`Connection::transmit`] again, if nothing else happens first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
-    WhenThereIsRoom,
-    /// `u64::MAX` is never.
-    At(u64),
-    /// The connection is over, and owes its peer nothing.
-    Done,
-}
+/// No window is this large (RFC 7323, section 2.3).
+const FAR_AWAY: u32 = 1 << 30;
 
 impl<S: Storage> Connection<S> {
     /// An answer that cannot wait goes out now, if the link has room.
     pub fn receive(&mut self, now: u64, segment: &Segment, link: &mut impl Link) {
-        if matches!(self.phase, Phase::Over(_)) {
+        let (before, unacknowledged) = (self.socket().state(), self.unacknowledged());
+        if !self.is_worth_a_look(before, segment) {
             return;
         }
-        let before = self.socket().state();
         let is_synchronized = !matches!(before, State::Listen | State::SynSent);
         if is_synchronized && !self.make_room_for(segment) {
             self.ledger.repetition().map(|bare| bare.send(self.route, link));
@@ -47,9 +36,29 @@ impl<S: Storage> Connection<S> {
             self.ledger.synchronize(segment);
         }
         self.ledger.note_received(segment);
-        self.watch.note_heard(now);
+        if after != before || self.unacknowledged() < unacknowledged {
+            self.watch.note_progress(now);
+        } else if self.phase == Phase::Open {
+            self.watch.note_heard(now);
+        }
         if after != before {
             self.follow(before, after, segment, link);
+        }
+    }
+
+    /// smoltcp can panic on a segment that comes before our own SYN has left, or whose number is half
+    /// way round from ours. And a peer gets no memory before it has shown that it hears us.
+    #[inline]
+    fn is_worth_a_look(&self, state: State, segment: &Segment) -> bool {
+        let distance = segment.tcp.seq_number().0.wrapping_sub(self.ledger.unread.0).unsigned_abs();
+        match state {
+            _ if matches!(self.phase, Phase::Over(_)) => false,
+            State::Listen => true,
+            State::SynSent => self.ledger.in_flight() > 0,
+            State::SynReceived if segment.payload_length() > 0 => {
+                distance < FAR_AWAY && self.ledger.is_all_acknowledged_by(segment)
+            }
+            _ => distance < FAR_AWAY,
         }
     }
 
@@ -96,69 +105,5 @@ impl<S: Storage> Connection<S> {
     pub(crate) fn farewell(&self) -> Option<Bare> {
         let acknowledged = Some(self.ledger.unread + self.unread() + 1);
         Some(Bare { acknowledged, ..self.ledger.repetition()? })
-    }
-
-    /// Sends all that is due.
-    pub fn transmit(&mut self, now: u64, link: &mut impl Link) -> Next {
-        let mut was_fruitless = false;
-        while !matches!(self.phase, Phase::Over(_)) {
-            if self.has_finished && self.may_close() {
-                self.socket_mut().close();
-            }
-            let due = self.interface.poll_at(instant(now), &self.sockets);
-            let due = due.map_or(u64::MAX, |at| at.total_micros() as u64 * NANOSECONDS_PER_TICK);
-            // In FIN-WAIT-2, smoltcp never winds on the timer for probing a closed window.
-            let due = if due <= now && was_fruitless { now + IDLE_TIMER_DELAY } else { due };
-            if due <= now {
-                let before = self.ledger.numbers_sent;
-                // smoltcp forgets a retransmission for which the link turns out to have no room.
-                if !link.has_room(self.ledger.longest_packet) {
-                    return Next::WhenThereIsRoom;
-                }
-                let mut device = Adaptor { link, ledger: &mut self.ledger, arriving: None };
-                self.interface.poll_egress(instant(now), &mut device, &mut self.sockets);
-                was_fruitless = self.ledger.numbers_sent == before;
-                continue;
-            }
-            match self.watch.judge(now, self.debt(due)) {
-                Verdict::WaitUntil(deadline) => return Next::At(due.min(deadline)),
-                Verdict::Probe => _ = self.probe().map(|bare| bare.send(self.route, link)),
-                Verdict::GiveUp => {
-                    (self.phase, self.owes_reset) = (Phase::Over(End::TimedOut), true)
-                }
-            }
-        }
-        if let (true, Some(last)) = (self.owes_reset, self.ledger.repetition())
-            && !(Bare { control: TcpControl::Rst, ..last }).send(self.route, link)
-        {
-            return Next::WhenThereIsRoom;
-        }
-        self.owes_reset = false;
-        Next::Done
-    }
-
-    /// In LAST-ACK smoltcp ignores a window that opens, so it must not go there while it needs one to.
-    fn may_close(&self) -> bool {
-        !self.peer_has_finished
-            || self.unacknowledged() <= self.ledger.in_flight().min(self.ledger.peer_window())
-    }
-
-    fn probe(&self) -> Option<Bare> {
-        let last = self.ledger.repetition()?;
-        match self.has_finished && self.unacknowledged() == 0 && self.ledger.in_flight() == 1 {
-            true => Some(Bare { number: last.number - 1, control: TcpControl::Fin, ..last }),
-            false => self.ledger.probe(),
-        }
-    }
-
-    #[inline]
-    fn debt(&self, due: u64) -> Debt {
-        match self.phase {
-            Phase::Opening => Debt::Handshake,
-            _ if self.unacknowledged() == 0 && self.ledger.in_flight() == 0 => Debt::Nothing,
-            _ if due == u64::MAX => Debt::Forgotten,
-            _ if self.ledger.peer_window() == 0 && self.ledger.in_flight() > 0 => Debt::Forgotten,
-            _ => Debt::Acknowledgement,
-        }
     }
 }
