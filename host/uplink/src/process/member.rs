@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::Context;
 use super::datagrams::Datagrams;
 use super::directory::{HOST, Resident, SERVICE};
-use super::quota::{Descriptors, Owner};
+use super::quota::Owner;
 use super::reactor::{Alarm, Part, Reactor, SECOND, Time};
 use super::resolver::{self, Answer, Asker, Resolver};
 use super::tap::{self, Neighbours, News};
@@ -33,6 +33,7 @@ enum Stage {
 pub struct Member {
     owner: Rc<Owner>,
     network: u32,
+    names: Vec<String>,
     policy: Policy,
     /// Machines on its tap.
     callers: Callers,
@@ -44,10 +45,10 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(resident: &Resident, order: crate::Member, descriptors: Descriptors) -> Self {
-        let owner = Owner::new(resident.id, resident.v4, descriptors);
+    pub fn new(resident: &Resident, order: crate::Member, owner: Rc<Owner>) -> Self {
         Member {
             network: resident.network,
+            names: resident.names.clone(),
             callers: Callers::default(),
             stage: Stage::Present,
             streams: Streams::new(owner.clone(), order.spec.rate),
@@ -57,6 +58,12 @@ impl Member {
             policy: Policy::new(order.spec.confined != 0, order.rules),
             owner,
         }
+    }
+
+    /// `None` unless the newcomer is this compartment, started again.
+    pub fn successor(&self, newcomer: &Resident) -> Option<Rc<Owner>> {
+        let is_same = self.owner.v4 == newcomer.v4 && self.names == newcomer.names;
+        is_same.then(|| self.owner.successor(newcomer.id))
     }
 
     pub fn publish(

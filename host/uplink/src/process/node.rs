@@ -18,20 +18,24 @@ pub const OUR_MAC: Mac = {
     [a, b, c, d, 0, 0]
 };
 
-/// With this much waiting, not even the node is listened to, since its frames may need answers.
+/// Once this much has had to wait, not even the node is listened to until all of it has gone.
+/// Otherwise the answers to one member's frames could keep the link full for ever.
 const CHOKED: usize = 4 << 20;
+/// What a frame counts for beyond its bytes, since a short one takes the node nearly as long.
+const FRAME_COST: usize = 1 << 10;
 
 pub struct Node {
     link: OwnedFd,
     frame: Box<[u8]>,
     waiting: VecDeque<Vec<u8>>,
-    waiting_bytes: usize,
+    /// The cost of all that has waited since nothing did.
+    backlog: usize,
 }
 
 impl Node {
     pub fn new(link: OwnedFd) -> Self {
         let frame = vec![0; MAX_FRAME].into();
-        Node { link, frame, waiting: VecDeque::new(), waiting_bytes: 0 }
+        Node { link, frame, waiting: VecDeque::new(), backlog: 0 }
     }
 
     /// The length of the next frame, if there is one.
@@ -49,15 +53,22 @@ impl Node {
     }
 
     pub fn is_choked(&self) -> bool {
-        self.waiting_bytes >= CHOKED
+        self.backlog >= CHOKED
+    }
+
+    /// A socket's first datagram of a turn may wait, or those that are woken early would starve it.
+    pub fn takes_datagram(&self, is_first: bool) -> bool {
+        if is_first { !self.is_choked() } else { !self.is_full() }
     }
 
     pub fn flush(&mut self) {
         while let Some(frame) = self.waiting.front()
             && rustix::io::write(&self.link, frame) != Err(Errno::AGAIN)
         {
-            self.waiting_bytes -= frame.len();
             self.waiting.pop_front();
+        }
+        if self.waiting.is_empty() {
+            self.backlog = 0;
         }
     }
 
@@ -96,7 +107,7 @@ impl Node {
         let frame = &mut self.frame[..ethernet::HEADER + length];
         frame[..ethernet::HEADER].copy_from_slice(&ethernet::header(to, OUR_MAC, kind));
         if !self.waiting.is_empty() || rustix::io::write(&self.link, frame) == Err(Errno::AGAIN) {
-            self.waiting_bytes += frame.len();
+            self.backlog += FRAME_COST + frame.len();
             self.waiting.push_back(frame.to_vec());
         }
     }

@@ -21,12 +21,13 @@ pub const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NO
 pub struct Descriptors(Rc<Cell<isize>>);
 
 /// A member, as its flows know it.
+#[derive(Clone)]
 pub struct Owner {
     pub id: Id,
     pub v4: Ipv4Addr,
     /// The bytes of its connections' buffers that are in memory.
-    pub buffered: Cell<usize>,
-    sockets: Cell<usize>,
+    pub buffered: Rc<Cell<usize>>,
+    sockets: Rc<Cell<usize>>,
     free: Descriptors,
 }
 
@@ -46,7 +47,13 @@ impl Descriptors {
 
 impl Owner {
     pub fn new(id: Id, v4: Ipv4Addr, free: Descriptors) -> Rc<Self> {
-        Rc::new(Owner { id, v4, buffered: Cell::new(0), sockets: Cell::new(0), free })
+        Rc::new(Owner { id, v4, buffered: Rc::default(), sockets: Rc::default(), free })
+    }
+
+    /// For the same compartment's next run. What this one has left behind counts against that, or
+    /// each restart would bring a new quota.
+    pub fn successor(&self, id: Id) -> Rc<Self> {
+        Rc::new(Owner { id, ..self.clone() })
     }
 
     pub fn token(&self, part: Part) -> Token {

@@ -15,7 +15,7 @@ use rustix::io::{Errno, retry_on_intr};
 use super::directory::{Directory, Network, Resident};
 use super::member::Member;
 use super::node::{Node, OUR_MAC};
-use super::quota::Descriptors;
+use super::quota::{Descriptors, Owner};
 use super::reactor::{Id, Reactor, Token};
 use super::tap::{self, Tap};
 use super::wire::ethernet::{self, Arp, Frame};
@@ -205,8 +205,9 @@ impl Server {
                 self.stirred.push(id);
             }
         }
-        let member = Member::new(&resident, order, self.descriptors.clone());
-        self.members.insert(resident.id, member);
+        let owner = (self.members.values().find_map(|old| old.successor(&resident)))
+            .unwrap_or_else(|| Owner::new(resident.id, resident.v4, self.descriptors.clone()));
+        self.members.insert(resident.id, Member::new(&resident, order, owner));
         self.context.directory.add(resident);
         Ok(())
     }

@@ -7,7 +7,7 @@ use bulkhead_uplink::{Member, Protocol, Published};
 
 use crate::namespace::{self, ip};
 use crate::packets::{self, pattern};
-use crate::rig::{ALICE, BOB, Rig, udp_socket, via_host, wait};
+use crate::rig::{ALICE, BOB, Rig, publishing, udp_socket, via_host, wait};
 
 #[test]
 fn datagrams_of_every_size_go_out_and_come_back() {
@@ -77,6 +77,25 @@ fn frames_wait_while_the_link_is_full() {
     for number in 0..60u16 {
         assert_eq!(rig.receive().packet[24..26], number.to_be_bytes());
     }
+}
+
+#[test]
+fn a_member_that_keeps_the_link_full_starves_no_other() {
+    const WINDOW: usize = 50;
+    let (bob, address) = publishing(BOB, Protocol::Udp, 7);
+    let rig = Rig::new([ALICE.member(), bob]);
+    let ping = packets::ping(ALICE.v4().into(), SERVICE_V4.into(), 1, &pattern(60_000));
+    (0..WINDOW).for_each(|_| rig.send(ALICE, &ping));
+    udp_socket("127.0.0.1:0").0.send_to(b"for Bob", address).unwrap();
+    let mut unanswered = WINDOW;
+    let is_bobs_turn = |_| {
+        while unanswered < WINDOW && rig.offer(ALICE, &ping) {
+            unanswered += 1;
+        }
+        unanswered -= 1;
+        rig.receive().to == BOB.mac()
+    };
+    assert!((0..10 * WINDOW).any(is_bobs_turn));
 }
 
 #[test]

@@ -137,6 +137,12 @@ impl Rig {
         self.send_frame(&packets::frame([2, 0x43, 0, 0, 0, 0], who.mac(), packet));
     }
 
+    /// `false` if the link has no room for it.
+    pub fn offer(&self, who: Who, packet: &[u8]) -> bool {
+        let frame = packets::frame([2, 0x43, 0, 0, 0, 0], who.mac(), packet);
+        rustix::net::send(&self.link, &frame, rustix::net::SendFlags::DONTWAIT).is_ok()
+    }
+
     pub fn send_udp(&self, who: Who, to: SocketAddr, payload: &[u8]) {
         self.send(who, &packets::udp(who.facing(to, 5000), to, payload));
     }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use bulkhead_abi::network::SERVICE_V4;
 use bulkhead_packet::Ip;
 use bulkhead_tcp::{End, Phase};
-use bulkhead_uplink::{Protocol, Published};
+use bulkhead_uplink::{Member, Protocol, Published};
 use rustix::net::sockopt;
 
 use crate::guest::{Guest, Program};
 use crate::packets::pattern;
-use crate::rig::{ALICE, BOB, PATIENCE, Rig, publishing, via_host, wait};
+use crate::rig::{ALICE, BOB, PATIENCE, Rig, network, publishing, via_host, wait};
 
 pub fn listen(address: &str) -> (TcpListener, SocketAddr) {
     let listener = TcpListener::bind(address).unwrap();
@@ -216,4 +216,28 @@ fn what_a_member_sent_outlives_it_and_its_successor_hears_nothing() {
     assert!(bytes.len() >= acknowledged, "{} of {acknowledged}", bytes.len());
     assert!(bytes.chunks(chunk.len()).all(|part| chunk.starts_with(part)));
     assert!(rig.drain(BOB).is_empty());
+}
+
+#[test]
+fn what_a_member_leaves_behind_counts_against_its_next_run_alone() {
+    // This leaves 40 for sockets, of which one member may have 30.
+    const LIMITED: &str = "ulimit -n 168; exec \"$0\" serve";
+    let rig = Rig::running("/bin/sh", &["-c", LIMITED, crate::rig::PROGRAM]);
+    wait(rig.uplink.add_network(network(0))).unwrap();
+    // Nothing is read, so the connections linger.
+    let (listener, address) = listen("127.0.0.1:0");
+    sockopt::set_socket_recv_buffer_size(&listener, 1).unwrap();
+    let run = |name: &str, count| {
+        let member = Member { names: vec![name.to_owned()], ..ALICE.trusted() };
+        wait(rig.uplink.add_member(member)).unwrap();
+        let mut guest = Guest::new(&rig, ALICE);
+        (0..count).for_each(|_| _ = guest.connect(via_host(address), &[0; 10_000]));
+        let is_settled = |it: &Program| {
+            it.is_over() || it.unwritten.is_empty() && it.connection.is_all_acknowledged()
+        };
+        guest.run_until(|programs| programs.iter().all(is_settled));
+        wait(rig.uplink.remove_member(ALICE.v4())).unwrap();
+        guest.programs.iter().filter(|it| it.phase() == Phase::Open).count()
+    };
+    assert_eq!([run("greedy", 30), run("greedy", 1), run("another", 1)], [30, 0, 1]);
 }

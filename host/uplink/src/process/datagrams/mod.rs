@@ -109,8 +109,8 @@ impl Datagrams {
     pub fn read(&mut self, cx: &mut Context, id: Id, buffer: &mut [u8]) {
         let Some((key, Way::Out(socket))) = self.flows.touch(id, cx.reactor.now) else { return };
         let (Key { protocol, member, far }, node, v4) = (key, &mut cx.node, self.owner.v4);
-        for _ in 0..BATCH {
-            if node.is_full() {
+        for count in 0..BATCH {
+            if !node.takes_datagram(count == 0) {
                 return;
             }
             match rustix::io::read(socket, &mut *buffer) {
@@ -131,8 +131,9 @@ impl Datagrams {
     }
 
     pub fn read_door(&mut self, cx: &mut Context, index: usize, buffer: &mut [u8]) {
-        for _ in 0..BATCH {
-            let Some(door) = self.doors.get(index).filter(|_| !cx.node.is_full()) else { return };
+        for count in 0..BATCH {
+            let has_room = cx.node.takes_datagram(count == 0);
+            let Some(door) = self.doors.get(index).filter(|_| has_room) else { return };
             let Some((length, caller)) = door.receive(buffer) else { return };
             let member = Endpoint { ip: Ip::v4(self.owner.v4), port: door.port };
             if let Some(key) = self.welcome(&mut cx.reactor, index, caller, member) {
