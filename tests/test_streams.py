@@ -37,6 +37,22 @@ def test_output_arrives_while_the_program_runs(debian):
             assert cat.stdout.readline() == line
 
 
+def test_input_after_a_short_read_is_an_edge_for_epoll(debian):
+    script = """
+import os, select
+epoll = select.epoll()
+epoll.register(0, select.EPOLLIN | select.EPOLLET)
+for _ in range(3):
+    assert epoll.poll(20)
+    os.write(1, os.read(0, 100))
+"""
+    with debian.background("run", "--rm", "-i", "debian", "python3", "-c", script) as echo:
+        for line in (b"one\n", b"two\n", b"three\n"):
+            echo.stdin.write(line)
+            echo.stdin.flush()
+            assert echo.stdout.readline() == line
+
+
 def test_any_user_can_reopen_the_streams(debian):
     script = """
 import os

@@ -149,6 +149,22 @@ TEST(exclusive_waiters_miss_no_byte_and_all_hear_a_hang_up) {
     for (int i = 0; i < COUNT(workers); i++) SUCCEEDS(workers[i]);
 }
 
+TEST(an_exclusive_waiter_that_is_awake_leaves_the_next_event_to_another) {
+    for (int round = 0; round < 5; round++) {
+        struct pipe work = new_pipe(O_NONBLOCK);
+        pid_t workers[3];
+        for (int i = 0; i < COUNT(workers); i++)
+            workers[i] = CHILD({
+                int epoll = epoll_on(work.reader, EPOLLIN | EPOLLEXCLUSIVE);
+                do next_events(epoll, -1);
+                while (read(work.reader, (char[1]){0}, 1) != 1);
+            });
+        nap();
+        for (int i = 0; i < COUNT(workers); i++) put(work.writer, "x");
+        for (int i = 0; i < COUNT(workers); i++) SUCCEEDS(workers[i]);
+    }
+}
+
 static void *keep_waiting(void *epoll) {
     for (struct epoll_event event;;)
         if (OK(epoll_wait((long)epoll, &event, 1, -1)) && event.events == EPOLLIN) return NULL;

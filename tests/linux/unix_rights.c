@@ -81,6 +81,18 @@ TEST(files_that_find_no_room_or_no_reader_are_closed) {
     EQUAL(events_of(pipe.reader), POLLHUP);
 }
 
+TEST(a_file_that_a_time_stamp_leaves_no_room_for_is_closed) {
+    struct pair pair = unix_pair(SOCK_DGRAM);
+    struct pipe pipe = new_pipe(0);
+    set_option(pair.far, SOL_SOCKET, SO_TIMESTAMP, 1);
+    send_file(pair.near, pipe.writer);
+    close(pipe.writer);
+    struct letter *letter = next_letter(pair.far, CMSG_SPACE(sizeof(struct timeval)), 0);
+    enclosed(letter, SCM_TIMESTAMP, sizeof(struct timeval));
+    EQUAL(letter->header.msg_flags, MSG_CTRUNC);
+    EQUAL(events_of(pipe.reader), POLLHUP);
+}
+
 TEST(bad_control_messages_are_refused) {
     struct pair pair = unix_pair(SOCK_STREAM);
     FAILS(send_control(pair.near, SCM_RIGHTS, &(int){99}, sizeof(int)), EBADF);

@@ -70,6 +70,25 @@ FILE_TEST(a_path_leads_to_its_listener_while_that_is_open) {
     FAILS(connect_to(other, unix_name("gate")), ECONNREFUSED);
 }
 
+FILE_TEST(a_path_gets_the_permissions_that_its_socket_was_given) {
+    int fd = OK(socket(AF_UNIX, SOCK_STREAM, 0));
+    OK(fchmod(fd, 0660));
+    umask(0020);
+    OK(bind_to(fd, unix_name("door")));
+    EQUAL(stat_of("door").st_mode, S_IFSOCK | 0640);
+}
+
+/* Go's io.Copy between sockets gives up on any other error. */
+TEST(a_socket_is_spliced_or_else_keeps_its_bytes_and_gives_einval) {
+    struct pair pair = unix_pair(SOCK_STREAM);
+    struct pipe pipe = new_pipe(0);
+    put(pair.near, "x");
+    FAILS(splice(pair.far, NULL, 99, NULL, 1, 0), EBADF);
+    long moved = splice(pair.far, NULL, pipe.writer, NULL, 1, SPLICE_F_NONBLOCK);
+    CHECK(moved == 1 || errno == EINVAL);
+    EQUAL(asked(moved == 1 ? pipe.reader : pair.far, FIONREAD), 1);
+}
+
 TEST(an_abstract_name_goes_with_its_socket_and_can_be_made_up) {
     int first = bound(SOCK_DGRAM, unix_name("@name")), second = OK(socket(AF_UNIX, SOCK_DGRAM, 0));
     SAME_ADDRESS(name_of(first), unix_name("@name"));

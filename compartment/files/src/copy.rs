@@ -58,6 +58,11 @@ pub fn sendfile(
     from.advance(copied).map(|()| copied)
 }
 
+// GAP: no file can be spliced. Go falls back on reading and writing for this error, not for `ENOSYS`.
+pub fn splice(caller: &Caller, in_fd: Fd, _: UserPointer<i64>, out_fd: Fd) -> Result<usize> {
+    caller.descriptors.get(in_fd).and(caller.descriptors.get(out_fd)).and(Err(Errno::EINVAL))
+}
+
 pub fn copy_file_range(
     caller: &Caller,
     in_fd: Fd,

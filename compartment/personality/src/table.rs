@@ -317,7 +317,7 @@ calls! {
     272 unshare,
     273 set_robust_list in process,
     274 get_robust_list in process,
-    275 splice,
+    275 splice in files,
     276 tee,
     277 sync_file_range,
     278 vmsplice,

@@ -88,6 +88,8 @@ pub struct Common {
     has_error: AtomicBool,
     /// Set by the protocol.
     pub is_listening: AtomicBool,
+    /// What `fchmod` had made of the socket's permissions when `bind` was called.
+    pub permissions: AtomicU32,
     pub reuse_address: AtomicBool,
     pub reuse_port: AtomicBool,
     pub broadcast: AtomicBool,
@@ -109,6 +111,7 @@ impl Common {
             error: Mutex::new(None),
             has_error: false.into(),
             is_listening: false.into(),
+            permissions: 0.into(),
             reuse_address: false.into(),
             reuse_port: false.into(),
             broadcast: false.into(),
@@ -216,7 +219,7 @@ pub struct Envelope {
     /// A message's whole length, which may be more than the sink took.
     pub length: usize,
     pub control: Vec<Control>,
-    /// The size of the program's buffer for `control`, to which the caller cuts it down.
+    /// The room in the program's buffer for `control`, to which the caller cuts it down.
     pub control_room: usize,
     /// Set by a protocol that has itself left some control data out.
     pub is_control_cut: bool,

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_socket::Address;
-use bulkhead_vfs::{Access, AtFlags, Caller, DirFd, Location};
+use bulkhead_vfs::{Access, AtFlags, Caller, DirFd, Location, Mode};
 use linux_raw_sys::net::{AF_UNIX, sockaddr_un};
 
 use crate::socket::UnixSocket;
@@ -126,11 +126,12 @@ impl UnixSocket {
     }
 
     pub fn take_name(&self, caller: &Caller, address: &[u8]) -> Result<()> {
+        let mode = Mode(self.common.permissions.load(Relaxed));
         match parse(address)? {
             Written::Nothing => NAMES.lock().make_up(self),
             Written::Abstract(name) => NAMES.lock().give_abstract(self, name),
             Written::Path(_) if self.address().is_some() => Err(Errno::EINVAL),
-            Written::Path(path) => match caller.create_socket(path) {
+            Written::Path(path) => match caller.create_socket(path, mode) {
                 Err(Errno::EEXIST) => Err(Errno::EADDRINUSE),
                 file => NAMES.lock().give(self, Key::of(&file?), &[&FAMILY, path, b"\0"]),
             },

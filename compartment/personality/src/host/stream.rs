@@ -32,7 +32,14 @@ impl FileOperations for Stream {
         if self.lane.to_host() {
             return Err(Errno::EBADF);
         }
-        request.block_on(self.session.moved(self.lane), || self.ring().read(sink))
+        let moved = self.session.moved(self.lane);
+        request.block_on(moved, || self.ring().read(sink))?;
+        // After a short read a program may wait for an edge, and the host rings only if it is asked.
+        let is_short = sink.done() != 0 && sink.remaining() != 0;
+        if is_short && moved.is_watched() && !self.poll().is_empty() {
+            moved.wake_all();
+        }
+        Ok(())
     }
 
     fn write(&self, request: &mut Request, source: &mut Source) -> Result<()> {

@@ -1,7 +1,9 @@
 //! Naming sockets, and making and ending connections.
 
+use core::sync::atomic::Ordering::Relaxed;
+
 use bulkhead_base::{Errno, Input, Result, UserAddress, UserPointer};
-use bulkhead_vfs::{Caller, Fd};
+use bulkhead_vfs::{Caller, Fd, Mode};
 use linux_raw_sys::net::{SHUT_RD, SHUT_RDWR, SHUT_WR};
 
 use super::{Call, with_socket};
@@ -9,9 +11,10 @@ use crate::arguments::{AddressBuffer, How, write_address};
 use crate::{LONGEST_BACKLOG, Shutdown, Socket, SocketType};
 
 pub fn bind(caller: &Caller, fd: Fd, address: Input, length: u32) -> Result<()> {
-    with_socket(caller, fd, |call| {
-        call.socket.protocol.bind(caller, AddressBuffer::new().read(address.0, length)?)
-    })
+    let file = caller.descriptors.get(fd)?;
+    let protocol = &Socket::of(&file)?.protocol;
+    protocol.common().permissions.store(Mode(file.status().mode).permissions(), Relaxed);
+    protocol.bind(caller, AddressBuffer::new().read(address.0, length)?)
 }
 
 pub fn listen(caller: &Caller, fd: Fd, backlog: u32) -> Result<()> {

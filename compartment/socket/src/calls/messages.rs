@@ -76,10 +76,13 @@ impl Call<'_> {
     fn receive_message(self, pointer: UserPointer<Header>, flags: MessageFlags) -> Result<usize> {
         let header = pointer.read()?;
         let name_room = header.name_length()?;
+        let control_room = if header.control.is_null() { 0 } else { header.control_length };
+        let stamp = || if self.socket.is_stream { None } else { self.socket.settings.stamp() };
         let mut envelope = Envelope {
             flags: flags.bits(),
             wants_sender: !header.name.is_null(),
-            control_room: if header.control.is_null() { 0 } else { header.control_length },
+            // The stamp goes first, and must not push out descriptors that have been opened.
+            control_room: control_room.saturating_sub(stamp().map_or(0, |stamp| stamp.space())),
             ..Envelope::default()
         };
         let (received, copied) = header.with_ranges(|ranges| {
@@ -95,13 +98,13 @@ impl Call<'_> {
         let mut outcome = flags.bits() & (MSG_ERRQUEUE | MSG_CMSG_CLOEXEC);
         if !self.socket.is_stream {
             outcome |= if envelope.length > copied { MSG_TRUNC } else { 0 };
-            if let Some(stamp) = self.socket.settings.stamp() {
-                envelope.control.insert(0, stamp);
-            }
+        }
+        if let Some(stamp) = stamp() {
+            envelope.control.insert(0, stamp);
         }
         let (control_length, is_cut) = match &envelope.control[..] {
             [] => (0, false),
-            messages => control::write(messages, header.control, envelope.control_room)?,
+            messages => control::write(messages, header.control, control_room)?,
         };
         outcome |= if is_cut || envelope.is_control_cut { MSG_CTRUNC } else { 0 };
         field(pointer, offset_of!(Header, control_length)).write(&control_length)?;

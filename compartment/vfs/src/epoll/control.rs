@@ -1,7 +1,6 @@
 //! Adding, changing and removing entries. See epoll_ctl(2).
 
 use alloc::sync::{Arc, Weak};
-use alloc::vec::Vec;
 
 use bulkhead_base::{Errno, Result};
 
@@ -96,7 +95,7 @@ impl Epoll {
     }
 
     pub fn remove(&self, (fd, file): (Fd, &OpenFile)) -> Result<()> {
-        let memberships: &mut Vec<_> = &mut file.observers.lock().memberships;
+        let memberships = &mut file.observers.lock().memberships;
         let index = self.find(memberships, fd)?;
         memberships.swap_remove(index).end();
         Ok(())

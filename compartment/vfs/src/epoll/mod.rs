@@ -79,8 +79,12 @@ impl Epoll {
             return first;
         }
         let deadline = timeout.map_or(Deadline::NEVER, Deadline::after);
-        let attempt = || Some(self.collect(caller, most, &report)).filter(|found| *found != Ok(0));
-        match self.ready.filled.wait_again(&caller.sleeper, deadline, attempt) {
+        let outcome = self.ready.filled.wait_again(&caller.sleeper, deadline, || {
+            let found = Some(self.collect(caller, most, &report)).filter(|found| *found != Ok(0));
+            self.ready.set_awaited(found.is_none());
+            found
+        });
+        match outcome.inspect_err(|_| self.ready.set_awaited(false)) {
             Ok(found) => found,
             Err(Errno::ETIMEDOUT) => Ok(0),
             Err(_) => Err(Errno::EINTR),

@@ -3,6 +3,7 @@
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::mem::{replace, take};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -19,12 +20,23 @@ pub struct ReadyList {
 struct List {
     slots: VecDeque<usize>,
     is_listed: Vec<bool>,
+    /// A thread waits, and has not been woken yet.
+    is_awaited: bool,
+}
+
+impl List {
+    #[inline]
+    fn push(&mut self, slot: usize) {
+        if !replace(&mut self.is_listed[slot], true) {
+            self.slots.push_back(slot);
+        }
+    }
 }
 
 impl ReadyList {
     /// For the slot after the last.
     pub fn make_room(&self, slot: usize) -> Result<()> {
-        let List { slots, is_listed } = &mut *self.list.lock();
+        let List { slots, is_listed, .. } = &mut *self.list.lock();
         slots.try_reserve(slot + 1 - slots.len())?;
         is_listed.try_reserve(1)?;
         is_listed.push(false);
@@ -47,10 +59,13 @@ impl ReadyList {
     /// Wakes nobody.
     #[inline]
     pub fn put_back(&self, slot: usize) {
+        self.list.lock().push(slot);
+    }
+
+    #[inline]
+    pub fn set_awaited(&self, is_awaited: bool) {
         let mut list = self.list.lock();
-        if !core::mem::replace(&mut list.is_listed[slot], true) {
-            list.slots.push_back(slot);
-        }
+        list.is_awaited = is_awaited && list.slots.is_empty();
     }
 }
 
@@ -70,10 +85,15 @@ impl Watcher {
         self.is_exclusive.swap(false, Relaxed)
     }
 
+    /// Says whether that woke a thread. One that is awake already may never come back for more.
     #[inline]
-    pub fn announce(&self) {
-        self.ready.put_back(self.slot);
+    pub fn announce(&self) -> bool {
+        let mut list = self.ready.list.lock();
+        list.push(self.slot);
+        let was_awaited = take(&mut list.is_awaited);
+        drop(list);
         self.ready.filled.wake_all();
+        was_awaited
     }
 }
 
@@ -83,12 +103,10 @@ impl Wake for Watcher {
     }
 
     fn wake_in_turn(&self, is_claimed: &mut bool) {
-        if self.is_exclusive.load(Relaxed) {
-            if *is_claimed {
-                return;
-            }
-            *is_claimed = self.ready.filled.is_watched();
+        if !self.is_exclusive.load(Relaxed) {
+            self.announce();
+        } else if !*is_claimed {
+            *is_claimed = self.announce();
         }
-        self.announce();
     }
 }

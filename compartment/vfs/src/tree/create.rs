@@ -31,9 +31,9 @@ impl Caller {
         })
     }
 
-    pub fn create_socket(&self, path: &[u8]) -> Result<Location> {
+    pub fn create_socket(&self, path: &[u8], mode: Mode) -> Result<Location> {
         self.with_free_name(DirFd::CWD, path, false, |directory, name| {
-            let dentry = self.create_in(directory, name, NewNode::Socket, Mode(0o777))?;
+            let dentry = self.create_in(directory, name, NewNode::Socket, mode)?;
             Ok(directory.location.with(dentry))
         })
     }
