@@ -9,6 +9,7 @@ mod port;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -84,7 +85,10 @@ impl Networks {
         if let Some(uplink) = &self.uplink {
             let _ = uplink.remove_member(address).await;
         }
-        let Record { id, spec, .. } = &*record.borrow();
+        self.free(&record.borrow(), address);
+    }
+
+    fn free(&self, Record { id, spec, .. }: &Record, address: Ipv4Addr) {
         if let Some(access) = &spec.network {
             self.with_addresses(&access.name, |all| {
                 all.free(address, spec.keep.then(|| id.clone()))
@@ -101,8 +105,7 @@ impl Networks {
         let mtu = self.attach_tap(network)?.unwrap_or(u32::MAX).min(access.mtu());
         let address =
             self.with_addresses(&access.name, |all| all.take(network, &record.id, access.address))?;
-        Plan::new(record, access, network, address, mtu)
-            .inspect_err(|_| self.with_addresses(&access.name, |all| all.free(address, None)))
+        Plan::new(record, access, network, address, mtu).inspect_err(|_| self.free(record, address))
     }
 
     /// Keeps the `--ip` of a compartment that is about to start from those that start with it.
@@ -177,4 +180,38 @@ fn order(network: &Network, tap: Option<Tap>) -> bulkhead_uplink::Network {
     let subnets = [IpNet::V4(network.subnet), IpNet::V6(network.subnet_v6())];
     let subnets = subnets.map(|each| Subnet { address: each.addr(), prefix: each.prefix_len() });
     bulkhead_uplink::Network { number: network.number.into(), subnets: subnets.into(), tap }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use bulkhead_uplink::Link;
+
+    use super::*;
+    use crate::home::Home;
+    use crate::state::network::{NAT, Publication};
+    use crate::state::{Id, State};
+
+    #[test]
+    fn a_start_that_finds_its_port_in_use_does_not_cost_the_address() {
+        let folder = tempfile::tempdir().unwrap();
+        let records = Records::new(&Home::at(folder.path()).unwrap());
+        let (uplink, _) = Uplink::new(Link::new().unwrap().host, || unreachable!(), |_| {});
+        let networks = Networks { uplink: Some(uplink), ..Networks::default() };
+        let access = Access { name: NAT.to_owned(), ..Access::default() };
+        let spec = Spec { network: Some(access.clone()), keep: true, ..Spec::default() };
+        let (id, name) = (Id::random().unwrap(), "web".to_owned());
+        let record = Record { id, name, created: 0, spec, state: State::default() };
+        let plan =
+            |access| networks.plan(&records, &record, access).map(|it| it.endpoint.v4.addr());
+        let first = plan(&access).unwrap();
+        networks.free(&record, first);
+
+        let rival = TcpListener::bind("127.0.0.1:0").unwrap();
+        let published = Publication::parse(&format!("{}:80", rival.local_addr().unwrap())).unwrap();
+        let thwarted = Access { published, ..access.clone() };
+        assert!(plan(&thwarted).unwrap_err().to_string().contains("already in use"));
+        assert_eq!(plan(&access).unwrap(), first);
+    }
 }
