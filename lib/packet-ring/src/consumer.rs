@@ -2,7 +2,7 @@
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use core::sync::atomic::Ordering::{Acquire, SeqCst};
 
 use bulkhead_abi::network::{MAX_FRAME, RING_SIZE, Record};
 
@@ -63,12 +63,6 @@ impl Consumer {
         let header = self.ring.header();
         header.consumer.waiting.store(1, SeqCst);
         header.producer.position.load(SeqCst) == self.position
-    }
-
-    /// For a side that is at work anyway.
-    #[inline]
-    pub fn stop_waiting(&self) {
-        self.ring.header().consumer.waiting.store(0, Relaxed);
     }
 
     /// Shows `take` the next packet, and moves past it if that returns `true`. `None` if there is

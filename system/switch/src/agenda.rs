@@ -8,6 +8,8 @@ use bulkhead_abi::call::NEVER;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Alarm {
+    /// It has rung, but its rings could not be mapped.
+    Connect,
     /// Its rate lets it send again.
     Send,
     /// Its rate lets it receive again.
@@ -16,7 +18,7 @@ pub enum Alarm {
     Patience,
 }
 
-const ALARMS: usize = 3;
+const ALARMS: usize = 4;
 
 /// A port is in each queue at most once.
 #[derive(Clone, Copy, Default)]

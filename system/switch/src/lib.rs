@@ -80,7 +80,10 @@ impl<W: Wire> Switch<W> {
     /// The port has sent packets, or made room for more.
     pub fn rung(&mut self, number: usize) {
         if self.ports.is_open(number) {
-            self.ports[number].connect();
+            // It will not ring again until the switch has asked it to, in the rings.
+            if let Some(later) = self.ports[number].connect(self.now) {
+                self.agenda.set_alarm(number, Alarm::Connect, later);
+            }
             self.wake_first_waiter(number);
             self.agenda.make_ready(number);
         }
@@ -91,6 +94,7 @@ impl<W: Wire> Switch<W> {
         self.now = now;
         match self.agenda.take_alarm(now) {
             None => {}
+            Some((number, Alarm::Connect)) => self.rung(number),
             Some((number, Alarm::Send)) => self.agenda.make_ready(number),
             Some((number, Alarm::Publish)) => self.publish(number),
             Some((number, Alarm::Patience)) => self.review_waiters(number),

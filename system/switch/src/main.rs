@@ -9,6 +9,7 @@ use core::convert::Infallible;
 
 use bulkhead_abi::boot::TscScale;
 use bulkhead_abi::call::{HEADROOM, Handle, MESSAGE_HANDLES, Message};
+use bulkhead_abi::layout::FIRST_STACK;
 use bulkhead_abi::network::{CONTROL_KEY, PAIR_SIZE, PortSpec, Rule, SwitchRequest};
 use bulkhead_packet_ring::{Pair, Side};
 use bulkhead_switch::{Switch, Wire};
@@ -23,6 +24,9 @@ bulkhead_task::system_task!("switch");
 
 /// A call's handles, and its reply's. There must always be room for them, if only to refuse it.
 const CALL_HANDLES: usize = MESSAGE_HANDLES + 1;
+
+/// Committed at the start: the ports' tables may fill the Budget, and a fault would then end the node.
+const STACK_SIZE: u64 = 32 << 10;
 
 struct Client<'a> {
     space: &'a Space,
@@ -81,6 +85,7 @@ fn serve(grants: Grants) -> ! {
 
 impl Task<'_> {
     fn run(&mut self, scale: &TscScale) -> Result<Infallible> {
+        self.space.populate(FIRST_STACK.end - STACK_SIZE..FIRST_STACK.end)?;
         Domain::reserve_handles(CALL_HANDLES)?;
         loop {
             match self.port.wait(self.switch.step(nanoseconds(scale))) {

@@ -134,15 +134,16 @@ impl Outlet {
         }
     }
 
-    /// Publishes what the rate allows, and says whether to ring.
+    /// Publishes what the rate allows, and says whether to ring, and how many records it read.
     #[inline]
-    pub fn publish(&mut self, now: u64) -> bool {
+    pub fn publish(&mut self, now: u64) -> (bool, usize) {
         if !self.bucket.is_limited() {
-            return self.ring.publish();
+            return (self.ring.publish(), 0);
         }
         // The port can rewrite the lengths in its ring, so each step pays its share of the true sum.
-        let mut unpublished = u64::from(self.ring.unpublished());
-        self.ring.publish_while(|step| {
+        let (mut unpublished, mut records) = (u64::from(self.ring.unpublished()), 0);
+        let wanted = self.ring.publish_while(|step| {
+            records += 1;
             let is_open = self.bucket.is_open(now);
             if is_open {
                 let share = (u64::from(self.withheld) * u64::from(step) / unpublished) as u32;
@@ -151,7 +152,8 @@ impl Outlet {
                 unpublished -= u64::from(step);
             }
             is_open
-        })
+        });
+        (wanted, records)
     }
 
     pub fn is_withholding(&self) -> bool {

@@ -14,7 +14,7 @@ use crate::bucket::Bucket;
 use crate::outlet::Outlet;
 use crate::{UPLINK, Wire};
 
-/// Between attempts to map the rings of a port that could not pay for them.
+/// Between attempts to map the rings of a port, when it or the switch is short of memory.
 const RETRY_PAUSE: u64 = 100_000_000;
 
 pub struct Port<W> {
@@ -34,6 +34,7 @@ pub struct Port<W> {
     pub outlet: Option<Outlet>,
     rate: u64,
     retry_at: u64,
+    has_rung: bool,
     pub wire: W,
 }
 
@@ -52,6 +53,7 @@ impl<W: Wire> Port<W> {
             outlet: None,
             rate: spec.rate,
             retry_at: 0,
+            has_rung: false,
             wire,
         }
     }
@@ -61,15 +63,20 @@ impl<W: Wire> Port<W> {
         ip == self.v4 || ip == self.v6
     }
 
-    /// Maps the rings for the port's own sake. It has paid for them before it rings.
+    /// Maps the rings for the port's own sake, or else says when to try again. It has paid for them
+    /// before it first rings, so that attempt does not wait.
     #[inline]
-    pub fn connect(&mut self) {
-        if self.outlet.is_none() && self.retry_at != NEVER {
-            self.map();
+    pub fn connect(&mut self, now: u64) -> Option<u64> {
+        if self.retry_at == NEVER {
+            return None;
         }
+        if !core::mem::replace(&mut self.has_rung, true) {
+            self.retry_at = 0;
+        }
+        self.reach(now).is_none().then_some(self.retry_at)
     }
 
-    /// Maps the rings for the sake of a packet for the port.
+    /// Maps the rings, unless that has failed of late.
     #[inline]
     pub fn reach(&mut self, now: u64) -> Option<&mut Outlet> {
         if self.outlet.is_none() && self.retry_at <= now && !self.map() {

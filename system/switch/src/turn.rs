@@ -10,7 +10,8 @@ use crate::{Switch, UPLINK, Wire};
 /// A turn ends after this many packets, or a ring's worth of bytes.
 pub const MOST_PACKETS: usize = 64;
 
-/// Work is counted in bytes copied. A packet and a turn cost about this much more.
+/// Work is counted in bytes copied. Each of these costs about this much more.
+const RECORD_WORK: usize = 256;
 const PACKET_WORK: usize = 2 << 10;
 const TURN_WORK: usize = 16 << 10;
 const WORK_PER_BILL: usize = 512 << 10;
@@ -105,12 +106,15 @@ impl<W: Wire> Switch<W> {
     pub(crate) fn publish(&mut self, number: usize) {
         let port = &mut self.ports[number];
         let Some(outlet) = &mut port.outlet else { return };
-        if outlet.publish(self.now) {
+        let (wanted, records) = outlet.publish(self.now);
+        if wanted {
             port.wire.ring();
         }
         if outlet.is_withholding() {
             self.agenda.set_alarm(number, Alarm::Publish, outlet.bucket.next_opening(self.now));
         }
+        // The port can turn one packet into thousands of records, so it pays for reading them.
+        self.account(number, records * RECORD_WORK);
     }
 
     fn join_line(&mut self, sender: usize, number: usize) {

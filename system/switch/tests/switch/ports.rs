@@ -22,6 +22,25 @@ fn a_port_that_cannot_pay_loses_packets_until_it_can() {
 }
 
 #[test]
+fn a_port_that_rang_while_memory_was_short_is_heard_later() {
+    let mut rig = Rig::new(&[1, 1]);
+    rig.shared(1).is_poor.set(true);
+    rig.send(1, &datagram(1, v4(2), 100));
+    rig.shared(1).is_poor.set(false);
+    rig.wait(SECOND);
+    assert_eq!(rig.drain(2).len(), 1);
+}
+
+#[test]
+fn only_a_ports_first_ring_hastens_another_attempt_to_map() {
+    let mut rig = Rig::new(&[1, 1]);
+    rig.shared(2).is_poor.set(true);
+    rig.send(1, &datagram(1, v4(2), 100));
+    (0..1000).for_each(|_| rig.switch.rung(2));
+    assert_eq!(rig.shared(2).maps.get(), 2);
+}
+
+#[test]
 fn a_batch_rings_once() {
     let (mut rig, packet) = (Rig::new(&[1, 1]), datagram(1, v4(2), 100));
     rig.route(1, &packet);

@@ -5,11 +5,17 @@ use crate::rig::*;
 
 const LIMITED: usize = 2;
 const DURATION: u64 = 4 * SECOND;
+const SECOND_RING: usize = PAGE_SIZE as usize + (RING_SIZE + RING_SLACK) as usize;
 
 fn limited(rate: u64) -> Rig {
     let mut rig = Rig::new(&[1]);
     rig.open(PortSpec { rate, ..spec(LIMITED, 1) }, &[]).unwrap();
     rig
+}
+
+fn zero_lengths(rig: &Rig) {
+    let offsets = (0..RING_SIZE as usize).step_by(8);
+    offsets.for_each(|at| rig.shared(LIMITED).scribble(SECOND_RING + at, 0));
 }
 
 /// Keeps up to `window` bytes on their way, while wake-ups come as much as 30 ms late.
@@ -50,14 +56,11 @@ fn a_rate_delays_packets_in_each_direction_and_drops_none() {
 
 #[test]
 fn a_receiver_that_rewrites_its_ring_gets_no_more() {
-    const SECOND_RING: usize = PAGE_SIZE as usize + (RING_SIZE + RING_SLACK) as usize;
     const ITS_POSITION: usize = 192;
     let mut rig = limited(100_000);
     let arriving = frame(LIMITED, 0x0800, &udp((WORLD, 1), (v4(LIMITED), 2), &[0xff; 972]));
     rig.flood(UPLINK, &arriving, 250);
-    (0..RING_SIZE as usize)
-        .step_by(8)
-        .for_each(|at| rig.shared(LIMITED).scribble(SECOND_RING + at, 0));
+    zero_lengths(&rig);
     rig.shared(LIMITED).scribble(ITS_POSITION, 250 * 1008);
     rig.flood(UPLINK, &arriving, 250);
     let mut published_after = |seconds| {
@@ -68,4 +71,13 @@ fn a_receiver_that_rewrites_its_ring_gets_no_more() {
     };
     assert!((100_000..110_000).contains(&published_after(1)));
     assert!(published_after(9) <= RING_SIZE);
+}
+
+#[test]
+fn a_receiver_that_splits_its_records_pays_for_the_work() {
+    let mut rig = limited(1_000_000);
+    rig.flood(1, &datagram(1, v4(LIMITED), 60_000), 4);
+    zero_lengths(&rig);
+    (0..100).for_each(|_| rig.wait(SECOND / 100));
+    assert!(rig.shared(LIMITED).bills.get() >= 5);
 }
