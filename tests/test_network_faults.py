@@ -65,6 +65,25 @@ def test_a_download_survives_its_driver_with_short_pauses(net, host):
     assert statistics.median(pauses) < 0.1
 
 
+def test_what_a_program_wrote_before_it_ended_reaches_a_neighbour_that_reads_late(net):
+    net("network", "create", "late").checked()
+    serve = "c = socket.create_server(('', 80)); print(flush=True); c = c.accept()[0]; input()"
+    serve += "; print(len(c.makefile('rb').read()))"
+    # More than the reader's buffer holds, and less than both do.
+    send = "socket.create_connection(('reader', 80)).sendall(bytes(400_000)); print(flush=True)"
+
+    def python(script, *flags):
+        command = ["servers", "python3", "-c", f"import os, socket; {script}; os._exit(0)"]
+        return net.background("run", "--rm", "--network", "late", *flags, *command)
+
+    with python(serve, "-i", "-e", "PYTHONUNBUFFERED=1", "--name", "reader") as reader:
+        reader.stdout.readline()
+        with python(send) as writer:
+            writer.stdout.readline()
+            os.write(reader.stdin.fileno(), b"\n")
+            assert reader.stdout.read() == b"400000\n"
+
+
 def test_a_network_process_that_dies_comes_back_with_its_ports_names_and_rules(net, host):
     def processes():
         return re.findall(r"the network process is (\d+)", net.logs())

@@ -36,7 +36,8 @@ class Load:
             case "wrk":
                 # A second of instructions takes many seconds.
                 seconds = 1 if machine.counts_instructions and not self.is_on_host else 4
-                words = f"wrk -t1 -c{self.streams} -d{seconds} http://{address}:{port + NGINX}/"
+                words = f"wrk -t1 -c{self.streams} -d{seconds} --timeout 60"
+                words += f" http://{address}:{port + NGINX}/"
             case "redis-benchmark":
                 words = f"redis-benchmark -h {address} -p {port + REDIS} -t set --csv"
                 words += f" -c {self.streams} -n {self.count}"

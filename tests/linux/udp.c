@@ -173,6 +173,14 @@ TEST(a_datagram_can_bring_its_time) {
     CHECK(time->tv_sec * SECOND + time->tv_nsec >= before - SECOND);
 }
 
+TEST(the_options_for_sending_to_a_group_are_kept) {
+    int fd = new_udp(AF_INET6);
+    CHECK(option(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS) == 1 && option(fd, IPPROTO_IP, IP_MULTICAST_LOOP));
+    set_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS, 7);
+    set_option(fd, IPPROTO_IP, IP_MULTICAST_LOOP, 0);
+    CHECK(option(fd, IPPROTO_IPV6, IPV6_MULTICAST_HOPS) == 7 && !option(fd, IPPROTO_IP, IP_MULTICAST_LOOP));
+}
+
 TEST(each_datagram_is_an_edge) {
     int fd = receiver(AF_INET), epoll = epoll_on(fd, EPOLLIN | EPOLLET);
     for (int i = 0; i < 2; i++) {
