@@ -69,9 +69,9 @@ impl<W: Wire> Switch<W> {
         None
     }
 
-    /// Returns the port that the frame was for. All ports share the uplink, so it waits for none.
+    /// Returns the port that the frame is for, and whether it must wait for that.
     #[inline]
-    pub(crate) fn forward_from_uplink(&mut self, frame: &Packet) -> Option<usize> {
+    pub(crate) fn forward_from_uplink(&mut self, frame: &Packet) -> Option<(usize, bool)> {
         let mut copy = [0; LINK + HEAD];
         let (link, head) = UplinkHeader::read_from_prefix(frame.read(0, &mut copy)).ok()?;
         let [_, _, address @ ..] = link.to;
@@ -83,7 +83,7 @@ impl<W: Wire> Switch<W> {
                 frame.read(LINK + index * size_of::<Rule>(), rule.as_mut_bytes());
                 self.ports[number].policy.admit(rule).ok()?;
             }
-            return Some(number);
+            return Some((number, false));
         }
 
         let headers = Headers::parse(head, length as usize)?;
@@ -93,7 +93,9 @@ impl<W: Wire> Switch<W> {
             && self.ports.find(headers.source.ip).is_none()
             && let Some(outlet) = self.ports[number].reach(self.now)
         {
-            outlet.claim_for_uplink(self.now);
+            if outlet.holds_up_uplink(length as usize, self.grace.is_used_up(), self.now) {
+                return Some((number, true));
+            }
             self.note_caller(number, place, &headers, head, 0);
             self.deliver(
                 number,
@@ -103,7 +105,7 @@ impl<W: Wire> Switch<W> {
                 LINK + head.len(),
             );
         }
-        Some(number)
+        Some((number, false))
     }
 
     /// `place` is the sender's, as the port sees it.

@@ -11,6 +11,7 @@ extern crate alloc;
 mod agenda;
 mod bucket;
 mod forward;
+mod grace;
 mod outlet;
 mod ports;
 mod turn;
@@ -22,6 +23,8 @@ use bulkhead_packet_ring::Pair;
 use bulkhead_task::{Error, Result};
 
 use crate::agenda::{Agenda, Alarm};
+use crate::grace::Grace;
+pub use crate::grace::LONGEST_GRACE;
 pub use crate::outlet::PATIENCE;
 use crate::ports::{Port, Ports};
 
@@ -43,6 +46,7 @@ pub trait Wire {
 pub struct Switch<W> {
     ports: Ports<W>,
     agenda: Agenda,
+    grace: Grace,
     /// The ports that have been given packets in this turn.
     touched: Vec<usize>,
     unbilled_work: usize,
@@ -52,7 +56,14 @@ pub struct Switch<W> {
 impl<W> Default for Switch<W> {
     fn default() -> Self {
         let (ports, agenda) = (Ports::EMPTY, Agenda::default());
-        Switch { ports, agenda, touched: Vec::new(), unbilled_work: 0, now: 0 }
+        Switch {
+            ports,
+            agenda,
+            grace: Grace::default(),
+            touched: Vec::new(),
+            unbilled_work: 0,
+            now: 0,
+        }
     }
 }
 
@@ -85,6 +96,9 @@ impl<W: Wire> Switch<W> {
                 self.agenda.set_alarm(number, Alarm::Connect, later);
             }
             self.wake_first_waiter(number);
+            if self.grace.waits_for == Some(number) {
+                self.agenda.make_ready(UPLINK);
+            }
             self.agenda.make_ready(number);
         }
     }

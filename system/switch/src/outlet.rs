@@ -15,7 +15,7 @@ use crate::bucket::Bucket;
 pub const PATIENCE: u64 = 100_000_000;
 const QUOTA: u32 = RING_SIZE / 4 * 3;
 
-/// The uplink cannot wait, so other senders leave it part of the ring for a while after each packet.
+/// The uplink can hardly wait, so other senders leave it part of the ring for a while after each packet.
 const UPLINK_ROOM: u32 = RING_SIZE / 4;
 const UPLINK_CLAIM: u64 = 5_000_000_000;
 
@@ -41,6 +41,7 @@ pub struct Outlet {
     /// Who has sent the most of late, if anyone has, and by how much: Boyer and Moore's vote.
     heaviest: (usize, u32),
     uplink_claim_until: u64,
+    has_lost_grace: bool,
 }
 
 impl Outlet {
@@ -56,6 +57,7 @@ impl Outlet {
             is_stalled: false,
             heaviest: (0, 0),
             uplink_claim_until: 0,
+            has_lost_grace: false,
         }
     }
 
@@ -91,8 +93,17 @@ impl Outlet {
         Admission::Enter
     }
 
-    pub fn claim_for_uplink(&mut self, now: u64) {
+    /// For each packet from the uplink. A port that has used up its grace gets none until it has
+    /// emptied half of its ring, and one whose rate fills its ring gets none at all.
+    #[inline]
+    pub fn holds_up_uplink(&mut self, length: usize, is_grace_used_up: bool, now: u64) -> bool {
         self.uplink_claim_until = now + UPLINK_CLAIM;
+        self.has_lost_grace &= self.ring.backlog() > RING_SIZE / 2;
+        if self.has_lost_grace || self.bucket.is_limited() || self.ring.has_room_or_wait(length) {
+            return false;
+        }
+        self.has_lost_grace = is_grace_used_up;
+        !is_grace_used_up
     }
 
     pub fn join(&mut self, sender: usize, now: u64) {

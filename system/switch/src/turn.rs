@@ -30,6 +30,9 @@ impl<W: Wire> Switch<W> {
     pub(crate) fn take_turn(&mut self, number: usize) -> bool {
         self.account(number, TURN_WORK);
         let Some(mut inlet) = self.ports[number].inlet.take() else { return false };
+        if number == UPLINK {
+            self.grace.count(self.now);
+        }
         let start = inlet.position();
         let end = self.forward_batch(number, &mut inlet);
         while let Some(destination) = self.touched.pop() {
@@ -49,7 +52,9 @@ impl<W: Wire> Switch<W> {
             self.agenda.set_alarm(number, Alarm::Send, port.bucket.next_opening(self.now));
         }
         let waits_for = if let End::WaitsFor(other) = end { Some(other) } else { None };
-        if has_moved || port.waits_for != waits_for {
+        if let (UPLINK, Some(other)) = (number, waits_for) {
+            self.agenda.set_alarm(UPLINK, Alarm::Send, self.grace.wait_for(other));
+        } else if has_moved || port.waits_for != waits_for {
             self.leave_line(number);
             waits_for.inspect(|&other| self.join_line(number, other));
         }
@@ -71,7 +76,10 @@ impl<W: Wire> Switch<W> {
             inlet.pop_if(|packet| {
                 let length = packet.record().length;
                 let payer = if number == UPLINK {
-                    self.forward_from_uplink(packet).unwrap_or(UPLINK)
+                    let (port, must_wait) =
+                        self.forward_from_uplink(packet).unwrap_or((UPLINK, false));
+                    waits_for = must_wait.then_some(port);
+                    port
                 } else {
                     waits_for = self.forward_from_port(number, packet);
                     number

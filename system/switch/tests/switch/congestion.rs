@@ -1,4 +1,4 @@
-use bulkhead_switch::PATIENCE;
+use bulkhead_switch::{LONGEST_GRACE, PATIENCE};
 use proptest::prelude::*;
 
 use crate::rig::*;
@@ -95,10 +95,38 @@ fn a_floods_victim_still_hears_from_others() {
     assert_eq!(rig.drain(3).last(), Some(&datagram(2, v4(3), 1000)));
 }
 
+fn arriving(port: usize) -> Vec<u8> {
+    frame(port, 0x0800, &udp((WORLD, 1), (v4(port), 2), &[0; 60_000]))
+}
+
 #[test]
-fn the_uplink_waits_for_no_port_and_is_left_room_by_neighbours() {
+fn a_burst_from_the_uplink_waits_for_a_port_that_soon_reads() {
+    let mut rig = Rig::new(&[1]);
+    assert_eq!(rig.flood(UPLINK, &arriving(1), 8), 8);
+    rig.wait(LONGEST_GRACE / 2);
+    assert_eq!(rig.drain(1).len(), 8);
+}
+
+#[test]
+fn a_port_that_reads_slowly_holds_up_the_uplink_for_a_third_of_the_time_at_most() {
+    let (mut rig, mut held_up) = (Rig::new(&[1]), 0);
+    for moment in 0..900 {
+        held_up += u32::from(rig.flood(UPLINK, &arriving(1), 20) < 20);
+        rig.wait(MILLISECOND / 10);
+        if moment % 4 == 0 {
+            rig.take(1, 4);
+        }
+    }
+    // Its savings come on top, and a wait that ends between two moments counts as a whole one.
+    assert!((300..=500).contains(&held_up), "{held_up}");
+}
+
+#[test]
+fn the_uplink_gives_up_on_a_port_that_does_not_read_and_is_left_room_by_neighbours() {
     let mut rig = Rig::new(&[1, 1, 1]);
-    let arriving = |port| frame(port, 0x0800, &udp((WORLD, 1), (v4(port), 2), &[0; 60_000]));
+    rig.flood(UPLINK, &arriving(1), 100);
+    rig.wait(LONGEST_GRACE);
+    rig.wait(SECOND);
     assert_eq!(rig.flood(UPLINK, &arriving(1), 100), 100);
     rig.send(UPLINK, &arriving(2));
     assert_eq!((rig.drain(1).len(), rig.drain(2).len()), (4, 1));
