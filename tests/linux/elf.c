@@ -35,6 +35,25 @@ TEST(the_auxiliary_vector_describes_the_program) {
     EQUAL(getauxval(AT_BASE) != 0, has_interpreter);
 }
 
+static char *vdso_table(long tag) {
+    char *base = (char *)getauxval(AT_SYSINFO_EHDR);
+    Elf64_Phdr *segment = (Elf64_Phdr *)(base + ((Elf64_Ehdr *)base)->e_phoff);
+    while (segment->p_type != PT_DYNAMIC) segment++;
+    for (Elf64_Dyn *entry = (Elf64_Dyn *)(base + segment->p_offset); entry->d_tag; entry++)
+        if (entry->d_tag == tag) return base + entry->d_un.d_ptr;
+    FAIL("the vDSO has no table %#lx", tag);
+}
+
+/* Go's runtime looks for it before anything else. */
+TEST(the_vdso_defines_its_version) {
+    char *first = vdso_table(DT_VERDEF);
+    Elf64_Verdef *version = (Elf64_Verdef *)(first + ((Elf64_Verdef *)first)->vd_next);
+    Elf64_Verdaux *name = (Elf64_Verdaux *)((char *)version + version->vd_aux);
+    SAME_TEXT(vdso_table(DT_STRTAB) + name->vda_name, "LINUX_2.6");
+    EQUAL(version->vd_hash, 0x3ae75f6);
+    EQUAL(((Elf64_Versym *)vdso_table(DT_VERSYM))[1], version->vd_ndx);
+}
+
 enum { STACK, MAPPING, HEAP, VDSO, RANDOM, CODE, PLACES };
 
 HELPER(report_layout) {

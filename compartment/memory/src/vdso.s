@@ -1,5 +1,4 @@
-// A whole ELF shared object. The clock page lies just before it. Its symbols have no versions, which
-// a C library accepts for any version that it asks for.
+// A whole ELF shared object. The clock page lies just before it.
 
 .pushsection .rodata.vdso, "a"
 .balign 4096
@@ -27,6 +26,9 @@ vdso_start:
     .quad 10, .Lstrings_end - .Lstrings
     .quad 11, 24
     .quad 14, .Lsoname - .Lstrings
+    .quad 0x6ffffff0, .Lsymbol_versions - .Lvdso
+    .quad 0x6ffffffc, .Lversions - .Lvdso
+    .quad 0x6ffffffd, 2
     .quad 0, 0
 
 // One bucket, whose chain goes through every symbol.
@@ -43,10 +45,21 @@ vdso_start:
     .quad .L\name - .Lvdso, 0
     .endr
 
+// The object itself, and then the version of every symbol. Go's runtime crashes without these.
+.Lversions:
+    .short 1, 1, 1, 1
+    .long 0xdeebfa1, 20, 28, .Lsoname - .Lstrings, 0 // the name's hash comes first
+    .short 1, 0, 2, 1
+    .long 0x3ae75f6, 20, 0, .Lversion - .Lstrings, 0
+.Lsymbol_versions:
+    .short 0, 2, 2, 2, 2
+
 .Lstrings:
     .byte 0
 .Lsoname:
     .asciz "linux-vdso.so.1"
+.Lversion:
+    .asciz "LINUX_2.6"
     .irp name, clock_gettime, gettimeofday, time, getcpu
 .Lname_\name:
     .asciz "__vdso_\name"
