@@ -22,7 +22,7 @@ SECTIONS {
     .data : ALIGN(4096) { *(.data .data.*) } :data
     .bss : { *(.bss .bss.*) } :data
 
-    ASSERT(. <= 0x7f8000180000, "the program must end below HEAP")
+    ASSERT(. <= 0x7f8000380000, "the program must end below HEAP")
 
     /DISCARD/ : { *(.eh_frame .eh_frame_hdr .comment .note.*) }
 }

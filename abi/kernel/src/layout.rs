@@ -15,8 +15,8 @@ pub const COMMON: Range<u64> = 0x7f80_0000_0000..0x8000_0000_0000 - PAGE_SIZE;
 /// Where every native program is linked.
 pub const PROGRAM_BASE: u64 = COMMON.start + 0x4_0000;
 
-/// Where a native program's heap grows. It shares a page table with the program too.
-pub const HEAP: Range<u64> = COMMON.start + 0x18_0000..COMMON.start + (64 << 30);
+/// Where a native program's heap grows. The program must end below it.
+pub const HEAP: Range<u64> = COMMON.start + 0x38_0000..COMMON.start + (64 << 30);
 
 /// A native program's first stack. It lies just below the program, with which it shares a page
 /// table, and above an unmapped guard.
