@@ -3,7 +3,7 @@
 export BULKHEAD_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bulkhead
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:/usr/sbin:/sbin
 
-.PHONY: build run test lint bench soak
+.PHONY: build run test lint conformance bench soak
 
 build:
 	@scripts/setup build
@@ -24,6 +24,12 @@ test: lint
 lint:
 	@scripts/setup lint
 	@scripts/lint
+
+# ARGS goes to the runner: make conformance ARGS='pjdfstest cpython:test_os'
+conformance:
+	@scripts/setup conformance
+	cargo build --release --locked
+	python3 -m conformance $(ARGS)
 
 # ARGS goes to the benchmark: make bench ARGS='--measure instructions stat'
 bench:

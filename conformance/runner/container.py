@@ -1,0 +1,67 @@
+"""What the two sides have in common: the image, the command, and the logs."""
+
+import os
+import subprocess
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from conformance import CHECKOUT
+from conformance.suite import Group
+from support import TIMEOUT, archives
+from support.commands import Argument, Result
+
+HOST_NAME = "conformance"
+KILLED = 137
+
+# A group's files come on standard input, so no group needs an image of its own. The last command
+# keeps the shell there as process 1.
+FIRST_PROCESS = 'tar --extract --directory / && "$@" < /dev/null; exit $?'
+
+
+@cache
+def image_tar() -> Path:
+    """Its folder is named after its recipe, and so is the place for whatever depends on it."""
+    path = subprocess.check_output([CHECKOUT / "scripts/conformance-image"], text=True)
+    return Path(path.strip())
+
+
+def command_of(group: Group) -> list[str]:
+    return ["sh", "-c", FIRST_PROCESS, "sh", *group.command]
+
+
+def input_of(group: Group) -> bytes:
+    return archives.tar(group.files)
+
+
+def streams(log: Path) -> tuple[Path, Path]:
+    return Path(f"{log}.out"), Path(f"{log}.err")
+
+
+def read_log(log: Path, code: int) -> Result:
+    out, err = (path.read_text(errors="replace") for path in streams(log))
+    return Result(code, out, err)
+
+
+def run(
+    launcher: Sequence[Argument],
+    group: Group,
+    log: Path,
+    environment: Mapping[str, str] = os.environ,
+) -> Result:
+    """The launcher enforces the group's timeout. Output goes to the log as it comes."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    out_path, err_path = streams(log)
+    with out_path.open("wb") as out, err_path.open("wb") as err:
+        try:
+            code = subprocess.run(
+                [*launcher, *command_of(group)],
+                input=input_of(group),
+                stdout=out,
+                stderr=err,
+                env=environment,
+                timeout=group.timeout + TIMEOUT,
+            ).returncode
+        except subprocess.TimeoutExpired:
+            code = KILLED
+    return read_log(log, code if code >= 0 else 128 - code)
