@@ -50,6 +50,6 @@ pub use locks::{LockKind, RecordLock, RecordOwner};
 pub use node::{NewTime, Status};
 pub use poll::{Watch, wait_for_events};
 pub use tree::{
-    Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location, NetworkFiles,
-    NewNode, Scope, Setup, Synthetic, TERMINAL_DRIVER, View, initial_view,
+    Acceptor, Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location,
+    NetworkFiles, NewNode, Opener, Scope, Setup, Synthetic, TERMINAL_DRIVER, View, initial_view,
 };

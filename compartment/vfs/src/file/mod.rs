@@ -28,6 +28,7 @@ pub use self::observers::Recipient;
 pub use self::operations::{Backing, DirectoryEntry, Events, FileOperations, Request, Seeking};
 pub(crate) use self::pipe::Pipe;
 pub use self::pipe::PipeEnd;
+pub(crate) use self::text::Setting;
 pub use self::transfer::Whence;
 use crate::node::{Body, Node};
 use crate::{Access, Caller, FileType, Location, OpenFlags, Status, TERMINAL_DRIVER, locks};
@@ -89,6 +90,7 @@ impl OpenFile {
             Body::Stream(operations) => Stateful(operations.clone()),
             Body::Synthetic(_) => Stateful(Arc::new(directory::Computed::default())),
             Body::Text(_) => Stateful(Arc::new(text::Text::default())),
+            Body::Special(open) => Stateful(open(caller, flags)?),
             Body::Inert | Body::Symlink(_) | Body::Magic { .. } => return Err(Errno::ENXIO),
         };
         Ok(Self::new(location, flags, operations))

@@ -30,7 +30,7 @@ pub use self::times::NewTime;
 use self::times::Times;
 use crate::bytes::Bytes;
 use crate::file::Pipe;
-use crate::{FileOperations, Generator, Location, Synthetic};
+use crate::{FileOperations, Generator, Location, Opener, Synthetic};
 
 /// The attributes are atomic so that a path walk and `stat` take no lock for them.
 pub(crate) struct Node {
@@ -61,6 +61,7 @@ pub(crate) enum Body {
     Inert,
     Synthetic(Arc<dyn Synthetic>),
     Text(Generator),
+    Special(Opener),
     /// The target is never a magic link, or a program could chain them and overflow the stack
     /// when the chain is dropped.
     Magic {

@@ -26,6 +26,6 @@ pub use initial::{GENERATED_FILES, NetworkFiles, Setup, initial_view};
 pub use location::Location;
 pub use survey::{Child, Scope};
 pub(crate) use synthetic::child_number;
-pub use synthetic::{Entry, Generator, Synthetic};
+pub use synthetic::{Acceptor, Entry, Generator, Opener, Synthetic};
 pub use terminals::TERMINAL_DRIVER;
 pub use view::View;

@@ -75,7 +75,6 @@ impl Caller {
         if node.is_directory() && (writes || flags.contains(OpenFlags::CREAT)) {
             return Err(Errno::EISDIR);
         }
-        // GAP: no synthetic file can be written.
         if writes && matches!(node.body, Body::Text(_)) {
             return Err(Errno::EACCES);
         }

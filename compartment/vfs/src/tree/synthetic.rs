@@ -10,9 +10,10 @@ use bulkhead_image::{FileType, MAX_NAME};
 use linux_raw_sys::general::{S_IFDIR, S_IFLNK, S_IFREG};
 
 use super::{Dentry, Location};
-use crate::Caller;
 use crate::bytes::{Bytes, Key, mix};
+use crate::file::Setting;
 use crate::node::{Body, Node, Ownership};
+use crate::{Caller, FileOperations, OpenFlags};
 
 /// A directory. Its methods may use the descriptor tables, views and locations of any process.
 pub trait Synthetic: Send + Sync {
@@ -30,9 +31,20 @@ pub trait Synthetic: Send + Sync {
 /// Runs for the first read of an open file, and again for each read from the start.
 pub type Generator = Box<dyn Fn(&Caller) -> Result<Vec<u8>> + Send + Sync>;
 
+/// Gets the bytes of one write, up to a page of them.
+pub type Acceptor = Box<dyn Fn(&Caller, &[u8]) -> Result<()> + Send + Sync>;
+
+/// Runs for each `open` that the file's permissions allow.
+pub type Opener = Box<dyn Fn(&Caller, OpenFlags) -> Result<Arc<dyn FileOperations>> + Send + Sync>;
+
 pub enum Entry {
     Directory(Arc<dyn Synthetic>),
     Text(Generator),
+    /// A regular file with operations of its own.
+    Special {
+        permissions: u32,
+        open: Opener,
+    },
     Link(Vec<u8>),
     /// A link that reads as `text`, and leads to `target` whatever that says.
     Magic {
@@ -46,6 +58,13 @@ impl Entry {
         Entry::Text(Box::new(generate))
     }
 
+    /// A text that the directory's owner may also write.
+    pub fn setting(generate: Generator, accept: Acceptor) -> Self {
+        let handlers = Arc::new((generate, accept));
+        let open: Opener = Box::new(move |_, _| Ok(Arc::new(Setting::new(handlers.clone()))));
+        Entry::Special { permissions: 0o644, open }
+    }
+
     pub(super) fn into_node(self, number: u64, (uid, gid): (u32, u32)) -> Arc<Node> {
         let mut owner = Ownership { uid, gid };
         let (mode, body) = match self {
@@ -54,6 +73,7 @@ impl Entry {
                 (S_IFDIR | 0o555, Body::Synthetic(directory))
             }
             Entry::Text(generator) => (S_IFREG | 0o444, Body::Text(generator)),
+            Entry::Special { permissions, open } => (S_IFREG | permissions, Body::Special(open)),
             Entry::Link(text) => (S_IFLNK | 0o777, Body::Symlink(Bytes::copy(&text))),
             Entry::Magic { text, target } => {
                 let is_magic = matches!(target.node().body, Body::Magic { .. });
