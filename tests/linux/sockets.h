@@ -92,6 +92,14 @@ static inline int connected(int type, struct address address) {
     return fd;
 }
 
+static inline struct pair tcp_pair(int family) {
+    int listener = listening(SOCK_STREAM, ip(loopback(family), 0));
+    struct pair pair = {.near = connected(SOCK_STREAM, name_of(listener))};
+    pair.far = OK(accept(listener, NULL, NULL));
+    close(listener);
+    return pair;
+}
+
 static inline struct pair unix_pair(int type) {
     int ends[2];
     OK(socketpair(AF_UNIX, type, 0, ends));

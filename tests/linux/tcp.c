@@ -7,14 +7,6 @@
 
 static int new_tcp(int family) { return OK(socket(family, SOCK_STREAM, 0)); }
 
-static struct pair tcp_pair(int family) {
-    int listener = listening(SOCK_STREAM, ip(loopback(family), 0));
-    struct pair pair = {.near = connected(SOCK_STREAM, name_of(listener))};
-    pair.far = OK(accept(listener, NULL, NULL));
-    close(listener);
-    return pair;
-}
-
 static int sharing(int name, struct address address) {
     int fd = new_tcp(address.any.sa_family);
     set_option(fd, SOL_SOCKET, name, 1);

@@ -72,11 +72,24 @@ pub struct VersionOptions {
     pub reports_destination: bool,
     pub reports_hop_limit: bool,
     pub reports_class: bool,
-    /// GAP: it changes nothing. The host cuts up whatever is too long for a real link.
+    pub reports_destination_name: bool,
+    /// GAP: these two go by the interface's MTU alone. The host cuts up what is too long beyond that.
     path_discovery: u8,
+    never_fragments: bool,
     /// No group can be joined or reached, but Java sets these on every socket.
     multicast_hop_limit: u8,
     loops_multicast: bool,
+}
+
+impl VersionOptions {
+    #[inline]
+    pub fn forbids_fragments(&self) -> bool {
+        self.never_fragments
+            || matches!(
+                self.path_discovery.into(),
+                IP_PMTUDISC_DO | IP_PMTUDISC_PROBE | IP_PMTUDISC_INTERFACE
+            )
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -84,8 +97,10 @@ pub struct IpOptions {
     versions: [VersionOptions; 2],
     pub is_v6_only: bool,
     pub binds_freely: bool,
-    /// No packet has any to report, but `ping` warns if it cannot ask.
-    reports_options: bool,
+    /// `IP_BIND_ADDRESS_NO_PORT`.
+    pub defers_port: bool,
+    /// For IP's options and IPv6's extension headers. No packet that has any gets this far.
+    reports_options: [bool; 5],
 }
 
 impl Default for IpOptions {
@@ -96,6 +111,8 @@ impl Default for IpOptions {
             reports_destination: false,
             reports_hop_limit: false,
             reports_class: false,
+            reports_destination_name: false,
+            never_fragments: false,
             path_discovery: IP_PMTUDISC_WANT as u8,
             multicast_hop_limit: 1,
             loops_multicast: true,
@@ -104,7 +121,8 @@ impl Default for IpOptions {
             versions: [version; 2],
             is_v6_only: false,
             binds_freely: false,
-            reports_options: false,
+            defers_port: false,
+            reports_options: [false; _],
         }
     }
 }
@@ -158,7 +176,16 @@ impl IpOptions {
                 Switch(&mut version.reports_class)
             }
             (SOL_IP, IP_FREEBIND) | (SOL_IPV6, IPV6_FREEBIND) => Switch(&mut self.binds_freely),
-            (SOL_IP, IP_RETOPTS) => Switch(&mut self.reports_options),
+            (SOL_IP, IP_RECVORIGDSTADDR) | (SOL_IPV6, IPV6_RECVORIGDSTADDR) => {
+                Switch(&mut version.reports_destination_name)
+            }
+            (SOL_IPV6, IPV6_DONTFRAG) => Switch(&mut version.never_fragments),
+            (SOL_IP, IP_BIND_ADDRESS_NO_PORT) => Switch(&mut self.defers_port),
+            (SOL_IP, IP_RETOPTS) => Switch(&mut self.reports_options[0]),
+            (SOL_IP, IP_RECVOPTS) => Switch(&mut self.reports_options[1]),
+            (SOL_IPV6, IPV6_RECVHOPOPTS) => Switch(&mut self.reports_options[2]),
+            (SOL_IPV6, IPV6_RECVDSTOPTS) => Switch(&mut self.reports_options[3]),
+            (SOL_IPV6, IPV6_RECVRTHDR) => Switch(&mut self.reports_options[4]),
             (SOL_IP, IP_MULTICAST_TTL) | (SOL_IPV6, IPV6_MULTICAST_HOPS) => {
                 Number(&mut version.multicast_hop_limit, 0..=255, 1)
             }
@@ -193,6 +220,9 @@ impl IpOptions {
     }
 
     pub fn get(&mut self, family: u32, level: u32, name: u32) -> Result<Vec<u8>> {
+        if (level, name) == (SOL_IP, IP_OPTIONS) {
+            return Ok(Vec::new());
+        }
         answer(match self.field(family, level, name)? {
             Field::Switch(switch) => (*switch).into(),
             Field::Number(number, ..) => (*number).into(),

@@ -14,6 +14,7 @@ extern crate alloc;
 
 mod address;
 mod allowance;
+mod census;
 mod datagram;
 mod ending;
 mod icmp;
@@ -31,9 +32,11 @@ use bulkhead_base::{Errno, Result};
 use bulkhead_packet::{ICMP_V4, ICMP_V6, TCP, UDP};
 use bulkhead_socket::{Identity, Protocol};
 use bulkhead_vfs::Caller;
+pub use census::{Summary, list};
 pub use ending::wind_down;
 use linux_raw_sys::general::CAP_NET_RAW;
 use linux_raw_sys::net::{AF_INET, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
+pub use ports::EPHEMERAL_PORTS;
 pub use stack::{answer_doorbell, attend};
 pub use wires::{NO_NETWORK_HOOK, PORT, Port};
 

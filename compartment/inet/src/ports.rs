@@ -12,7 +12,7 @@ use bulkhead_socket::Common;
 use crate::address::{ANY_V4, ANY_V6, is_any};
 
 /// Linux's `ip_local_port_range`.
-const EPHEMERAL: RangeInclusive<u16> = 32_768..=60_999;
+pub const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
 
 #[derive(Clone, Copy)]
 pub struct Binding {
@@ -72,8 +72,10 @@ pub struct Ports(BTreeMap<u16, Vec<Binding>>);
 impl Ports {
     /// A port that nothing is bound to, and that `suits`. Its number is hard to guess.
     pub fn pick(&self, suits: impl Fn(u16) -> bool) -> Option<u16> {
-        let start = EPHEMERAL.start() + (random::number() % EPHEMERAL.len() as u64) as u16;
-        let mut candidates = (start..=*EPHEMERAL.end()).chain(*EPHEMERAL.start()..start);
+        let start =
+            EPHEMERAL_PORTS.start() + (random::number() % EPHEMERAL_PORTS.len() as u64) as u16;
+        let mut candidates =
+            (start..=*EPHEMERAL_PORTS.end()).chain(*EPHEMERAL_PORTS.start()..start);
         candidates.find(|&port| !self.0.contains_key(&port) && suits(port))
     }
 

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::net::IpAddr;
 
+use bulkhead_base::Result;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const ALIGNMENT: usize = 4;
@@ -79,5 +80,31 @@ impl Record {
         let length = (size_of::<Header>() + self.body.len()) as u32;
         let header = Header { length, kind: self.kind, flags: flags as u16, sequence, port };
         [header.as_bytes(), &self.body].concat()
+    }
+}
+
+/// The datagrams of a dump.
+#[derive(Default)]
+pub struct Listing(Vec<Vec<u8>>);
+
+impl Listing {
+    /// Programs may read a dump into a buffer of one page.
+    const DATAGRAM_SIZE: usize = 4096;
+
+    pub fn add(&mut self, message: &[u8]) -> Result<()> {
+        if self.0.last().is_none_or(|last| last.len() + message.len() > Self::DATAGRAM_SIZE) {
+            let mut datagram = Vec::new();
+            datagram.try_reserve_exact(Self::DATAGRAM_SIZE)?;
+            self.0.try_reserve(1)?;
+            self.0.push(datagram);
+        }
+        self.0.last_mut().into_iter().for_each(|last| last.extend_from_slice(message));
+        Ok(())
+    }
+
+    pub fn end_with(mut self, last: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+        self.0.try_reserve(1)?;
+        self.0.push(last);
+        Ok(self.0)
     }
 }

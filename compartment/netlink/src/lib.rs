@@ -1,4 +1,5 @@
-//! Netlink route sockets, which list the interfaces, addresses and routes. See rtnetlink(7).
+//! Netlink sockets, which list the interfaces, addresses and routes, or the other sockets. See
+//! rtnetlink(7) and sock_diag(7).
 //!
 //! A request is answered while it is sent. Nothing that is listed ever changes, so a socket that joins
 //! a group hears nothing from it.
@@ -8,6 +9,7 @@
 
 extern crate alloc;
 
+mod diagnosis;
 mod format;
 mod records;
 mod requests;
@@ -18,14 +20,14 @@ use alloc::sync::Arc;
 use bulkhead_base::{Errno, Result};
 use bulkhead_socket::{Identity, Protocol};
 use linux_raw_sys::net::{AF_NETLINK, SOCK_DGRAM, SOCK_RAW};
-use linux_raw_sys::netlink::NETLINK_ROUTE;
+use linux_raw_sys::netlink::{NETLINK_ROUTE, NETLINK_SOCK_DIAG};
 
 pub fn open(kind: u32, protocol: u32) -> Result<Arc<dyn Protocol>> {
     if ![SOCK_RAW, SOCK_DGRAM].contains(&kind) {
         return Err(Errno::ESOCKTNOSUPPORT);
     }
-    if protocol != NETLINK_ROUTE {
+    if ![NETLINK_ROUTE, NETLINK_SOCK_DIAG].contains(&protocol) {
         return Err(Errno::EPROTONOSUPPORT);
     }
-    Ok(Arc::new(socket::RouteSocket::new(Identity { family: AF_NETLINK, kind, protocol })))
+    Ok(Arc::new(socket::NetlinkSocket::new(Identity { family: AF_NETLINK, kind, protocol })))
 }

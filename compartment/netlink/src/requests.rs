@@ -10,7 +10,8 @@ use linux_raw_sys::netlink::rtattr_type_t::RTA_DST;
 use linux_raw_sys::netlink::*;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::format::{Header, Record, attribute};
+use crate::diagnosis;
+use crate::format::{Header, Listing, Record, attribute};
 use crate::records::{self, LinkHeader, RouteHeader};
 
 const GET_LINK: u16 = RTM_GETLINK as u16;
@@ -21,23 +22,36 @@ const GET_NEIGHBOUR: u16 = RTM_GETNEIGH as u16;
 const VERBS: u16 = 4;
 
 /// Returns the datagrams. An error quotes the whole request, unless the socket `is_brief`.
-pub fn answer(request: Header, body: &[u8], port: u32, is_brief: bool) -> Vec<Vec<u8>> {
+pub fn answer(
+    protocol: u32,
+    request: Header,
+    body: &[u8],
+    port: u32,
+    is_brief: bool,
+) -> Vec<Vec<u8>> {
     let has = |flags| u32::from(request.flags) & flags != 0;
     let seal = |record: Record, flags| record.into_message(flags, request.sequence, port);
     let outcome = match request.kind {
         kind if !has(NLM_F_REQUEST) || kind < NLMSG_MIN_TYPE as u16 || body.is_empty() => Ok(None),
         // No compartment has `CAP_NET_ADMIN`.
-        kind if kind % VERBS != GET_LINK % VERBS => Err(Errno::EPERM),
-        kind if has(NLM_F_DUMP) => match dump(kind, body[0]) {
-            Ok(records) => {
-                let listing = records.into_iter().flat_map(|record| seal(record, NLM_F_MULTI));
-                let done = seal(Record::new(NLMSG_DONE as u16, &0_i32), NLM_F_MULTI);
-                return [listing.collect(), done].into_iter().filter(|it| !it.is_empty()).collect();
+        kind if protocol == NETLINK_ROUTE && kind % VERBS != GET_LINK % VERBS => Err(Errno::EPERM),
+        kind if has(NLM_F_DUMP) => {
+            let mut listing = Listing::default();
+            let mut add = |record| listing.add(&seal(record, NLM_F_MULTI));
+            let listed = match protocol {
+                NETLINK_ROUTE => {
+                    dump(kind, body[0]).and_then(|all| all.into_iter().try_for_each(add))
+                }
+                _ => diagnosis::dump(kind, body, &mut add),
+            };
+            let done = seal(Record::new(NLMSG_DONE as u16, &0_i32), NLM_F_MULTI);
+            match listed.and_then(|()| listing.end_with(done)) {
+                Ok(datagrams) => return datagrams,
+                Err(errno) => Err(errno),
             }
-            Err(errno) => Err(errno),
-        },
-        GET_LINK => one_link(body).map(Some),
-        GET_ROUTE => one_route(body).map(Some),
+        }
+        GET_LINK if protocol == NETLINK_ROUTE => one_link(body).map(Some),
+        GET_ROUTE if protocol == NETLINK_ROUTE => one_route(body).map(Some),
         _ => Err(Errno::EOPNOTSUPP),
     };
     let error = outcome.as_ref().err().map_or(0, |errno| errno.number().wrapping_neg());
@@ -128,7 +142,9 @@ mod tests {
     }
 
     fn answers(request: &[u8]) -> Vec<Vec<u8>> {
-        messages(request).flat_map(|(header, body)| answer(header, body, 1, false)).collect()
+        messages(request)
+            .flat_map(|(header, body)| answer(NETLINK_ROUTE, header, body, 1, false))
+            .collect()
     }
 
     #[test]

@@ -19,7 +19,7 @@ const BUFFER_SIZE: u32 = 212_992;
 /// Ports that are made up count down from here, clear of any process's number.
 const FIRST_SPARE_PORT: u32 = -4097_i32 as u32;
 
-/// Locked after a socket's state.
+/// Locked after a socket's state. GAP: on Linux each protocol has ports of its own.
 static PORTS: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
 
 /// A `struct sockaddr_nl`. Port zero is the kernel's.
@@ -49,7 +49,7 @@ impl Name {
     }
 }
 
-pub struct RouteSocket {
+pub struct NetlinkSocket {
     common: Common,
     state: Mutex<State>,
 }
@@ -75,13 +75,13 @@ impl State {
     }
 }
 
-impl RouteSocket {
+impl NetlinkSocket {
     pub fn new(identity: Identity) -> Self {
         Self { common: Common::new(identity, BUFFER_SIZE, BUFFER_SIZE), state: Mutex::default() }
     }
 }
 
-impl Protocol for RouteSocket {
+impl Protocol for NetlinkSocket {
     fn common(&self) -> &Common {
         &self.common
     }
@@ -135,7 +135,9 @@ impl Protocol for RouteSocket {
                 self.common.fail(Errno::ENOBUFS);
                 break;
             }
-            let answers = requests::answer(header, body, state.port, state.is_brief);
+            let protocol = self.common.identity.protocol;
+            let answers = requests::answer(protocol, header, body, state.port, state.is_brief);
+            state.inbox.try_reserve(answers.len())?;
             state.unread += answers.iter().map(Vec::len).sum::<usize>();
             state.inbox.extend(answers);
         }

@@ -2,7 +2,9 @@
 
 use alloc::vec::Vec;
 
+use bulkhead_base::clock::{self, Timespec, Timeval};
 use bulkhead_base::{Errno, Result, UserAddress};
+use linux_raw_sys::net::{SO_TIMESTAMP, SO_TIMESTAMP_NEW, SOL_SOCKET};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::Control;
@@ -21,6 +23,19 @@ struct Header {
 
 impl Control {
     pub const HEADER_SIZE: usize = size_of::<Header>();
+
+    pub(crate) const STAMP_SPACE: usize = Self::HEADER_SIZE + size_of::<Timespec>();
+
+    /// `kind` is the option that asks for it. A message that came before that was set has no arrival.
+    #[cold]
+    pub(crate) fn stamp(kind: u32, arrival: u64) -> Self {
+        let time = if arrival == 0 { clock::realtime() } else { arrival };
+        let data = match kind {
+            SO_TIMESTAMP | SO_TIMESTAMP_NEW => Timeval::from_nanoseconds(time).as_bytes().into(),
+            _ => Timespec::from_nanoseconds(time).as_bytes().into(),
+        };
+        Control { level: SOL_SOCKET, kind, data }
+    }
 
     /// As `CMSG_SPACE`.
     pub fn space(&self) -> usize {

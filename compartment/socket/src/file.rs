@@ -2,6 +2,7 @@
 
 use alloc::sync::Arc;
 use core::any::Any;
+use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Errno, Result, UserAddress, UserPointer, WaitQueue};
 use bulkhead_vfs::{Caller, Events, Fd, FileOperations, OpenFile, Request, Sink, Source};
@@ -41,7 +42,11 @@ impl Socket {
     ) -> Arc<OpenFile> {
         let is_stream = protocol.common().identity.kind == SOCK_STREAM;
         let socket = Arc::new(Socket { protocol, is_stream, settings });
-        OpenFile::socket(&caller.credentials, socket, flags.open_flags())
+        let file = OpenFile::socket(&caller.credentials, socket.clone(), flags.open_flags());
+        let common = socket.protocol.common();
+        common.inode.store(file.status().number, Relaxed);
+        common.user.store(caller.credentials.user.effective, Relaxed);
+        file
     }
 
     #[inline]
@@ -88,6 +93,7 @@ impl FileOperations for Socket {
 // GAP: `close` does not wait for `SO_LINGER`'s time. What is unsent still goes afterwards.
 impl Drop for Socket {
     fn drop(&mut self) {
+        self.protocol.common().inode.store(0, Relaxed);
         self.protocol.close();
     }
 }

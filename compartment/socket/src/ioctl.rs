@@ -30,7 +30,7 @@ pub fn answer(protocol: &dyn Protocol, command: u32, argument: UserAddress) -> R
     match command {
         FIONREAD => argument.cast().write(&(protocol.queued()?[0] as i32)),
         TIOCOUTQ => argument.cast().write(&(protocol.queued()?[1] as i32)),
-        SIOCATMARK => argument.cast().write(&0_i32),
+        SIOCATMARK => argument.cast().write(&i32::from(protocol.is_at_mark()?)),
         SIOCGIFCONF => list(argument.cast()),
         SIOCGIFNAME | SIOCGIFINDEX | SIOCGIFFLAGS | SIOCGIFMTU | SIOCGIFHWADDR | SIOCGIFMETRIC
         | SIOCGIFTXQLEN | SIOCGIFMAP | SIOCGIFADDR | SIOCGIFDSTADDR | SIOCGIFBRDADDR

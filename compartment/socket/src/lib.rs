@@ -10,6 +10,7 @@ extern crate alloc;
 
 mod arguments;
 pub mod calls;
+mod common;
 mod control;
 mod file;
 mod ioctl;
@@ -21,12 +22,15 @@ mod waiting;
 pub use arguments::{Family, SocketType};
 use bulkhead_abi::network::Interface;
 use bulkhead_base::Once;
+pub use common::Common;
 pub use file::{Socket, install, install_pair};
 pub use links::{ETHERNET_TRAFFIC, LOOPBACK_TRAFFIC};
-pub use protocol::{Address, Common, Control, Envelope, Identity, Letter, Protocol, Shutdown};
+pub use protocol::{Address, Control, Envelope, Identity, Letter, Protocol, Shutdown, Status};
 
 /// `eth0`. It is never set in a compartment without a network.
 pub static INTERFACE: Once<Interface> = Once::unset();
 
 /// Linux's `somaxconn`.
 pub const LONGEST_BACKLOG: u32 = 4096;
+/// Linux's `wmem_max` and `rmem_max`.
+pub const LARGEST_BUFFER: u32 = 4 << 20;

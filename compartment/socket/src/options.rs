@@ -4,15 +4,13 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
-use bulkhead_base::clock::{self, Timespec, Timeval};
+use bulkhead_base::clock::Timeval;
 use bulkhead_base::{Errno, Result};
 use linux_raw_sys::net::*;
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::{Control, Socket};
+use crate::{LARGEST_BUFFER, Socket};
 
-/// Linux's `wmem_max` and `rmem_max`.
-const LARGEST_BUFFER: u32 = 4 << 20;
 const SMALLEST_SEND_BUFFER: u32 = 4608;
 const SMALLEST_RECEIVE_BUFFER: u32 = 2304;
 
@@ -22,13 +20,10 @@ pub struct Settings {
     /// In nanoseconds, or zero for none.
     pub send_timeout: AtomicU64,
     pub receive_timeout: AtomicU64,
-    lingers: AtomicBool,
-    linger_seconds: AtomicU32,
-    /// There is one queue for all packets, and no urgent data, so these two change nothing.
+    pub lingers: AtomicBool,
+    pub linger_seconds: AtomicU32,
+    /// There is one queue for all packets, so it changes nothing.
     priority: AtomicU32,
-    urgent_data_is_inline: AtomicBool,
-    /// `SO_TIMESTAMP`, `SO_TIMESTAMPNS` or zero.
-    stamp: AtomicU32,
 }
 
 impl Settings {
@@ -39,21 +34,7 @@ impl Settings {
             lingers: self.lingers.load(Relaxed).into(),
             linger_seconds: self.linger_seconds.load(Relaxed).into(),
             priority: self.priority.load(Relaxed).into(),
-            urgent_data_is_inline: self.urgent_data_is_inline.load(Relaxed).into(),
-            stamp: self.stamp.load(Relaxed).into(),
         }
-    }
-
-    // GAP: it gives the time when the message is read, and not when it came.
-    #[inline]
-    pub fn stamp(&self) -> Option<Control> {
-        let kind = self.stamp.load(Relaxed);
-        let data = match kind {
-            0 => return None,
-            SO_TIMESTAMP => Timeval::from_nanoseconds(clock::realtime()).as_bytes().into(),
-            _ => Timespec::from_nanoseconds(clock::realtime()).as_bytes().into(),
-        };
-        Some(Control { level: SOL_SOCKET, kind, data })
     }
 }
 
@@ -77,7 +58,7 @@ impl Socket {
             SO_BROADCAST => &common.broadcast,
             SO_KEEPALIVE => &common.keep_alive,
             SO_PASSCRED => &common.passes_credentials,
-            SO_OOBINLINE => &self.settings.urgent_data_is_inline,
+            SO_OOBINLINE => &common.urgent_data_is_inline,
             _ => return None,
         })
     }
@@ -105,11 +86,11 @@ impl Socket {
                 common.resets_on_close.store(is_on != 0 && seconds == 0, Relaxed);
             }
             SO_PRIORITY => settings.priority.store(number, Relaxed),
-            SO_TIMESTAMP | SO_TIMESTAMPNS => {
-                settings.stamp.store(if number == 0 { 0 } else { name }, Relaxed)
+            SO_TIMESTAMP | SO_TIMESTAMPNS | SO_TIMESTAMP_NEW | SO_TIMESTAMPNS_NEW => {
+                common.stamp.store(if number == 0 { 0 } else { name }, Relaxed)
             }
+            SO_RCVLOWAT => common.low_water.store(number.clamp(1, i32::MAX as u32), Relaxed),
             // GAP: these can be set only to what they are.
-            SO_RCVLOWAT if number <= 1 => {}
             SO_DEBUG | SO_DONTROUTE if number == 0 => {}
             // No compartment has `CAP_NET_ADMIN`.
             SO_SNDBUFFORCE | SO_RCVBUFFORCE | SO_MARK => return Err(Errno::EPERM),
@@ -134,8 +115,12 @@ impl Socket {
             SO_SNDBUF => common.send_buffer.load(Relaxed),
             SO_RCVBUF => common.receive_buffer.load(Relaxed),
             SO_PRIORITY => settings.priority.load(Relaxed),
-            SO_TIMESTAMP | SO_TIMESTAMPNS => (settings.stamp.load(Relaxed) == name).into(),
-            SO_RCVLOWAT | SO_SNDLOWAT => 1,
+            SO_TIMESTAMP | SO_TIMESTAMPNS | SO_TIMESTAMP_NEW | SO_TIMESTAMPNS_NEW => {
+                (common.stamp.load(Relaxed) == name).into()
+            }
+            SO_RCVLOWAT => common.low_water.load(Relaxed),
+            SO_SNDLOWAT => 1,
+            SO_COOKIE => return Ok(common.inode.load(Relaxed).as_bytes().into()),
             SO_DEBUG | SO_DONTROUTE | SO_MARK => 0,
             SO_SNDTIMEO | SO_SNDTIMEO_NEW => return time(&settings.send_timeout),
             SO_RCVTIMEO | SO_RCVTIMEO_NEW => return time(&settings.receive_timeout),

@@ -3,11 +3,11 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
-use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use bulkhead_base::{Errno, Mutex, Result, WaitQueue};
+use bulkhead_base::{Errno, Result};
 use bulkhead_vfs::{Caller, Events, Sink, Source};
+
+use crate::Common;
 
 /// No method sleeps. One that would fails with `EAGAIN`, and the caller waits on [`Common`]'s queues
 /// and tries again. The defaults are those of a socket that lacks the operation on Linux.
@@ -16,6 +16,12 @@ pub trait Protocol: Any + Send + Sync {
 
     /// The last descriptor has gone. Nothing is called after this.
     fn close(&self) {}
+
+    /// For `SO_LINGER`, before `close`: ends the stream, and fails with `EAGAIN` until the peer has
+    /// all of it.
+    fn linger(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn bind(&self, caller: &Caller, address: &[u8]) -> Result<()>;
 
@@ -44,6 +50,16 @@ pub trait Protocol: Any + Send + Sync {
 
     /// Gives one message, or as much of a stream as there is. At a stream's end that is nothing.
     fn receive(&self, caller: &Caller, sink: &mut Sink, envelope: &mut Envelope) -> Result<()>;
+
+    /// For `MSG_OOB`, which never waits. `None` if the stream ended before the byte came.
+    fn urgent_byte(&self, _peeks: bool) -> Result<Option<u8>> {
+        Err(Errno::EOPNOTSUPP)
+    }
+
+    /// Whether the urgent byte is, or was, the next in the stream.
+    fn is_at_mark(&self) -> Result<bool> {
+        Err(Errno::ENOTTY)
+    }
 
     /// For `MSG_ERRQUEUE`, which never waits.
     fn receive_error(&self, _sink: &mut Sink, _envelope: &mut Envelope) -> Result<()> {
@@ -78,96 +94,24 @@ pub struct Identity {
     pub protocol: u32,
 }
 
-/// What every socket has: its queues, its error, and the options of `SOL_SOCKET`.
-pub struct Common {
-    pub identity: Identity,
-    /// Wake both for an error or a hang-up.
-    pub readable: WaitQueue,
-    pub writable: WaitQueue,
-    error: Mutex<Option<Errno>>,
-    has_error: AtomicBool,
-    /// Set by the protocol.
-    pub is_listening: AtomicBool,
-    /// What `fchmod` had made of the socket's permissions when `bind` was called.
-    pub permissions: AtomicU32,
-    pub reuse_address: AtomicBool,
-    pub reuse_port: AtomicBool,
-    pub broadcast: AtomicBool,
-    pub keep_alive: AtomicBool,
-    pub passes_credentials: AtomicBool,
-    /// `SO_LINGER` is on, with a time of zero.
-    pub resets_on_close: AtomicBool,
-    /// As `getsockopt` gives them: twice what was asked for.
-    pub send_buffer: AtomicU32,
-    pub receive_buffer: AtomicU32,
-}
-
-impl Common {
-    pub fn new(identity: Identity, send_buffer: u32, receive_buffer: u32) -> Self {
-        Common {
-            identity,
-            readable: WaitQueue::new(),
-            writable: WaitQueue::new(),
-            error: Mutex::new(None),
-            has_error: false.into(),
-            is_listening: false.into(),
-            permissions: 0.into(),
-            reuse_address: false.into(),
-            reuse_port: false.into(),
-            broadcast: false.into(),
-            keep_alive: false.into(),
-            passes_credentials: false.into(),
-            resets_on_close: false.into(),
-            send_buffer: send_buffer.into(),
-            receive_buffer: receive_buffer.into(),
-        }
-    }
-
-    /// For a socket that this one accepts, which inherits its options.
-    pub fn offspring(&self) -> Self {
-        let copy = |flag: &AtomicBool| flag.load(Relaxed).into();
-        let buffers = (self.send_buffer.load(Relaxed), self.receive_buffer.load(Relaxed));
-        Common {
-            reuse_address: copy(&self.reuse_address),
-            reuse_port: copy(&self.reuse_port),
-            keep_alive: copy(&self.keep_alive),
-            passes_credentials: copy(&self.passes_credentials),
-            resets_on_close: copy(&self.resets_on_close),
-            ..Self::new(self.identity, buffers.0, buffers.1)
-        }
-    }
-
-    /// Keeps the error for `SO_ERROR` or `check`, and wakes everyone.
-    pub fn fail(&self, errno: Errno) {
-        let mut error = self.error.lock();
-        *error = Some(errno);
-        self.has_error.store(true, Relaxed);
-        drop(error);
-        self.readable.wake_all();
-        self.writable.wake_all();
-    }
-
-    #[inline]
-    pub fn has_error(&self) -> bool {
-        self.has_error.load(Relaxed)
-    }
-
-    /// Reports a kept error, once. The protocol calls this where Linux would.
-    #[inline]
-    pub fn check(&self) -> Result<()> {
-        if !self.has_error() {
-            return Ok(());
-        }
-        let mut error = self.error.lock();
-        self.has_error.store(false, Relaxed);
-        error.take().map_or(Ok(()), Err)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shutdown {
     pub read: bool,
     pub write: bool,
+}
+
+/// TCP's states, as Linux numbers them. The lists of other sockets borrow some.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Established = 1,
+    SynSent = 2,
+    SynReceived = 3,
+    FinWait1 = 4,
+    FinWait2 = 5,
+    Close = 7,
+    CloseWait = 8,
+    LastAck = 9,
+    Listen = 10,
 }
 
 /// A `sockaddr`.
@@ -218,6 +162,8 @@ pub struct Envelope {
     pub from: Option<Address>,
     /// A message's whole length, which may be more than the sink took.
     pub length: usize,
+    /// What [`Common::arrival`] gave when the message came.
+    pub arrival: u64,
     pub control: Vec<Control>,
     /// The room in the program's buffer for `control`, to which the caller cuts it down.
     pub control_room: usize,

@@ -87,8 +87,14 @@ impl Socket {
         envelope: &mut Envelope,
         nonblocking: bool,
     ) -> Result<()> {
-        if envelope.flags & MSG_WAITALL != 0 && self.is_stream && !nonblocking {
-            return self.receive_all(caller, sink, envelope);
+        if self.is_stream && !nonblocking {
+            let least = match envelope.flags & MSG_WAITALL {
+                0 => self.protocol.common().low_water.load(Relaxed) as usize,
+                _ => usize::MAX,
+            };
+            if least > 1 {
+                return self.receive_at_least(least.min(sink.remaining()), caller, sink, envelope);
+            }
         }
         match self.protocol.receive(caller, sink, envelope) {
             Err(Errno::EAGAIN) if !nonblocking => self.await_data(caller, sink, envelope),
@@ -102,15 +108,22 @@ impl Socket {
         persist(caller, queue, timeout, || self.protocol.receive(caller, sink, envelope))
     }
 
-    /// Stops early at the stream's end, and where control data has come.
+    /// Stops early at the stream's end, at an urgent mark, and where control data has come.
     #[inline(never)]
-    fn receive_all(&self, caller: &Caller, sink: &mut Sink, envelope: &mut Envelope) -> Result<()> {
+    fn receive_at_least(
+        &self,
+        least: usize,
+        caller: &Caller,
+        sink: &mut Sink,
+        envelope: &mut Envelope,
+    ) -> Result<()> {
         let (common, timeout) = (self.protocol.common(), &self.settings.receive_timeout);
         if envelope.flags & MSG_PEEK != 0 {
             // Each peek starts from the first byte, so there can be only one.
             let waited = persist(caller, &common.readable, timeout, || {
-                let has_ended = self.protocol.poll().intersects(Events::RDHUP | Events::HUP);
-                let is_short = self.protocol.queued()?[0] < sink.remaining();
+                let has_ended =
+                    self.protocol.poll().intersects(Events::RDHUP | Events::HUP | Events::PRI);
+                let is_short = self.protocol.queued()?[0] < least;
                 if is_short && !has_ended { Err(Errno::EAGAIN) } else { Ok(()) }
             });
             return match self.protocol.receive(caller, sink, envelope) {
@@ -123,7 +136,7 @@ impl Socket {
                 let before = sink.done();
                 self.protocol.receive(caller, sink, envelope)?;
                 let has_control = !envelope.control.is_empty() || envelope.is_control_cut;
-                if sink.remaining() == 0 || sink.done() == before || has_control {
+                if sink.done() >= least || sink.done() == before || has_control {
                     return Ok(());
                 }
             }

@@ -6,7 +6,8 @@
 //! # Lock order
 //! 1. the names, which are held to bind, listen or connect;
 //! 2. the files in flight;
-//! 3. one socket's state.
+//! 3. one socket's state;
+//! 4. the list of all sockets.
 //!
 //! Dropping a message may close the files in it, and so may looking up a path in `/proc`. None of these
 //! is held meanwhile.
@@ -16,6 +17,7 @@
 
 extern crate alloc;
 
+mod census;
 mod connection;
 mod flight;
 mod message;
@@ -23,6 +25,7 @@ mod names;
 mod receive;
 mod send;
 mod socket;
+mod urgent;
 
 use alloc::sync::Arc;
 
@@ -31,10 +34,12 @@ use bulkhead_socket::{Common, Identity, Protocol};
 use bulkhead_vfs::Caller;
 use linux_raw_sys::net::{AF_UNIX, SOCK_DGRAM, SOCK_RAW, SOCK_SEQPACKET, SOCK_STREAM};
 
+pub use crate::census::{Summary, list};
+pub use crate::names::Name;
 use crate::socket::{Party, State, UnixSocket};
 
 /// Linux's `wmem_default` and `rmem_default`.
-const BUFFER_SIZE: u32 = 212_992;
+pub const BUFFER_SIZE: u32 = 212_992;
 
 pub fn open(kind: u32, protocol: u32) -> Result<Arc<dyn Protocol>> {
     Ok(new(kind, protocol)?)

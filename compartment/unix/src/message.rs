@@ -39,6 +39,9 @@ pub struct Message {
     bytes: Vec<u8>,
     /// How much of a stream's message has been read.
     pub taken: usize,
+    /// It is, or was, the urgent byte.
+    pub is_mark: bool,
+    pub arrival: u64,
     pub sender: Arc<UnixSocket>,
     pub enclosures: Enclosures,
 }
@@ -56,7 +59,14 @@ impl Message {
         let taken = source.take(&mut bytes)?;
         bytes.truncate(taken);
         sender.charged.fetch_add(taken + OVERHEAD, SeqCst);
-        Ok(Self { bytes, taken: 0, sender: sender.shared(), enclosures })
+        Ok(Self {
+            bytes,
+            taken: 0,
+            is_mark: false,
+            arrival: 0,
+            sender: sender.shared(),
+            enclosures,
+        })
     }
 
     pub fn unread(&self) -> &[u8] {

@@ -41,6 +41,16 @@ impl Name {
     pub fn nobody() -> Address {
         Address::new(&FAMILY)
     }
+
+    /// A path with a NUL after it, or an abstract name with one before it.
+    pub fn written(&self) -> &[u8] {
+        &self.address.bytes()[FAMILY.len()..]
+    }
+
+    /// For a path, its file system's minor number and its inode number.
+    pub fn file(&self) -> Option<(u32, u64)> {
+        if let Key::File(device, inode) = self.key { Some((device, inode)) } else { None }
+    }
 }
 
 impl Key {

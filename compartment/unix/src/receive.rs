@@ -32,15 +32,23 @@ impl UnixSocket {
             SOCK_STREAM if !state.inbox.is_empty() => Ok(()),
             _ => self.common.check(),
         }?;
-        let Some(first) = state.inbox.front() else {
+        let mut index = 0;
+        if state.inbox.front().is_some_and(|first| first.is_mark) {
+            // No call reads across the mark.
+            if sink.done() > 0 {
+                return Ok(());
+            }
+            index = state.pass_marks(self.common.urgent_data_is_inline.load(Relaxed), peeks);
+        }
+        let Some(first) = state.inbox.get(index) else {
             return if state.is_read_shut { Ok(()) } else { Err(Errno::EAGAIN) };
         };
         let sender = envelope.wants_sender.then(|| first.sender.clone());
         let mut enclosures = first.enclosures.clone();
         let result = if self.kind() == SOCK_STREAM {
-            state.read_bytes(sink, peeks, wants_author, &mut enclosures)
+            state.read_bytes(index, sink, peeks, wants_author, &mut enclosures)
         } else {
-            envelope.length = first.unread().len();
+            (envelope.length, envelope.arrival) = (first.unread().len(), first.arrival);
             state.read_message(sink, peeks)
         };
         // `enclosures` has kept any parcel from being dropped under the lock.
@@ -69,17 +77,20 @@ impl State {
         if result? == wanted { Ok(()) } else { Err(Errno::EFAULT) }
     }
 
-    /// Stops after a message with files, and before one by another author if that would show.
+    /// Stops after a message with files, before a mark, and before a message by another author if that
+    /// would show.
     fn read_bytes(
         &mut self,
+        mut index: usize,
         sink: &mut Sink,
         peeks: bool,
         wants_author: bool,
         enclosures: &mut Enclosures,
     ) -> Result<()> {
-        let (start, mut index) = (sink.done(), 0);
+        let start = sink.done();
         while let Some(message) = self.inbox.get_mut(index)
             && (!wants_author || message.enclosures.author == enclosures.author)
+            && (!message.is_mark || sink.done() == start)
         {
             let count = match sink.put(message.unread()) {
                 Err(_) if sink.done() != start => break,
@@ -92,6 +103,7 @@ impl State {
             } else {
                 enclosures.parcel = message.enclosures.parcel.take();
                 message.taken += count;
+                self.urgent_byte.take_if(|_| message.is_mark && is_whole);
                 self.inbox.pop_front_if(|_| is_whole);
             }
             if !is_whole || sink.remaining() == 0 || enclosures.parcel.is_some() {

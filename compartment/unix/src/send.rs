@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use bulkhead_base::{Errno, Result};
 use bulkhead_socket::Letter;
 use bulkhead_vfs::{Caller, Source};
-use linux_raw_sys::net::{SOCK_DGRAM, SOCK_SEQPACKET};
+use linux_raw_sys::net::{MSG_OOB, SOCK_DGRAM, SOCK_SEQPACKET};
 
 use crate::message::{Enclosures, Message};
 use crate::names;
@@ -41,14 +41,25 @@ impl UnixSocket {
             let is_connected = self.state.lock().peer.is_some();
             return Err(if is_connected { Errno::EISCONN } else { Errno::EOPNOTSUPP });
         }
+        let urgent = usize::from(letter.flags & MSG_OOB != 0);
+        if source.remaining() < urgent {
+            return Err(Errno::EOPNOTSUPP);
+        }
         let (peer, start) = (self.open_peer()?, source.done());
         while source.remaining() != 0 {
-            let length = source.remaining().min(LARGEST_PIECE).min(self.send_buffer() / 2);
-            let piece = Enclosures { parcel: enclosures.parcel.take(), ..enclosures };
+            let is_mark = source.remaining() == urgent;
+            let length =
+                (source.remaining() - urgent).clamp(1, LARGEST_PIECE).min(self.send_buffer() / 2);
+            // GAP: files that are sent with a lone urgent byte are lost.
+            let piece =
+                Enclosures { parcel: enclosures.parcel.take_if(|_| !is_mark), ..enclosures };
             let message =
                 self.check_buffer().and_then(|()| Message::new(self, source, length, piece));
             match message {
-                Ok(message) => peer.deliver(message)?,
+                Ok(mut message) => {
+                    message.is_mark = is_mark;
+                    peer.deliver(message)?
+                }
                 Err(errno) if source.done() == start => return Err(errno),
                 Err(_) => break,
             }
@@ -111,10 +122,15 @@ impl UnixSocket {
     }
 
     /// A message that is refused is dropped after the lock, as a parameter outlives the locals.
-    fn deliver(&self, message: Message) -> Result<()> {
+    fn deliver(&self, mut message: Message) -> Result<()> {
         let mut state = self.state.lock();
         if state.is_read_shut {
             return Err(Errno::EPIPE);
+        }
+        message.arrival = self.common.arrival();
+        if message.is_mark {
+            state.move_mark_to(&message);
+            self.common.urgent.wake_all();
         }
         state.inbox.push_back(message);
         drop(state);

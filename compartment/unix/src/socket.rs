@@ -12,6 +12,7 @@ use bulkhead_vfs::{Caller, Events, Sink, Source};
 use linux_raw_sys::net::{SO_PEERCRED, SO_PEERGROUPS, SOCK_DGRAM, SOCK_STREAM, SOL_SOCKET};
 use zerocopy::IntoBytes;
 
+use crate::census;
 use crate::message::Message;
 use crate::names::Name;
 
@@ -21,6 +22,8 @@ pub struct UnixSocket {
     pub state: Mutex<State>,
     /// What its unread messages cost.
     pub charged: AtomicUsize,
+    /// Its place in the list of all sockets.
+    pub number: usize,
 }
 
 #[derive(Default)]
@@ -31,6 +34,8 @@ pub struct State {
     /// Who made the peer, or for a listener who made it listen.
     pub party: Option<Party>,
     pub inbox: VecDeque<Message>,
+    /// The byte of the inbox's mark, until it has been taken.
+    pub urgent_byte: Option<u8>,
     /// The connections that a listener has yet to accept.
     pub backlog: VecDeque<Arc<UnixSocket>>,
     pub backlog_limit: usize,
@@ -76,7 +81,10 @@ impl State {
 impl UnixSocket {
     pub fn new(common: Common, state: State) -> Arc<Self> {
         let (state, charged) = (Mutex::new(state), AtomicUsize::new(0));
-        Arc::new_cyclic(|this| Self { this: this.clone(), common, state, charged })
+        Arc::new_cyclic(|this| {
+            let number = census::ALL.lock().insert(this.clone());
+            Self { this: this.clone(), common, state, charged, number }
+        })
     }
 
     pub fn shared(&self) -> Arc<Self> {
@@ -103,6 +111,12 @@ impl UnixSocket {
     pub fn wake_all(&self) {
         self.common.readable.wake_all();
         self.common.writable.wake_all();
+    }
+}
+
+impl Drop for UnixSocket {
+    fn drop(&mut self) {
+        census::ALL.lock().remove(self.number);
     }
 }
 
@@ -164,11 +178,20 @@ impl Protocol for UnixSocket {
         self.read_inbox(caller, sink, envelope)
     }
 
+    fn urgent_byte(&self, peeks: bool) -> Result<Option<u8>> {
+        self.take_urgent_byte(peeks).map(Some)
+    }
+
+    fn is_at_mark(&self) -> Result<bool> {
+        Ok(self.state.lock().inbox.front().is_some_and(|message| message.is_mark))
+    }
+
     fn poll(&self) -> Events {
         let (state, mut events) = (self.state.lock(), Events::empty());
         let has_input = !state.inbox.is_empty() || !state.backlog.is_empty();
         let is_idle = self.kind() != SOCK_DGRAM && state.peer.is_none() && !self.is_listening();
         events.set(Events::READABLE, has_input || state.is_read_shut);
+        events.set(Events::PRI, state.urgent_byte.is_some());
         events.set(Events::RDHUP, state.is_read_shut);
         events.set(Events::HUP, is_idle || state.is_read_shut && state.is_write_shut);
         let receiver = state.peer.as_ref().filter(|_| self.kind() == SOCK_DGRAM).cloned();

@@ -13,6 +13,9 @@ pub(crate) struct Ledger {
     /// The number after the highest that has been sent. Nothing has been before the SYN.
     sent: Option<TcpSeqNumber>,
     acknowledged: TcpSeqNumber,
+    /// The number after the last byte that has been written, and after the last urgent one.
+    pub written: TcpSeqNumber,
+    pub urgent: Option<TcpSeqNumber>,
     /// How many have been sent in all, again or not.
     pub numbers_sent: usize,
     /// What the last segment to leave said.
@@ -36,6 +39,8 @@ impl Ledger {
             transport: if is_v4 { IPV4_HEADER_LEN } else { IPV6_HEADER_LEN },
             sent: None,
             acknowledged: zero,
+            written: zero,
+            urgent: None,
             numbers_sent: 0,
             told: (None, 0),
             peer_window: 0,
@@ -75,7 +80,7 @@ impl Ledger {
         let (start, length) = (tcp.seq_number(), tcp.segment_len());
         self.numbers_sent += length;
         let sent = self.sent.get_or_insert_with(|| {
-            self.acknowledged = start;
+            (self.acknowledged, self.written) = (start, start + 1);
             start
         });
         let is_probe = length == 1 && self.peer_window == 0 && !tcp.syn() && !tcp.fin();
@@ -93,6 +98,20 @@ impl Ledger {
         }
         let window = if tcp.syn() { 0 } else { tcp.window_len() };
         self.told = (tcp.ack().then(|| tcp.ack_number()), window);
+        if let Some(urgent) = self.urgent {
+            self.point_at(urgent, &mut tcp);
+        }
+    }
+
+    /// Every segment does so that is near enough, until the peer has the byte.
+    #[cold]
+    fn point_at(&mut self, urgent: TcpSeqNumber, tcp: &mut TcpPacket<&mut [u8]>) {
+        if self.acknowledged >= urgent {
+            self.urgent = None;
+        } else if let Ok(pointer @ 1..) = urgent.0.wrapping_sub(tcp.seq_number().0).try_into() {
+            tcp.set_urg(true);
+            tcp.set_urgent_at(pointer);
+        }
     }
 
     pub fn is_all_acknowledged_by(&self, segment: &Segment) -> bool {

@@ -19,7 +19,7 @@ mod storage;
 mod strays;
 mod watch;
 
-pub use connection::{Connection, End, Next, Phase, Settings};
+pub use connection::{Connection, End, Mark, Next, Phase, Settings, UrgentByte};
 pub use device::Link;
 pub use segment::{Route, Segment};
 pub use storage::{Buffer, Direction, Heap, Storage};

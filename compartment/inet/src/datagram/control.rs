@@ -8,10 +8,10 @@ use bulkhead_packet::{Endpoint, Ip};
 use bulkhead_socket::Control;
 use linux_raw_sys::net::*;
 
-use super::mailbox::Message;
+use super::mailbox::{Mailbox, Message};
 use crate::address::{self, ANY_V4, ANY_V6, is_any};
 use crate::icmp::Failure;
-use crate::ip_options::{IpOptions, Marks, integer};
+use crate::ip_options::{Marks, integer};
 use crate::wires::is_ours;
 
 // From <linux/errqueue.h>.
@@ -21,7 +21,8 @@ const ORIGIN_ICMP6: u8 = 3;
 
 /// Adds what the socket has asked to be told about each message.
 #[inline]
-pub fn describe(message: &Message, family: u32, options: &IpOptions, controls: &mut Vec<Control>) {
+pub fn describe(message: &Message, mailbox: &Mailbox, controls: &mut Vec<Control>) {
+    let (family, options) = (mailbox.socket.family(), &mailbox.options);
     let mut add =
         |level, kind, parts: &[&[u8]]| controls.push(Control { level, kind, data: parts.concat() });
     let (index, to) = (message.way.index().to_ne_bytes(), message.to.octets());
@@ -43,6 +44,12 @@ pub fn describe(message: &Message, family: u32, options: &IpOptions, controls: &
         _ if !wanted.reports_class => {}
         true => add(SOL_IP, IP_TOS, &[&class[..1]]),
         false => add(SOL_IPV6, IPV6_TCLASS, &[&class]),
+    }
+    let name = |family| address::format(family, Endpoint { ip: message.to, ..mailbox.local });
+    match is_v4 {
+        _ if !wanted.reports_destination_name => {}
+        true => add(SOL_IP, IP_ORIGDSTADDR, &[name(AF_INET).bytes()]),
+        false => add(SOL_IPV6, IPV6_ORIGDSTADDR, &[name(AF_INET6).bytes()]),
     }
 }
 

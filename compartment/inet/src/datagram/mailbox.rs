@@ -1,5 +1,6 @@
 //! One socket's state: the messages and errors that wait for it.
 
+use alloc::boxed::Box;
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -7,11 +8,13 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Errno, Result};
 use bulkhead_packet::{Endpoint, Ip};
-use bulkhead_socket::{Envelope, Shutdown};
+use bulkhead_socket::{Envelope, Shutdown, Status};
 use bulkhead_vfs::{Events, Sink};
 use linux_raw_sys::net::*;
 
+use super::corking::{Draft, UDP_CORK};
 use super::{Datagrams, Kind, control};
+use crate::census::Summary;
 use crate::icmp::Failure;
 use crate::ip_options::{IpOptions, Marks, answer};
 use crate::wires::{Way, is_ours};
@@ -26,6 +29,7 @@ pub struct Message {
     pub to: Ip,
     pub way: Way,
     pub marks: Marks,
+    pub arrival: u64,
     pub bytes: Vec<u8>,
 }
 
@@ -40,6 +44,8 @@ pub struct Mailbox {
     pub shut: Shutdown,
     /// Its last message found the ring full.
     pub is_held_up: bool,
+    pub is_corked: bool,
+    pub(super) draft: Option<Box<Draft>>,
     /// One bit for each type of ICMP message that a raw socket does not want.
     filter: [u8; 32],
     messages: VecDeque<Message>,
@@ -61,6 +67,8 @@ impl Mailbox {
             options: IpOptions::default(),
             shut: Shutdown { read: false, write: false },
             is_held_up: false,
+            is_corked: false,
+            draft: None,
             filter: [0; _],
             messages: VecDeque::new(),
             size: 0,
@@ -103,10 +111,17 @@ impl Mailbox {
             return;
         }
         label.bytes.extend_from_slice(bytes);
+        label.arrival = common.arrival();
         self.messages.push_back(label);
         self.size += size;
         self.update_events();
         common.readable.wake_all();
+    }
+
+    pub fn summary(&self) -> Summary {
+        let status = if self.peer.is_some() { Status::Established } else { Status::Close };
+        let unsent = self.draft.as_ref().map_or(0, |draft| draft.bytes.len());
+        Summary::new(&self.socket.common, status, (self.local, self.peer), [self.size, unsent])
     }
 
     pub fn next_length(&self) -> usize {
@@ -120,11 +135,11 @@ impl Mailbox {
         };
         let family = self.socket.family();
         let copied = sink.put(&message.bytes);
-        envelope.length = message.bytes.len();
+        (envelope.length, envelope.arrival) = (message.bytes.len(), message.arrival);
         if envelope.wants_sender {
             envelope.from = Some(address::format(family, message.from));
         }
-        control::describe(message, family, &self.options, &mut envelope.control);
+        control::describe(message, self, &mut envelope.control);
         if envelope.flags & MSG_PEEK == 0 {
             self.size -= size_of::<Message>() + message.bytes.len();
             self.messages.pop_front();
@@ -184,6 +199,9 @@ impl Mailbox {
     pub fn option(&mut self, level: u32, name: u32) -> Result<Vec<u8>> {
         match (self.filter_size(level, name), level, name) {
             (Some(size), ..) => Ok(self.filter[..size].into()),
+            (_, SOL_UDP, UDP_CORK) if self.socket.kind == Kind::Udp => {
+                answer(self.is_corked.into())
+            }
             (_, SOL_IP, IP_MTU) | (_, SOL_IPV6, IPV6_MTU) => {
                 let is_local = is_ours(self.peer.ok_or(Errno::ENOTCONN)?.ip);
                 answer(if is_local { Way::Loopback } else { Way::Ethernet }.mtu())

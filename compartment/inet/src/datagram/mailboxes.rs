@@ -12,6 +12,7 @@ use smoltcp::wire::{Ipv4Packet, UdpPacket};
 use super::Kind;
 use super::mailbox::{Mailbox, Message};
 use crate::address::{is_any, is_loopback};
+use crate::census::Visitor;
 use crate::icmp::{self, Failure, Version};
 use crate::ip_options::Marks;
 use crate::ports::{Binding, Ports, Role};
@@ -30,7 +31,7 @@ pub struct Mailboxes {
 
 fn label(way: Way, headers: &Headers, packet: &[u8]) -> Message {
     let (from, to) = (headers.source, headers.destination.ip);
-    Message { from, to, way, marks: Marks::of(packet), bytes: Vec::new() }
+    Message { from, to, way, marks: Marks::of(packet), arrival: 0, bytes: Vec::new() }
 }
 
 /// An echo's identifier stands for a port.
@@ -63,6 +64,13 @@ impl Mailboxes {
         for list in [&mut self.raw, &mut self.held_up] {
             list.retain(|&other| other != number);
         }
+    }
+
+    pub fn list(&self, kind: u32, visit: Visitor) -> Result<()> {
+        let all = self.all.iter().map(|(_, mailbox)| mailbox);
+        all.filter(|mailbox| mailbox.local.port != 0 || mailbox.socket.kind == Kind::Raw)
+            .filter(|mailbox| mailbox.socket.common.identity.kind == kind)
+            .try_for_each(|mailbox| visit(mailbox.summary()))
     }
 
     fn ports(&mut self, kind: Kind) -> Option<&mut Ports> {

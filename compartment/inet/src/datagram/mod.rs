@@ -1,6 +1,7 @@
 //! Sockets that send and receive whole messages. See udp(7), icmp(7) and raw(7).
 
 mod control;
+mod corking;
 mod mailbox;
 mod mailboxes;
 mod sending;
@@ -13,9 +14,11 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_base::{Errno, Result};
 use bulkhead_socket::{Address, Common, Envelope, Identity, Letter, Protocol, Shutdown};
 use bulkhead_vfs::{Caller, Events, Sink, Source};
+use linux_raw_sys::net::SOL_UDP;
 
 use self::mailbox::Mailbox;
 pub use self::mailboxes::Mailboxes;
+use crate::ip_options::integer;
 use crate::stack::with_stack;
 use crate::{address, allowance};
 
@@ -122,6 +125,10 @@ impl Protocol for Datagrams {
     }
 
     fn set_option(&self, level: u32, name: u32, value: &[u8]) -> Result<()> {
+        if (self.kind, level, name) == (Kind::Udp, SOL_UDP, corking::UDP_CORK) {
+            return integer(value)
+                .map(|value| with_stack(|stack| self.set_corked(stack, value != 0)));
+        }
         self.with_mailbox(|mailbox| mailbox.set_option(level, name, value))
     }
 

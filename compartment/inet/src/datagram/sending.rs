@@ -7,18 +7,29 @@ use bulkhead_base::{Errno, Result};
 use bulkhead_packet::{Endpoint, Ip};
 use bulkhead_socket::Letter;
 use bulkhead_vfs::{Caller, Source};
-use linux_raw_sys::net::{AF_INET, MSG_OOB};
+use linux_raw_sys::net::{AF_INET, MSG_MORE};
 use smoltcp::wire::{UDP_HEADER_LEN, UdpPacket};
 
 use super::mailbox::Mailbox;
 use super::{Datagrams, Kind, control};
 use crate::address;
 use crate::icmp::{self, Version};
-use crate::ip_options::{header_size, write_header};
+use crate::ip_options::{Marks, header_size, write_header};
 use crate::stack::Stack;
+use crate::wires::Path;
 
 /// IPv4 counts its header in this, and IPv6 does not.
 const LONGEST: usize = u16::MAX as usize;
+
+/// All of a message but its bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Label {
+    path: Path,
+    ports: [u16; 2],
+    marks: Marks,
+    /// The most bytes that it may have.
+    pub longest: usize,
+}
 
 impl Mailbox {
     #[inline]
@@ -42,7 +53,6 @@ impl Datagrams {
         address::parse(if is_v4 { AF_INET } else { self.family() }, address)
     }
 
-    // GAP: `MSG_MORE` does not join messages.
     #[inline]
     pub(super) fn post(
         &self,
@@ -52,17 +62,43 @@ impl Datagrams {
         letter: &Letter,
     ) -> Result<()> {
         let mailbox = stack.mailboxes.get(self.number);
+        let has_more =
+            self.kind == Kind::Udp && (letter.flags & MSG_MORE != 0 || mailbox.is_corked);
+        let draft = mailbox.draft.take();
+        let label = match &draft {
+            Some(draft) => draft.label,
+            None => self.label(stack, caller, letter, source.remaining())?,
+        };
+        if has_more || draft.is_some() {
+            return self.extend_draft(stack, label, draft, source, has_more);
+        }
+        self.emit(stack, &label, &[], source)
+    }
+
+    fn own_header(&self) -> usize {
+        if self.kind == Kind::Udp { UDP_HEADER_LEN } else { 0 }
+    }
+
+    /// Checks a message of that length, and gives the socket a port if it needs one.
+    #[inline]
+    fn label(
+        &self,
+        stack: &mut Stack,
+        caller: &Caller,
+        letter: &Letter,
+        length: usize,
+    ) -> Result<Label> {
+        let mailbox = stack.mailboxes.get(self.number);
         let to = match letter.to {
-            _ if letter.flags & MSG_OOB != 0 => return Err(Errno::EOPNOTSUPP),
             Some(address) => self.destination(address)?,
             None => mailbox.peer.ok_or(Errno::EDESTADDRREQ)?,
         };
-        let own_header = if self.kind == Kind::Udp { UDP_HEADER_LEN } else { 0 };
-        let (ip_header, size) = (header_size(to.ip), own_header + source.remaining());
-        if size + if to.ip.is_v4() { ip_header } else { 0 } > LONGEST {
+        let headers = header_size(to.ip) + self.own_header();
+        let mut longest = LONGEST - if to.ip.is_v4() { headers } else { self.own_header() };
+        if length > longest {
             return Err(Errno::EMSGSIZE);
         }
-        if if self.kind == Kind::Udp { to.port == 0 } else { size < icmp::HEADER_SIZE } {
+        if if self.kind == Kind::Udp { to.port == 0 } else { length < icmp::HEADER_SIZE } {
             return Err(Errno::EINVAL);
         }
         mailbox.check_destination(to.ip)?;
@@ -70,7 +106,8 @@ impl Datagrams {
         if mailbox.shut.write {
             return Err(Errno::EPIPE);
         }
-        let (mut local, mut marks) = (mailbox.local, mailbox.options.towards(to.ip).marks);
+        let (mut local, options) = (mailbox.local, mailbox.options.towards(to.ip));
+        let (mut marks, forbids_fragments) = (options.marks, options.forbids_fragments());
         if local.port == 0 && self.kind != Kind::Raw {
             stack.mailboxes.place(self.number, local, caller.credentials.user.effective)?;
             local = stack.mailboxes.get(self.number).local;
@@ -79,13 +116,34 @@ impl Datagrams {
             control::obey(letter.control, &mut local.ip, &mut marks)?;
         }
         let path = stack.wires.path(local.ip, to.ip)?;
-        let sent = stack.wires.open(path.way)?.try_send(ip_header + size, |packet| {
+        if forbids_fragments {
+            longest = longest.min(path.way.mtu() as usize - headers);
+        }
+        let label = Label { path, ports: [local.port, to.port], marks, longest };
+        if length > longest { Err(Errno::EMSGSIZE) } else { Ok(label) }
+    }
+
+    /// Sends `start` and the source as one message. After `EAGAIN` it has taken nothing.
+    pub(super) fn emit(
+        &self,
+        stack: &mut Stack,
+        &Label { path, ports, marks, .. }: &Label,
+        start: &[u8],
+        source: &mut Source,
+    ) -> Result<()> {
+        let before_source = self.own_header() + start.len();
+        let size = header_size(path.to) + before_source + source.remaining();
+        let sent = stack.wires.open(path.way)?.try_send(size, |packet| {
             let (ends, protocol) = ([path.from, path.to], self.common.identity.protocol as u8);
             let message = write_header(packet, ends, protocol, marks);
-            if source.take(&mut message[own_header..])? < size - own_header {
+            if !start.is_empty() {
+                message[self.own_header()..before_source].copy_from_slice(start);
+            }
+            source.take(&mut message[before_source..])?;
+            if source.remaining() > 0 {
                 return Err(Errno::EFAULT);
             }
-            self.seal(message, ends, [local.port, to.port])
+            self.seal(message, ends, ports)
         });
         sent.unwrap_or_else(|| {
             stack.mailboxes.hold_up(self.number);

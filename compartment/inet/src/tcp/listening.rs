@@ -4,9 +4,10 @@ use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bulkhead_base::clock::SECOND;
 use bulkhead_base::{Errno, Result};
 use bulkhead_packet::Endpoint;
-use bulkhead_tcp::{Connection, Segment};
+use bulkhead_tcp::{Connection, Phase, Segment};
 
 use super::stream::{Call, Holder, Stage};
 use super::{Streams, Tcp};
@@ -19,7 +20,7 @@ const MOST_HANDSHAKES: usize = 4096;
 
 #[derive(Default)]
 pub struct Backlog {
-    limit: usize,
+    pub limit: usize,
     opening: VecDeque<usize>,
     pub ready: VecDeque<usize>,
 }
@@ -96,8 +97,9 @@ impl Streams {
         let inherited = (parent.ip_options, parent.options);
         let stream = self.add(parent.socket.common.offspring())?;
         (stream.ip_options, stream.options) = inherited;
-        (stream.holder, stream.stage) =
-            (Holder::Listener(listener), Stage::Connected(Call::new(connection, way)));
+        let mut call = Call::new(connection, way);
+        call.deferred_until = now + u64::from(stream.options.deferral) * SECOND;
+        (stream.holder, stream.stage) = (Holder::Listener(listener), Stage::Connected(call));
         stream.apply_options();
         let number = stream.socket.number;
         self.routes.insert(syn.route, number).inspect_err(|_| self.remove(number))?;
@@ -105,12 +107,13 @@ impl Streams {
         self.backlog(listener).map(|backlog| backlog.opening.push_back(number))
     }
 
-    /// For a waiting connection that is open, or has just become so.
-    pub(super) fn complete(&mut self, listener: usize, number: usize) {
-        let is_new = self.all[number]
-            .call()
-            .is_some_and(|call| !core::mem::replace(&mut call.is_announced, true));
-        if let (true, Ok(backlog)) = (is_new, self.backlog(listener)) {
+    /// Makes a waiting connection ready to accept, if the time for that has come.
+    pub(super) fn complete(&mut self, listener: usize, number: usize, now: u64) {
+        let Some(call) = self.all[number].call().filter(|call| !call.is_announced) else { return };
+        let has_spoken = call.connection.unread() > 0 || call.connection.peer_has_finished();
+        call.is_announced =
+            call.connection.phase() == Phase::Open && (now >= call.deferred_until || has_spoken);
+        if let (true, Ok(backlog)) = (call.is_announced, self.backlog(listener)) {
             take_out(&mut backlog.opening, number);
             backlog.ready.push_back(number);
             self.unsettle(listener).has_news = true;

@@ -9,6 +9,7 @@ mod settling;
 mod stream;
 mod streams;
 mod transfer;
+mod urgent;
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -59,6 +60,10 @@ impl Protocol for Tcp {
 
     fn close(&self) {
         with_stack(|stack| stack.streams.close(self.number));
+    }
+
+    fn linger(&self) -> Result<()> {
+        self.change(Stream::linger)
     }
 
     fn bind(&self, caller: &Caller, address: &[u8]) -> Result<()> {
@@ -115,6 +120,15 @@ impl Protocol for Tcp {
         with_stack(|stack| stack.streams.receive(self.number, sink, envelope))
     }
 
+    fn urgent_byte(&self, peeks: bool) -> Result<Option<u8>> {
+        self.change(|stream| stream.urgent_byte(peeks))
+    }
+
+    fn is_at_mark(&self) -> Result<bool> {
+        let mark = self.with_stream(|stream| stream.connection()?.mark());
+        Ok(mark.is_some_and(|mark| mark.distance == 0))
+    }
+
     #[inline]
     fn poll(&self) -> Events {
         Events::from_bits_retain(self.events.load(Relaxed))
@@ -125,7 +139,9 @@ impl Protocol for Tcp {
             Stage::Idle => Ok([0; 2]),
             Stage::Listening(_) => Err(Errno::EINVAL),
             Stage::Connected(call) => {
-                Ok([call.connection.unread(), call.connection.unacknowledged()])
+                let unread =
+                    call.connection.unread().min(stream.hidden_byte().unwrap_or(usize::MAX));
+                Ok([unread, call.connection.unacknowledged()])
             }
         })
     }

@@ -54,6 +54,10 @@ impl Streams {
         if stream.local().port != 0 {
             return Err(Errno::EINVAL);
         }
+        if local.port == 0 && stream.ip_options.defers_port {
+            self.all[number].bound = local;
+            return Ok(());
+        }
         self.place(number, local, Role::Reserving, user)
     }
 

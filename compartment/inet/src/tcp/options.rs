@@ -7,7 +7,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::clock::SECOND;
 use bulkhead_base::{Errno, Result};
-use bulkhead_tcp::{KeepAlive, Phase};
+use bulkhead_socket::LONGEST_BACKLOG;
+use bulkhead_tcp::KeepAlive;
 use linux_raw_sys::net::*;
 
 use super::stream::{Holder, Stage, Stream};
@@ -17,23 +18,15 @@ const MILLISECOND: u64 = SECOND / 1000;
 const TCP_HEADER_SIZE: u32 = 20;
 const CONGESTION_CONTROL: [u8; 16] = *b"reno\0\0\0\0\0\0\0\0\0\0\0\0";
 
-/// As `tcp_info` numbers them.
-enum State {
-    Established = 1,
-    SynSent = 2,
-    FinWait1 = 4,
-    FinWait2 = 5,
-    Close = 7,
-    CloseWait = 8,
-    LastAck = 9,
-    Listen = 10,
-}
-
 #[derive(Clone, Copy)]
 pub struct TcpOptions {
     pub is_corked: bool,
     pub unsent_limit: u32,
     pub largest_segment: Option<u32>,
+    /// `TCP_DEFER_ACCEPT`, in seconds.
+    pub deferral: u32,
+    /// As with `tcp_fastopen` at zero, a listener keeps this and grants no cookies.
+    fast_open_backlog: u32,
     /// GAP: small writes never wait for an acknowledgement, even without `TCP_NODELAY`.
     has_no_delay: bool,
     /// In seconds.
@@ -50,6 +43,8 @@ impl Default for TcpOptions {
             is_corked: false,
             unsent_limit: u32::MAX,
             largest_segment: None,
+            deferral: 0,
+            fast_open_backlog: 0,
             has_no_delay: false,
             keep_idle: 7200,
             keep_interval: 75,
@@ -89,6 +84,7 @@ impl Stream {
             let is_ours = value.split(|&byte| byte == 0).next() == Some(b"reno");
             return is_ours.then_some(()).ok_or(Errno::ENOENT);
         }
+        let is_connected = self.connection().is_some();
         let (number, options) = (integer(value)?, &mut self.options);
         let within = |range: RangeInclusive<i32>| {
             range.contains(&number).then_some(number as u32).ok_or(Errno::EINVAL)
@@ -106,6 +102,10 @@ impl Stream {
             TCP_MAXSEG => {
                 options.largest_segment = (number != 0).then(|| within(88..=32_767)).transpose()?
             }
+            TCP_DEFER_ACCEPT => options.deferral = number.max(0) as u32,
+            TCP_FASTOPEN if is_connected => return Err(Errno::EINVAL),
+            TCP_FASTOPEN => options.fast_open_backlog = within(0..=i32::MAX)?.min(LONGEST_BACKLOG),
+            TCP_FASTOPEN_CONNECT => return Err(Errno::EOPNOTSUPP),
             // On Linux too it is a hint, which the next segment may overrule.
             TCP_QUICKACK => {}
             _ => return Err(Errno::ENOPROTOOPT),
@@ -129,6 +129,9 @@ impl Stream {
             (SOL_TCP, TCP_KEEPCNT) => options.keep_count,
             (SOL_TCP, TCP_USER_TIMEOUT) => options.patience,
             (SOL_TCP, TCP_NOTSENT_LOWAT) => options.unsent_limit % u32::MAX,
+            (SOL_TCP, TCP_DEFER_ACCEPT) => options.deferral,
+            (SOL_TCP, TCP_FASTOPEN) => options.fast_open_backlog,
+            (SOL_TCP, TCP_QUICKACK) => 1,
             (SOL_TCP, TCP_MAXSEG) => self.segment_size(),
             (SOL_TCP, TCP_CONGESTION) => return Ok(CONGESTION_CONTROL.into()),
             (SOL_TCP, TCP_INFO) => return Ok(self.info()),
@@ -143,7 +146,7 @@ impl Stream {
     // GAP: all but the state and the segment size is zero.
     fn info(&self) -> Vec<u8> {
         let mut info = alloc::vec![0; offset_of!(tcp_info, tcpi_pacing_rate)];
-        info[offset_of!(tcp_info, tcpi_state)] = self.state() as u8;
+        info[offset_of!(tcp_info, tcpi_state)] = self.status() as u8;
         let size = self.segment_size().to_ne_bytes();
         info[offset_of!(tcp_info, tcpi_snd_mss)..][..size.len()].copy_from_slice(&size);
         info
@@ -157,20 +160,5 @@ impl Stream {
             _ => TCP_MSS_DEFAULT,
         };
         self.options.largest_segment.unwrap_or(usual)
-    }
-
-    fn state(&self) -> State {
-        let Some(connection) = self.connection() else {
-            return if matches!(self.stage, Stage::Idle) { State::Close } else { State::Listen };
-        };
-        match (connection.phase(), connection.has_finished(), connection.peer_has_finished()) {
-            (Phase::Opening, ..) => State::SynSent,
-            (Phase::Over(_), ..) => State::Close,
-            (_, false, false) => State::Established,
-            (_, false, true) => State::CloseWait,
-            (_, true, true) => State::LastAck,
-            (_, true, false) if connection.is_all_acknowledged() => State::FinWait2,
-            (_, true, false) => State::FinWait1,
-        }
     }
 }

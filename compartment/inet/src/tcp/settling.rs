@@ -87,6 +87,7 @@ impl Streams {
         stream.publish_events();
         let is_live = stream.call().is_some_and(|call| call.is_routed);
         match stream.holder {
+            Holder::Listener(listener) if is_live => self.complete(listener, number, now),
             _ if is_live => {}
             Holder::Program => {}
             Holder::Listener(listener) => self.abandon(listener, number),
@@ -123,6 +124,9 @@ impl Streams {
             call.trim_at = now + TRIM_PERIOD;
         }
         let mut due = call.trim_at;
+        if call.deferred_until > now && !call.is_announced {
+            due = due.min(call.deferred_until);
+        }
         match next {
             Next::At(time) => due = due.min(time),
             Next::WhenThereIsRoom => {

@@ -4,8 +4,10 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bulkhead_base::{Errno, Result};
 use bulkhead_packet::Endpoint;
-use bulkhead_tcp::{Connection, Phase};
+use bulkhead_socket::Status;
+use bulkhead_tcp::{Connection, Mark, Phase, UrgentByte};
 use bulkhead_vfs::Events;
 
 use super::Tcp;
@@ -62,6 +64,10 @@ pub struct Call {
     pub trim_at: u64,
     /// What was last written may wait until then for more.
     pub corked_until: u64,
+    /// Until then it is not ready to accept, unless the peer sends something.
+    pub deferred_until: u64,
+    /// A `close` waits for the peer to acknowledge everything.
+    is_lingering: bool,
 }
 
 impl Call {
@@ -77,6 +83,8 @@ impl Call {
             timer: u64::MAX,
             trim_at: u64::MAX,
             corked_until: 0,
+            deferred_until: 0,
+            is_lingering: false,
         })
     }
 }
@@ -95,6 +103,36 @@ impl Stream {
 
     pub fn local(&self) -> Endpoint {
         self.connection().map_or(self.bound, |connection| connection.route().local)
+    }
+
+    pub fn status(&self) -> Status {
+        let Some(connection) = self.connection() else {
+            return if matches!(self.stage, Stage::Idle) { Status::Close } else { Status::Listen };
+        };
+        match (connection.phase(), connection.has_finished(), connection.peer_has_finished()) {
+            (Phase::Opening, ..) if self.holder == Holder::Program => Status::SynSent,
+            (Phase::Opening, ..) => Status::SynReceived,
+            (Phase::Over(_), ..) => Status::Close,
+            (_, false, false) => Status::Established,
+            (_, false, true) => Status::CloseWait,
+            (_, true, true) => Status::LastAck,
+            (_, true, false) if connection.is_all_acknowledged() => Status::FinWait2,
+            (_, true, false) => Status::FinWait1,
+        }
+    }
+
+    /// With bytes unread there is nothing to wait for, since closing resets the connection.
+    pub fn linger(&mut self) -> Result<()> {
+        let Some(call) = self.call().filter(|call| call.connection.unread() == 0) else {
+            return Ok(());
+        };
+        call.connection.finish();
+        (call.corked_until, call.is_lingering) = (0, !call.connection.is_all_acknowledged());
+        if call.is_lingering { Err(Errno::EAGAIN) } else { Ok(()) }
+    }
+
+    fn is_delivered(&self) -> bool {
+        self.connection().is_none_or(Connection::is_all_acknowledged)
     }
 
     /// How much may wait to be sent. What is on its way does not count, so that a small buffer never
@@ -126,7 +164,15 @@ impl Stream {
                 && 2 * connection.unsent() < self.unsent_limit()
         };
         let mut events = Events::empty();
-        events.set(Events::READABLE, is_read_out || connection.unread() > 0);
+        let has_enough = || {
+            let unread = connection.unread().saturating_sub((self.hidden_byte() == Some(0)).into());
+            unread >= self.socket.common.low_water.load(Relaxed) as usize
+                || connection.is_half_full()
+        };
+        events.set(Events::READABLE, is_read_out || connection.unread() > 0 && has_enough());
+        if let Some(Mark { byte: UrgentByte::Arrived(_), .. }) = connection.mark() {
+            events |= Events::PRI;
+        }
         events.set(Events::WRITABLE, is_written_out || has_room());
         events.set(Events::RDHUP, is_read_out);
         events.set(Events::HUP, is_read_out && is_written_out);
@@ -140,11 +186,12 @@ impl Stream {
         let gained = events - Events::from_bits_retain(self.socket.events.load(Relaxed));
         self.socket.events.store(events.bits(), Relaxed);
         if core::mem::take(&mut self.has_news)
-            || gained.intersects(Events::IN | Events::RDHUP | Events::HUP)
+            || gained.intersects(Events::IN | Events::PRI | Events::RDHUP | Events::HUP)
         {
             common.readable.wake_all();
         }
-        if gained.intersects(Events::OUT | Events::HUP) {
+        let is_lingering = matches!(&self.stage, Stage::Connected(call) if call.is_lingering);
+        if gained.intersects(Events::OUT | Events::HUP) || is_lingering && self.is_delivered() {
             common.writable.wake_all();
         }
     }

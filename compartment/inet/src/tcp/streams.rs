@@ -7,13 +7,14 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Errno, Result, clock, random};
 use bulkhead_packet::Headers;
-use bulkhead_socket::{Common, Shutdown};
+use bulkhead_socket::{Common, Shutdown, Status};
 use bulkhead_tcp::{Phase, Route, Segment, Strays};
 use hashbrown::HashTable;
 use slab::Slab;
 
 use super::Tcp;
 use super::stream::{Call, Holder, Stage, Stream};
+use crate::census::{Summary, Visitor};
 use crate::ports::Ports;
 use crate::stack::mix;
 use crate::wires::{Way, Wires};
@@ -116,13 +117,16 @@ impl Streams {
         if let Some(number) = self.routes.find(&segment.route) {
             let stream = self.unsettle(number);
             let Stage::Connected(call) = &mut stream.stage else { return };
+            let common = &stream.socket.common;
+            if call.connection.heed_urgency(&segment, || common.urgent_data_is_inline.load(Relaxed))
+            {
+                common.urgent.wake_all();
+            }
             let before = call.connection.unread();
             call.connection.receive(now, &segment, wire);
             stream.has_news |= call.connection.unread() > before;
-            if let (Holder::Listener(listener), Phase::Open) =
-                (stream.holder, call.connection.phase())
-            {
-                self.complete(listener, number);
+            if let Holder::Listener(listener) = stream.holder {
+                self.complete(listener, number, now);
             }
         } else if segment.opens_connection()
             && let Some(listener) = self.ports.find(segment.route.local, segment.route.remote)
@@ -177,6 +181,22 @@ impl Streams {
             connection.orphan(clock::monotonic());
             if resets { connection.abort() } else { connection.finish() }
         }
+    }
+
+    // GAP: no connection is listed in TIME-WAIT.
+    pub fn list(&self, visit: Visitor) -> Result<()> {
+        for (_, stream) in self.all.iter().filter(|(_, stream)| stream.status() != Status::Close) {
+            let queued = match &stream.stage {
+                Stage::Listening(backlog) => [backlog.ready.len(), backlog.limit],
+                Stage::Connected(call) => {
+                    [call.connection.unread(), call.connection.unacknowledged()]
+                }
+                Stage::Idle => [0; 2],
+            };
+            let ends = (stream.local(), stream.connection().map(|it| it.route().remote));
+            visit(Summary::new(&stream.socket.common, stream.status(), ends, queued))?;
+        }
+        Ok(())
     }
 
     /// How much that was written to other machines is not yet acknowledged, with one for each

@@ -1,6 +1,7 @@
 //! Between a program's memory and a connection's buffers.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
 use bulkhead_base::{Deadline, Errno, Result};
 use bulkhead_socket::Envelope;
@@ -8,23 +9,17 @@ use bulkhead_tcp::{Connection, Phase};
 use bulkhead_vfs::{Sink, Source};
 use linux_raw_sys::net::{MSG_MORE, MSG_OOB, MSG_PEEK, MSG_TRUNC};
 
-use super::Streams;
 use super::buffers::Buffers;
 use super::stream::{Stage, Stream};
-
-const MSG_FASTOPEN: u32 = 0x2000_0000;
+use super::{Streams, urgent};
 
 /// Under `TCP_CORK` or `MSG_MORE`, less than this waits for more, but no longer than that.
 const CORKED_SIZE: usize = 32 << 10;
 const CORKED_TIME: u64 = 200_000_000;
 
 impl Streams {
-    // GAP: there is no urgent data, and no fast open.
     #[inline]
     pub(super) fn send(&mut self, number: usize, source: &mut Source, flags: u32) -> Result<()> {
-        if flags & (MSG_OOB | MSG_FASTOPEN) != 0 {
-            return Err(Errno::EOPNOTSUPP);
-        }
         match self.unsettle(number).send(source, flags) {
             Err(Errno::ENOBUFS) => {
                 self.trim_all();
@@ -43,12 +38,25 @@ impl Streams {
     ) -> Result<()> {
         let Stream { stage, socket, .. } = &mut *self.all[number];
         let call = match stage {
-            _ if envelope.flags & MSG_OOB != 0 => return Err(Errno::EINVAL),
             Stage::Connected(call) => call,
             _ => return socket.common.check().and(Err(Errno::ENOTCONN)),
         };
         let connection = &mut call.connection;
-        if connection.unread() == 0 {
+        let peeks = envelope.flags & MSG_PEEK != 0;
+        let mut readable = 0..connection.unread();
+        if let Some(mark) = connection.mark() {
+            // No call reads across the mark.
+            if mark.distance == 0 && sink.done() > 0 {
+                return Ok(());
+            }
+            readable = urgent::readable(connection, &socket.common, peeks);
+            // Even if it gives nothing, it may have passed the urgent byte.
+            if connection.mark().is_none() {
+                self.unsettle(number);
+                return self.receive(number, sink, envelope);
+            }
+        }
+        if readable.is_empty() {
             return match connection.phase() {
                 _ if connection.peer_has_finished() => Ok(()),
                 Phase::Over(_) => socket.common.check(),
@@ -56,15 +64,15 @@ impl Streams {
                 _ => Err(Errno::EAGAIN),
             };
         }
-        if envelope.flags & MSG_PEEK != 0 {
-            return peek(connection, sink);
+        if peeks {
+            return peek(connection, readable, sink);
         }
         let before = connection.unread();
-        let mut wanted = sink.remaining().min(before);
+        let mut wanted = sink.remaining().min(readable.len());
         while wanted > 0 {
             let taken = connection.read(|bytes| match envelope.flags & MSG_TRUNC {
-                0 => sink.put(bytes),
-                _ => Ok(sink.skip(bytes.len())),
+                0 => sink.put(&bytes[..bytes.len().min(wanted)]),
+                _ => Ok(sink.skip(bytes.len().min(wanted))),
             });
             match taken {
                 Ok(taken @ 1..) => wanted -= taken,
@@ -82,12 +90,12 @@ impl Streams {
 }
 
 #[cold]
-fn peek(connection: &mut Connection<Buffers>, sink: &mut Sink) -> Result<()> {
-    let (mut bytes, count) = (Vec::new(), sink.remaining().min(connection.unread()));
+fn peek(connection: &mut Connection<Buffers>, range: Range<usize>, sink: &mut Sink) -> Result<()> {
+    let (mut bytes, count) = (Vec::new(), range.end.min(range.start + sink.remaining()));
     bytes.try_reserve_exact(count)?;
     bytes.resize(count, 0);
     connection.peek(&mut bytes);
-    sink.put(&bytes).map(drop)
+    sink.put(&bytes[range.start..]).map(drop)
 }
 
 impl Stream {
@@ -119,7 +127,12 @@ impl Stream {
                 _ => break,
             }
         }
+        let is_urgent = flags & MSG_OOB != 0 && source.done() > before;
+        if is_urgent {
+            connection.urge();
+        }
         call.corked_until = match call.corked_until {
+            _ if is_urgent => 0,
             _ if !is_corked || source.remaining() > 0 || connection.unsent() >= CORKED_SIZE => 0,
             until if connection.unsent() > source.done() - before => until,
             _ => Deadline::after(CORKED_TIME).0,

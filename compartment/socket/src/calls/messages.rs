@@ -2,17 +2,18 @@
 
 use alloc::vec::Vec;
 use core::mem::offset_of;
+use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::clock::Timespec;
 use bulkhead_base::{Deadline, Errno, IoVector, Result, UserAddress, UserPointer, UserSlice};
 use bulkhead_vfs::{Caller, Fd, Sink, Source};
 use linux_raw_sys::general::UIO_MAXIOV;
-use linux_raw_sys::net::{MSG_CMSG_CLOEXEC, MSG_CTRUNC, MSG_ERRQUEUE, MSG_TRUNC};
+use linux_raw_sys::net::{MSG_CMSG_CLOEXEC, MSG_CTRUNC, MSG_ERRQUEUE, MSG_OOB, MSG_TRUNC};
 use zerocopy::FromBytes;
 
 use super::{Call, with_socket};
 use crate::arguments::{AddressBuffer, MessageFlags};
-use crate::{Address, Envelope, Letter, control};
+use crate::{Address, Control, Envelope, Letter, control};
 
 /// A `struct msghdr`.
 #[repr(C)]
@@ -77,12 +78,18 @@ impl Call<'_> {
         let header = pointer.read()?;
         let name_room = header.name_length()?;
         let control_room = if header.control.is_null() { 0 } else { header.control_length };
-        let stamp = || if self.socket.is_stream { None } else { self.socket.settings.stamp() };
+        // GAP: TCP gives no stamps.
+        let common = self.socket.protocol.common();
+        let stamp = if self.socket.is_stream { 0 } else { common.stamp.load(Relaxed) };
         let mut envelope = Envelope {
             flags: flags.bits(),
             wants_sender: !header.name.is_null(),
             // The stamp goes first, and must not push out descriptors that have been opened.
-            control_room: control_room.saturating_sub(stamp().map_or(0, |stamp| stamp.space())),
+            control_room: control_room.saturating_sub(if stamp == 0 {
+                0
+            } else {
+                Control::STAMP_SPACE
+            }),
             ..Envelope::default()
         };
         let (received, copied) = header.with_ranges(|ranges| {
@@ -95,12 +102,10 @@ impl Call<'_> {
             field(pointer, offset_of!(Header, name_length)).write(&(name.len() as i32))?;
         }
 
-        let mut outcome = flags.bits() & (MSG_ERRQUEUE | MSG_CMSG_CLOEXEC);
-        if !self.socket.is_stream {
-            outcome |= if envelope.length > copied { MSG_TRUNC } else { 0 };
-        }
-        if let Some(stamp) = stamp() {
-            envelope.control.insert(0, stamp);
+        let mut outcome = flags.bits() & (MSG_ERRQUEUE | MSG_CMSG_CLOEXEC | MSG_OOB);
+        outcome |= if envelope.length > copied { MSG_TRUNC } else { 0 };
+        if stamp != 0 {
+            envelope.control.insert(0, Control::stamp(stamp, envelope.arrival));
         }
         let (control_length, is_cut) = match &envelope.control[..] {
             [] => (0, false),

@@ -9,11 +9,14 @@ use crate::arguments::{AddressBuffer, MessageFlags, write_address};
 use crate::{Address, Envelope, Letter};
 
 impl Call<'_> {
-    // GAP: urgent data, and TCP Fast Open.
+    // GAP: TCP Fast Open is off, as with `tcp_fastopen` at zero.
     #[inline(always)]
     pub(super) fn send(self, source: &mut Source, letter: &Letter) -> Result<usize> {
         let flags = MessageFlags::from_bits_retain(letter.flags);
-        if flags.intersects(MessageFlags::OOB | MessageFlags::FASTOPEN) {
+        let refused = MessageFlags::OOB | MessageFlags::FASTOPEN;
+        if flags.intersects(refused)
+            && (flags.contains(MessageFlags::FASTOPEN) || !self.socket.is_stream)
+        {
             return Err(Errno::EOPNOTSUPP);
         }
         let nonblocking = self.nonblocking || flags.contains(MessageFlags::DONTWAIT);
@@ -35,8 +38,10 @@ impl Call<'_> {
             socket.receive(self.caller, sink, envelope, nonblocking)?;
         } else if flags.contains(MessageFlags::ERRQUEUE) {
             socket.protocol.receive_error(sink, envelope)?;
-        } else {
-            return Err(if socket.is_stream { Errno::EINVAL } else { Errno::EOPNOTSUPP });
+        } else if let Some(byte) =
+            socket.protocol.urgent_byte(flags.contains(MessageFlags::PEEK))?
+        {
+            envelope.length = sink.put(&[byte]).map(|_| 1)?;
         }
         let wants_length = flags.contains(MessageFlags::TRUNC) && !socket.is_stream;
         Ok(if wants_length { envelope.length } else { sink.done() })

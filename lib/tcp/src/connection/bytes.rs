@@ -1,12 +1,16 @@
 //! A connection's two streams.
 
-use crate::{Connection, Direction, Phase, Storage};
+use crate::{Connection, Direction, Mark, Phase, Storage};
 
 impl<S: Storage> Connection<S> {
     /// The bytes that wait to be read.
     #[inline]
     pub fn unread(&self) -> usize {
         self.socket().recv_queue()
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        2 * self.unread() >= self.socket().recv_capacity()
     }
 
     /// The bytes that have been written, and that the peer has yet to acknowledge.
@@ -69,6 +73,7 @@ impl<S: Storage> Connection<S> {
             let result = is_ready.then(|| fill(&mut room[..count]));
             let written = if let Some(Ok(written)) = result { written } else { 0 };
             *write_at = (start + written) & (capacity - 1);
+            self.ledger.written += written;
             (written, result)
         });
         outcome.unwrap_or(Some(Ok(0)))
@@ -84,7 +89,13 @@ impl<S: Storage> Connection<S> {
             let result = take(bytes);
             (*result.as_ref().unwrap_or(&0), result)
         });
-        outcome.unwrap_or(Ok(0)).inspect(|&taken| self.ledger.unread += taken)
+        outcome.unwrap_or(Ok(0)).inspect(|&taken| {
+            self.ledger.unread += taken;
+            if let Some(mark) = self.mark {
+                self.mark =
+                    mark.distance.checked_sub(taken).map(|distance| Mark { distance, ..mark });
+            }
+        })
     }
 
     /// Copies the next bytes, and leaves them to be read.

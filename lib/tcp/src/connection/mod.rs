@@ -3,6 +3,7 @@
 mod bytes;
 mod receiving;
 mod sending;
+mod urgent;
 
 use alloc::vec::Vec;
 
@@ -12,6 +13,7 @@ use smoltcp::time::Instant;
 use smoltcp::wire::HardwareAddress;
 
 pub use self::sending::Next;
+pub use self::urgent::{Mark, UrgentByte};
 use crate::device::Adaptor;
 use crate::ledger::Ledger;
 use crate::segment::wire_endpoint;
@@ -67,6 +69,7 @@ pub struct Connection<S> {
     owes_reset: bool,
     /// Where in the buffer the next byte to be written goes, unless that is empty.
     write_at: usize,
+    mark: Option<Mark>,
     ledger: Ledger,
     watch: Watch,
 }
@@ -127,6 +130,7 @@ impl<S: Storage> Connection<S> {
             has_finished: false,
             owes_reset: false,
             write_at: 0,
+            mark: None,
             ledger,
             watch: Watch::default(),
         }

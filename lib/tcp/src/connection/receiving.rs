@@ -49,7 +49,7 @@ impl<S: Storage> Connection<S> {
     /// smoltcp can panic on a segment that comes before our own SYN has left, or whose number is half
     /// way round from ours. And a peer gets no memory before it has shown that it hears us.
     #[inline]
-    fn is_worth_a_look(&self, state: State, segment: &Segment) -> bool {
+    pub(super) fn is_worth_a_look(&self, state: State, segment: &Segment) -> bool {
         let distance = segment.tcp.seq_number().0.wrapping_sub(self.ledger.unread.0).unsigned_abs();
         match state {
             _ if matches!(self.phase, Phase::Over(_)) => false,

@@ -152,6 +152,7 @@ impl Rig {
             match self.ends[side].phase() {
                 Phase::Over(_) => self.strays[side].answer(&segment(&packet), &mut outbox),
                 _ => {
+                    self.ends[side].heed_urgency(&segment(&packet), || true);
                     self.ends[side].receive(self.now, &segment(&packet), &mut outbox);
                     self.strays[side].remember(&self.ends[side]);
                 }

@@ -3,7 +3,7 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 
 use super::rig::*;
-use crate::{End, Phase};
+use crate::{End, Mark, Phase, UrgentByte};
 
 static BYTES: LazyLock<Vec<u8>> =
     LazyLock::new(|| (0..1 << 20).map(|at| (at % 251) as u8).collect());
@@ -46,6 +46,25 @@ proptest! {
         let mut rig = Rig::new(is_v4, mtu, size, seed);
         rig.weather = Weather { loss, reordering: 200, duplication: 50 };
         exchange(&mut rig, lengths);
+    }
+
+    #[test]
+    fn an_urgent_byte_keeps_its_place_through_loss_and_reordering(
+        seed: u64,
+        distance in 0..100_000usize,
+    ) {
+        let mut rig = Rig::new(true, 1500, 128 << 10, seed);
+        rig.run_for(SECOND);
+        rig.weather = Weather { loss: 20, reordering: 200, duplication: 50 };
+        rig.write(0, &BYTES[..=distance]);
+        rig.ends[0].urge();
+        rig.write(0, b"after");
+        rig.run_for(300 * SECOND);
+        let byte = UrgentByte::Arrived(BYTES[distance]);
+        prop_assert_eq!(rig.ends[1].mark(), Some(Mark { distance, byte }));
+        rig.read(1, distance);
+        rig.ends[1].skip_urgent_byte();
+        prop_assert_eq!((rig.ends[1].mark(), rig.read(1, 100)), (None, b"after".to_vec()));
     }
 
     #[test]
