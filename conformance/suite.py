@@ -10,6 +10,9 @@ from conformance import SOURCES
 from support.archives import Files
 from support.commands import Result
 
+# Goes before a command that is not to run as root.
+NOBODY = ["setpriv", "--reuid", "nobody", "--regid", "nogroup", "--clear-groups"]
+
 
 class Outcome(Enum):
     PASSED = "passed"
@@ -37,6 +40,8 @@ class Group:
     timeout: int = 600
     # More options for `bulkhead run`.
     flags: Sequence[str] = ()
+    # False for a single case that needs those flags, or could harm the host. It must simply pass.
+    on_linux: bool = True
 
 
 def by_exit_status(group: Group, result: Result) -> Outcomes:

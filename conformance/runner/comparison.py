@@ -66,11 +66,12 @@ class Comparer:
     retry: bool
 
     def compare(self, name: str, suite: Suite, group: Group) -> Comparison:
-        found = Comparison(name, group.name, {})
-        reference = self.linux.run(group, found.path("linux"))
-        found.linux = suite.read(group, reference)
-        if reference.code == container.KILLED or not found.linux:
-            found.accidents.append("it did not run to its end on Linux")
+        found = Comparison(name, group.name, {group.name: Outcome.PASSED})
+        if group.on_linux:
+            reference = self.linux.run(group, found.path("linux"))
+            found.linux = suite.read(group, reference)
+            if reference.code == container.KILLED or not found.linux:
+                found.accidents.append("it did not run to its end on Linux")
 
         if not (self.resume and found.restore()):
             start = time.monotonic()

@@ -1,0 +1,83 @@
+"""stress-ng's operating system stressors, with `--verify`. Each is a case of one second."""
+
+import re
+from collections.abc import Sequence
+
+from conformance.suite import NOBODY, Group, Outcome, Outcomes, Suite
+from support.commands import Result
+
+# This is `--class os`, without those that could harm the host, which exhaustion.py runs, and these:
+# - They act on the machine or its devices, or need a capability that a container lacks: apparmor,
+#   bind-mount, binderfs, cpu-online, cyclic, efivar, fanotify, handle, idle-page, key, klog, kvm,
+#   loop, memhotplug, netlink-proc, netlink-task, pci, quota, ramfs, reboot, rtc, swap, tun, umount,
+#   verity, watchdog.
+# - Their protocols, io_uring and nested namespaces are left out on purpose: af-alg, dccp,
+#   icmp-flood, io-uring, rawpkt, rawsock, rawudp, sockdiag, unshare.
+# - It runs only what its user supplies: plugin.
+STRESSORS = """
+    access aio aiol alarm bad-altstack cap chattr chdir chmod chown chroot clock clone close
+    copy-file daemon dentry dir dirdeep dirmany dnotify dup dynlib epoll eventfd exec exit-group
+    fallocate fault fcntl fiemap fifo file-ioctl filename flock fork fpunch fsize fstat full
+    futex get getdent getrandom hdd inode-flags inotify io iomix ioprio itimer kcmp kill
+    landlock lease link loadavg locka lockf lockofd madvise malloc memfd mincore mknod mlock
+    mmap mmapaddr mmapfixed mmapmany mprotect mq mremap msg msync msyncmany munmap mutex
+    nanosleep nice null numa open pagemove pageswap personality pidfd ping-sock pipe pipeherd
+    poll prctl pthread ptrace pty race-sched readahead remap rename resched revio ring-pipe
+    rlimit rmap schedpolicy seal seccomp seek sem sem-sysv sendfile session set shm shm-sysv
+    sigabrt sigchld sigfd sigfpe sigio signal signest sigpending sigpipe sigq sigrt sigsegv
+    sigsuspend sigtrap sleep sock sockabuse sockfd sockmany sockpair spawn splice switch symlink
+    sync-file syscall sysinfo tee timer timerfd tlb-shootdown tmpfs touch udp udp-flood urandom
+    userfaultfd usersyscall utime vdso vfork vm vm-addr vm-rw vm-segv vm-splice wait x86syscall
+    xattr yield zero zombie
+"""
+
+# Linux's side has no limits, so these replace defaults that are sized for a whole machine.
+BYTES = """copy-file fallocate fiemap hdd iomix memfd mmap mremap msync readahead shm shm-sysv
+    sync-file vm vm-rw"""
+TASKS = "clone loadavg pthread pty sleep zombie"
+BOUNDS = {
+    **{name: [f"--{name}-bytes", "16m"] for name in BYTES.split()},
+    **{name: [f"--{name}-max", "64"] for name in TASKS.split()},
+    "copy-file": ["--copy-file-bytes", "128m"],
+    "daemon": ["--daemon-ops", "200"],
+    "malloc": ["--malloc-max", "1024"],
+    "exec": ["--exec-max", "8"],
+}
+LIMITS = ["--memory", "1g", "--pids-limit", "1024"]
+
+# These refuse to run as root.
+AS_NOBODY = ["exec", "spawn"]
+
+
+def command(name: str, seconds: int) -> list[str]:
+    options = ["--verify", "--metrics-brief", "--temp-path", "/tmp", "--timeout", str(seconds)]
+    return ["stress-ng", f"--{name}", "1", *options]
+
+
+def group(name: str, seconds: int) -> Group:
+    user = NOBODY if name in AS_NOBODY else []
+    bounded = ["prlimit", "--nofile=1024", *user, *command(name, seconds), *BOUNDS.get(name, [])]
+    return Group(name, bounded, timeout=120, flags=LIMITS)
+
+
+def groups() -> list[Group]:
+    return [group(name, seconds=1) for name in STRESSORS.split()]
+
+
+def read(group: Group, result: Result) -> Outcomes:
+    """stress-ng succeeds even if its stressor gave up, or did nothing."""
+    text = result.out + result.err
+    operations = re.search(rf"^stress-ng: metrc: \[\d+\] {group.name} +(\d+)", text, re.MULTILINE)
+    if result.code not in (0, 3, 4) or re.search(r"^stress-ng: (fail|error):", text, re.MULTILINE):
+        return {group.name: Outcome.FAILED}
+    worked = result.code == 0 and operations and int(operations[1]) > 0
+    gave_up = re.search(r"skipping stressor|be skipped", text)
+    return {group.name: Outcome.PASSED if worked and not gave_up else Outcome.SKIPPED}
+
+
+def with_more_time(first: Group, cases: Sequence[str]) -> Group:
+    """Under emulation, some need more than a second for their first operation."""
+    return group(first.name, seconds=15)
+
+
+SUITE = Suite(groups, read, with_more_time, least_count=80)
