@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench import TARGET, TIMEOUT
+from bench import TARGET, TIMEOUT, files
 from bench.machine import MEMORY, QEMU, Machine
 from bench.rows import (
     EMPTY,
@@ -21,6 +21,7 @@ from bench.rows import (
     Command,
     Figure,
     InARow,
+    Job,
     Life,
     Operation,
     Row,
@@ -53,6 +54,8 @@ class BulkheadSide:
             self.bulkhead("node", "stop")
 
     def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Figure]:
+        if any(isinstance(row, Job) for row in rows):
+            self.bulkhead("import", str(files.jobs_tar(self.scratch)), "jobs")
         with self.using(machine):
             return {row.name: self._figure(machine, row) for row in rows}
 
@@ -66,7 +69,9 @@ class BulkheadSide:
                     command = ["--user", row.user, "bench", "osbench", row.operation]
                     return parse_figure(self.bulkhead("run", "--rm", *command))
                 case Life():
-                    return statistics.median_low(self._life(row) for _ in range(row.runs))
+                    return statistics.median_low(self._life("bench", row) for _ in range(row.runs))
+                case Job():
+                    return statistics.median_low(self._life("jobs", row) for _ in range(row.runs))
                 case InARow():
                     return self.drive("in-a-row", row.runs)
                 case AtOnce():
@@ -90,8 +95,8 @@ class BulkheadSide:
         self.bulkhead("run", "--rm", "bench", *EMPTY)
         return time.monotonic_ns() - start
 
-    def _life(self, row: Life) -> int:
-        report = self.bulkhead("run", "--rm", "--time", "bench", *row.command)
+    def _life(self, image: str, row: Life | Job) -> int:
+        report = self.bulkhead("run", "--rm", "--time", image, *row.command)
         return int(re.findall(r"life (\d+) ns", report)[0])
 
     def start(self, machine: Machine) -> None:

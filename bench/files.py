@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from bench import CHECKOUT, SOURCES, TIMEOUT
+from bench.rows import JOBS
 
 HARNESS = sorted(CHECKOUT.glob("tests/linux/harness*.c"))
 WORKLOADS = {
@@ -43,4 +44,13 @@ def root_tar(scratch: Path) -> Path:
         for name in ("crun", "runc", "runsc"):
             archive.add(linux_parts() / name, f"./usr/bin/{name}")
         archive.add(linux_parts() / "libyajl.so.2", "./usr/lib/x86_64-linux-gnu/libyajl.so.2")
+    return path
+
+
+@cache
+def jobs_tar(scratch: Path) -> Path:
+    """The image with compilers and ffmpeg. It is large, so only the rows that need it pay."""
+    path = shutil.copyfile(_path_from(CHECKOUT / "scripts/conformance-image"), scratch / "jobs.tar")
+    with tarfile.open(path, "a") as archive:
+        archive.add(CHECKOUT / "conformance/programs/jobs", f".{JOBS}")
     return path

@@ -9,11 +9,16 @@ mount -t tmpfs tmp /tmp
 mount -t tmpfs run /run
 busybox ip link set lo up
 
-# bundle ARGUMENTS: makes /run/bundle, with crun's default settings and these arguments in JSON.
+# bundle ARGUMENTS [ROOT]: makes /run/bundle, with crun's default settings and these arguments in JSON.
 bundle() {
     rm -rf /run/bundle
     mkdir /run/bundle
     (cd /run/bundle && crun spec)
-    sed -i -e 's|"terminal": true|"terminal": false|' -e 's|"rootfs"|"/mnt"|' -e "s|\"sh\"|$1|" \
-        /run/bundle/config.json
+    sed -i -e 's|"terminal": true|"terminal": false|' -e "s|\"rootfs\"|\"${2:-/mnt}\"|" \
+        -e "s|\"sh\"|$1|" /run/bundle/config.json
+}
+
+# Puts the second disk at /srv, with a /tmp in memory, as a compartment's is.
+mount_jobs() {
+    mountpoint -q /srv || { mount -t ext4 -o noatime /dev/vdb /srv && mount -t tmpfs tmp /srv/tmp; }
 }

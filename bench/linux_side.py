@@ -12,7 +12,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from bench import SOURCES, TIMEOUT, files
@@ -25,6 +25,7 @@ from bench.rows import (
     Command,
     Figure,
     InARow,
+    Job,
     Life,
     Operation,
     Row,
@@ -45,14 +46,22 @@ class LinuxSide:
     def __init__(self, root_tar: Path, scratch: Path) -> None:
         self.scratch = scratch
         self._initrd = shutil.copytree(files.linux_parts() / "modules", scratch / "initrd")
-        (scratch / "root").mkdir()
-        self._run("tar", "-xf", root_tar, "--no-same-owner", "--exclude=./dev/*", "-C", "root")
-        self._run("mke2fs", "-q", "-t", "ext4", "-d", "root", "root.img", "1G")
+        self._make_disk(root_tar, "root", "1G")
         (scratch / "vmlinux").write_bytes(_uncompressed(files.linux_parts() / "vmlinuz"))
         shutil.copy(next((scratch / "root").glob("**/bin/busybox")), self._initrd)
         shutil.copy(SOURCES / "linux-init", self._initrd / "init")
         for mount_point in ("dev", "root"):
             (self._initrd / mount_point).mkdir()
+
+    def _make_disk(self, tar: Path, name: str, size: str) -> None:
+        (self.scratch / name).mkdir()
+        self._run("tar", "-xf", tar, "--no-same-owner", "--exclude=./dev/*", "-C", name)
+        self._run("mke2fs", "-q", "-t", "ext4", "-d", name, f"{name}.img", size)
+
+    @cached_property
+    def _jobs_disk(self) -> list[str]:
+        self._make_disk(files.jobs_tar(self.scratch), "jobs", "4G")
+        return ["-drive", "file=jobs.img,format=raw,if=virtio,snapshot=on"]
 
     def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Figure]:
         figures = {row.name: self._boot(machine, row) for row in rows if isinstance(row, Boot)}
@@ -61,7 +70,8 @@ class LinuxSide:
             steps = "".join(f'echo "{name}: $({command})"\n' for name, command in inside.items())
             self.set_script((SOURCES / "linux-prelude.sh").read_text() + steps + "true")
             figures |= dict.fromkeys(inside, FAILED)
-            for line in self.console(machine):
+            disks = self._jobs_disk if any(isinstance(row, Job) for row in rows) else []
+            for line in self.console(machine, devices=disks):
                 name, _, text = line.partition(": ")
                 if name in inside:
                     figures[name] = parse_figure(text)
@@ -127,12 +137,15 @@ class LinuxSide:
         )
 
 
-def _command(row: Operation | Life | InARow | AtOnce | Command) -> str:
+def _command(row: Operation | Life | Job | InARow | AtOnce | Command) -> str:
     match row:
         case Life(runtime=str(runtime)):
             return f"{_bundle(row.command)} && osbench time {row.runs} {RUNTIMES[runtime]} bench"
         case Life():
             return f"osbench time {row.runs} {shlex.join(row.command)}"
+        case Job():
+            timing = f"osbench time {row.runs} {RUNTIMES['crun']} bench"
+            return f"mount_jobs && {_bundle(row.command)} /srv && {timing}"
         case InARow():
             return f"osbench mean {row.linux_runs} {shlex.join(EMPTY)}"
         case Command():

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 EMPTY = ("/usr/bin/empty",)
 PYTHON = ("/usr/bin/python3", "-c", "pass")
+JOBS = "/jobs"
 
 # A figure is nanoseconds, or the reason that there is none.
 Figure = int | str
@@ -34,6 +35,19 @@ class Life:
     command: tuple[str, ...]
     runs: int
     runtime: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """A job of `make conformance`, in that suite's image: a compartment's life, against crun."""
+
+    name: str
+    job: str
+    runs: int
+
+    @property
+    def command(self) -> tuple[str, ...]:
+        return (f"{JOBS}/{self.job}",)
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class Boot:
     runs: int
 
 
-Row = Operation | Life | InARow | AtOnce | Command | Boot
+Row = Operation | Life | Job | InARow | AtOnce | Command | Boot
 WALL_TIME_ONLY = (AtOnce, Command, Boot)
 
 OPERATIONS = """getppid clock_gettime stat open_close read_4k create_10k_unlink signal mmap_touch_1m
@@ -87,6 +101,8 @@ ROWS: list[Row] = [
     Life("python_vs_process", PYTHON, runs=11),
     Life("python_vs_crun", PYTHON, runs=11, runtime="crun"),
     *map(Operation, OPERATIONS.split()),
+    Job("c_build_vs_crun", "c-build", runs=3),
+    Job("ffmpeg_vs_crun", "ffmpeg", runs=3),
 ]
 
 
