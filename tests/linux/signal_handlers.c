@@ -171,3 +171,19 @@ TEST(a_handler_spares_the_red_zone) {
                  : "=r"(kept) : "m"(interruptions) : "memory");
     EQUAL(kept, 77);
 }
+
+static void check_the_stack_is_disarmed(int, siginfo_t *, void *) {
+    stack_t now;
+    OK(sigaltstack(NULL, &now));
+    EQUAL(now.ss_flags, SS_DISABLE);
+}
+
+TEST(ss_autodisarm_lifts_the_alternate_stack_while_a_handler_runs) {
+    enum { AUTODISARM = INT_MIN };
+    stack_t stack = {.ss_sp = private_pages(16), .ss_size = 16 * PAGE, .ss_flags = AUTODISARM};
+    OK(sigaltstack(&stack, NULL));
+    handle(SIGUSR1, check_the_stack_is_disarmed, SA_ONSTACK);
+    raise(SIGUSR1);
+    OK(sigaltstack(NULL, &stack));
+    CHECK(stack.ss_flags == AUTODISARM && stack.ss_size == 16 * PAGE);
+}

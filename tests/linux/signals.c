@@ -258,3 +258,24 @@ TEST(a_signal_to_a_group_reaches_a_child_that_is_being_forked) {
         SUCCEEDS(leader);
     }
 }
+
+static void keep_stopping_until_it_ends(pid_t child) {
+    int status;
+    do {
+        OK(kill(child, SIGCONT));
+        usleep(2000);
+        OK(kill(child, SIGSTOP));
+        EQUAL(waitpid(child, &status, WUNTRACED), child);
+    } while (WIFSTOPPED(status));
+    EQUAL(status, 0);
+}
+
+TEST(timed_waits_keep_their_deadline_through_stops) {
+    struct timespec time = {0, 20 * MILLISECOND};
+    keep_stopping_until_it_ends(CHILD({
+        EQUAL(poll(NULL, 0, 20), 0);
+        OK(nanosleep(&time, NULL));
+        FAILS(syscall(SYS_futex, &(int){0}, 0, 0, &time), ETIMEDOUT);
+    }));
+    FAILS(syscall(SYS_restart_syscall), EINTR);
+}

@@ -1,5 +1,6 @@
 /* pthreads(7), and the calls under them. */
 #include "harness.h"
+#include <sys/prctl.h>
 #include <fenv.h>
 
 static _Thread_local volatile int local = 7;
@@ -138,4 +139,22 @@ TEST(each_thread_keeps_its_floating_point_state) {
     for (int i = 0; i < COUNT(modes); i++) join_thread(threads[i]);
     fesetround(FE_UPWARD);
     SUCCEEDS(CHILD(EQUAL(fegetround(), FE_UPWARD)));
+}
+
+static void *find_no_child_of_its_own(void *) {
+    FAILS(waitpid(-1, NULL, __WNOTHREAD | WNOHANG), ECHILD);
+    return NULL;
+}
+
+static void *fork_and_end(void *) {
+    atomic_int *is_ready = shared_pages(1);
+    pid_t child = CHILD(OK(prctl(PR_SET_PDEATHSIG, SIGUSR1)); *is_ready = 1; pause());
+    join_thread(start_thread(find_no_child_of_its_own, NULL));
+    WAIT_UNTIL(*is_ready);
+    return (void *)(long)child;
+}
+
+TEST(a_child_belongs_to_the_thread_that_forked_it_until_that_ends) {
+    pid_t child = (long)join_thread(start_thread(fork_and_end, NULL));
+    DIES_OF(child, SIGUSR1);
 }

@@ -94,7 +94,7 @@ numbered! {
         MemorySeek,
 
         /// `domain?, space?, &ThreadSpec` → a running Thread. No Space means the common one. In
-        /// the caller's own Domain it starts with the caller's vector state and segment bases.
+        /// the caller's own Domain it starts with the caller's vector state, segment bases and CPUs.
         ThreadCreate,
         /// `address`: ends the caller. Zero is stored in the `u32` there, unless it is null.
         ThreadExit,
@@ -104,8 +104,15 @@ numbered! {
         ThreadYield,
         /// `thread?` → nanoseconds of CPU time
         ThreadTime,
+        /// `thread?, &mut ThreadUsage`
+        ThreadUsage,
         /// No arguments → the number of the CPU that runs the caller
         ThreadCpu,
+        /// `thread?, cpus`: from now on it runs only on those of its Budget's CPUs that have a bit
+        ThreadBind,
+        /// No arguments: returns once each running thread of the Domain has taken an interrupt,
+        /// which orders its accesses to memory and its fetching of instructions
+        ThreadFence,
         /// `&Registers, guarded`: loads them all in one step, except the selectors and privileged
         /// flags. A guarded thread has no common range, and so no kernel call, until its next upcall.
         ThreadResume,
@@ -115,6 +122,8 @@ numbered! {
         AddressWake,
         /// `address, count, WaitFlags, destination` → how many now wait there instead
         AddressRequeue,
+        /// `address, WaitFlags, space, other address` → whether a wait on either is one on both
+        AddressCompare,
 
         /// `budget` → Port
         PortCreate,
@@ -352,6 +361,15 @@ plain! {
         pub limit: u64,
         pub threads: u64,
         pub cpu_time: u64,
+    }
+
+    pub struct ThreadUsage {
+        pub cpu_time: u64,
+        pub page_faults: u64,
+        /// How often it has left its CPU in order to wait.
+        pub sleeps: u64,
+        /// How often it has had to make way.
+        pub preemptions: u64,
     }
 
     pub struct DomainStatus {

@@ -19,6 +19,15 @@ impl Errno {
     pub const ERESTARTNOINTR: Errno = Errno::new(513);
     /// As `ERESTARTSYS`, but after any handler the program sees `EINTR`.
     pub const ERESTARTNOHAND: Errno = Errno::new(514);
+    /// As `ERESTARTNOHAND`, but the call goes on through `restart_syscall`, with the deadline that
+    /// it has left with its [`Sleeper`](crate::Sleeper).
+    pub const ERESTART_RESTARTBLOCK: Errno = Errno::new(516);
+    pub const RESTARTS: [Errno; 4] = [
+        Self::ERESTARTSYS,
+        Self::ERESTARTNOINTR,
+        Self::ERESTARTNOHAND,
+        Self::ERESTART_RESTARTBLOCK,
+    ];
 
     const fn new(number: u32) -> Self {
         Errno(NonZeroU32::new(number).unwrap())
@@ -31,6 +40,11 @@ impl Errno {
 
     pub const fn number(self) -> u32 {
         self.0.get()
+    }
+
+    /// As a call returns it.
+    pub const fn in_register(self) -> u64 {
+        (self.number() as u64).wrapping_neg()
     }
 }
 
@@ -45,7 +59,8 @@ macro_rules! errnos {
                     $(Errno::$name => (stringify!($name), $text),)*
                     Errno::ERESTARTSYS => ("ERESTARTSYS", "To be restarted if SA_RESTART is set"),
                     Errno::ERESTARTNOINTR => ("ERESTARTNOINTR", "To be restarted"),
-                    _ => ("ERESTARTNOHAND", "To be restarted if no handler"),
+                    Errno::ERESTARTNOHAND => ("ERESTARTNOHAND", "To be restarted if no handler"),
+                    _ => ("ERESTART_RESTARTBLOCK", "Interrupted by signal"),
                 }
             }
         }

@@ -4,8 +4,8 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::sync::{Arc, Weak};
 
-use crate::clock::monotonic;
-use crate::{Deadline, Mutex, platform};
+use crate::clock::{Timespec, monotonic};
+use crate::{Deadline, Mutex, Result, platform};
 
 /// A shorter interval is counted in full, but acted on only this often.
 const SHORTEST_DELAY: u64 = 50_000;
@@ -32,6 +32,9 @@ pub struct Setting {
     pub due: Option<u64>,
     pub interval: u64,
 }
+
+/// A `struct itimerspec`: the interval, and what is left to go.
+pub type Schedule = [Timespec; 2];
 
 /// Dropping it turns it off.
 pub struct Timer {
@@ -64,6 +67,17 @@ impl Timer {
     /// What is left to go. It is zero only for a timer that is off.
     pub fn remaining(&self, setting: Setting) -> u64 {
         setting.due.map_or(0, |due| due.saturating_sub(self.now()).max(1))
+    }
+
+    pub fn schedule(&self, setting: Setting) -> Schedule {
+        [setting.interval, self.remaining(setting)].map(Timespec::from_nanoseconds)
+    }
+
+    /// The setting that a program asks for.
+    pub fn setting_for(&self, schedule: Schedule, is_absolute: bool) -> Result<Setting> {
+        let (interval, value) = (schedule[0].nanoseconds()?, schedule[1].nanoseconds()?);
+        let start = if is_absolute { 0 } else { self.now() };
+        Ok(Setting { due: (value != 0).then(|| start.saturating_add(value)), interval })
     }
 
     /// Returns the old setting.

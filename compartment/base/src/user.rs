@@ -40,6 +40,22 @@ impl UserAddress {
             _ => Err(Errno::EFAULT),
         }
     }
+
+    /// Reads a structure that has grown with Linux's versions. An older program passes less, and a
+    /// newer one may pass more if it asks for nothing by that. Otherwise this fails with `E2BIG`.
+    pub fn read_extensible<T: FromBytes + IntoBytes>(self, size: usize) -> Result<T> {
+        if size > PAGE_SIZE as usize {
+            return Err(Errno::E2BIG);
+        }
+        let mut value = T::new_zeroed();
+        self.slice(size)?.read(value.as_mut_bytes())?;
+        for offset in size_of::<T>()..size {
+            if self.offset(offset as i64).cast::<u8>().read()? != 0 {
+                return Err(Errno::E2BIG);
+            }
+        }
+        Ok(value)
+    }
 }
 
 /// Bytes that a call reads.

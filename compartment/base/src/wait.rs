@@ -3,7 +3,7 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32, fence};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 
 use bulkhead_abi::call::{Error, WaitFlags};
 
@@ -28,6 +28,8 @@ const ASLEEP: u32 = 2;
 pub struct Sleeper {
     state: AtomicU32,
     interrupted: AtomicBool,
+    /// A deadline on its way to or from `restart_syscall`, or else zero.
+    kept: AtomicU64,
 }
 
 impl Sleeper {
@@ -57,6 +59,20 @@ impl Sleeper {
         let value = wait();
         self.state.store(AWAKE, Relaxed);
         value
+    }
+
+    /// For a call whose timeout is relative, and that a signal has cut short. If no handler runs,
+    /// it is made again, and finds the deadline with `take_deadline`.
+    pub fn keep_deadline(&self, deadline: Deadline) -> Errno {
+        self.kept.store(deadline.0, Relaxed);
+        Errno::ERESTART_RESTARTBLOCK
+    }
+
+    #[inline]
+    pub fn take_deadline(&self) -> Option<Deadline> {
+        let kept = self.kept.load(Relaxed);
+        self.kept.store(0, Relaxed);
+        (kept != 0).then_some(Deadline(kept))
     }
 
     pub fn is_asleep(&self) -> bool {

@@ -19,7 +19,6 @@ pub struct PollEntry {
     ready: u16,
 }
 
-// GAP: after a signal that runs no handler, the timeout starts again from its full length.
 pub fn poll(
     caller: &Caller,
     entries: UserPointer<PollEntry>,
@@ -31,7 +30,11 @@ pub fn poll(
         Ok(milliseconds) => Deadline::after(milliseconds * MILLISECOND),
         Err(_) => Deadline::NEVER,
     };
-    poll_until(caller, entries, count, deadline)
+    let deadline = caller.sleeper.take_deadline().unwrap_or(deadline);
+    match poll_until(caller, entries, count, deadline) {
+        Err(Errno::ERESTARTNOHAND) if timeout != 0 => Err(caller.sleeper.keep_deadline(deadline)),
+        result => result,
+    }
 }
 
 pub fn ppoll(

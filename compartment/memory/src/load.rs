@@ -29,10 +29,6 @@ pub struct Loaded {
     pub stack: u64,
 }
 
-fn random_pages(below: u64) -> u64 {
-    (random::number() % below) & !(PAGE_SIZE - 1)
-}
-
 pub fn load(caller: &Caller, file: &OpenFile, invocation: &Invocation) -> Result<Loaded> {
     let read = |offset, buffer: &mut [u8]| file.read_at(offset, buffer);
     let program = Elf::read(&read)?;
@@ -50,6 +46,10 @@ pub fn load(caller: &Caller, file: &OpenFile, invocation: &Invocation) -> Result
         layout: Mutex::default(),
     };
     let mut layout = Layout::default();
+    let random_pages = |below: u64| match invocation.is_randomised {
+        true => (random::number() % below) & !(PAGE_SIZE - 1),
+        false => 0,
+    };
     let stack_size = invocation
         .stack_limit
         .clamp(*STACK_SIZES.start(), *STACK_SIZES.end())

@@ -100,6 +100,7 @@ pub struct Invocation<'a> {
     /// Those that the program will run with.
     pub credentials: &'a Credentials,
     pub stack_limit: u64,
+    pub is_randomised: bool,
 }
 
 impl Invocation<'_> {

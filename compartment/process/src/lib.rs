@@ -7,11 +7,11 @@
 //! attends to that on its way back to the program, when it holds no lock.
 //!
 //! # Lock order
-//! 1. the table;
+//! 1. the futexes' waiters, and then the table;
 //! 2. a timer;
 //! 3. a process's state;
-//! 4. one of: the signal actions, a queue of pending signals, a thread's handle, name or resources,
-//!    a process's timers, the pool of stacks;
+//! 4. one of: the signal actions, a queue of pending signals, a thread's name or resources,
+//!    a process's timers, the pool of stacks; or a thread's settings, and then its handle;
 //! 5. a wait queue.
 
 #![cfg_attr(target_os = "none", no_std)]
@@ -20,6 +20,7 @@
 extern crate alloc;
 
 pub mod calls;
+mod futexes;
 mod job_control;
 mod life;
 mod limits;
@@ -27,19 +28,22 @@ mod limits;
 mod machine;
 mod process;
 mod secure_bits;
+mod settings;
 mod signal;
 pub mod table;
 mod task;
 mod thread;
+mod timers;
 
 pub use job_control::Control;
 pub use life::{
-    Role, Sponsor, Start, TICK, end_compartment, end_with_main_process, exit_with,
+    Role, Sponsor, Start, TICK, Usage, end_compartment, end_with_main_process, exit_with,
     forget_processes, founder, launch,
 };
 pub use limits::{Limit, Limits, Resource};
 pub use machine::start_worker;
 pub use process::Process;
+pub use settings::Settings;
 pub use signal::{Signal, SignalSet};
 pub use task::{Dispatch, Task};
 pub use thread::{Resources, Thread, ThreadName};

@@ -15,10 +15,12 @@ const MOST_FILES: u64 = 1 << 20;
 pub struct Resource(pub u32);
 
 impl Resource {
+    pub const CPU_TIME: Self = Self(RLIMIT_CPU);
     pub const FILE_SIZE: Self = Self(RLIMIT_FSIZE);
     pub const STACK: Self = Self(RLIMIT_STACK);
     pub const OPEN_FILES: Self = Self(RLIMIT_NOFILE);
     pub const PENDING_SIGNALS: Self = Self(RLIMIT_SIGPENDING);
+    pub const THREADS: Self = Self(RLIMIT_NPROC);
     pub const NICE: Self = Self(RLIMIT_NICE);
 
     pub(crate) fn checked(self) -> Result<Self> {
@@ -46,6 +48,12 @@ argument!(
 pub struct Limit {
     pub soft: u64,
     pub hard: u64,
+}
+
+impl Limit {
+    pub fn is_set(self) -> bool {
+        self.soft != UNLIMITED
+    }
 }
 
 /// Changed only with the process's state locked.

@@ -7,9 +7,9 @@ use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use bulkhead_base::{Mutex, WaitQueue, clock};
 
-use crate::calls::Timers;
 use crate::life::{Status, Usage};
 use crate::signal::{Actions, Pending, Signal};
+use crate::timers::Timers;
 use crate::{Limits, Role, Sponsor, Thread};
 
 pub struct Process {
@@ -21,6 +21,8 @@ pub struct Process {
     pub started_at: u64,
     pub limits: Limits,
     pub(crate) is_dumpable: AtomicBool,
+    /// The commands with which its program has registered for `membarrier`.
+    pub(crate) registered_barriers: AtomicU32,
     /// It was killed to free memory.
     pub(crate) was_sacrificed: AtomicBool,
     /// Signals for whichever thread will have them.
@@ -83,6 +85,7 @@ impl Process {
             started_at: clock::monotonic(),
             limits,
             is_dumpable: true.into(),
+            registered_barriers: 0.into(),
             was_sacrificed: false.into(),
             pending: Pending::default(),
             state: Mutex::new(state),
@@ -110,13 +113,22 @@ impl Process {
         state.used.cpu_time + state.threads.iter().map(|thread| thread.cpu_time()).sum::<u64>()
     }
 
-    pub(crate) fn usage(&self) -> Usage {
+    pub fn usage(&self) -> Usage {
         let state = self.state.lock();
         state.threads.iter().fold(state.used, |sum, thread| sum.and(thread.usage()))
     }
 
+    pub fn children_usage(&self) -> Usage {
+        self.state.lock().used_by_children
+    }
+
     pub fn children_cpu_time(&self) -> u64 {
-        self.state.lock().used_by_children.cpu_time
+        self.children_usage().cpu_time
+    }
+
+    /// Whether its last thread has gone.
+    pub(crate) fn has_ended(&self) -> bool {
+        self.role != Role::Init && self.state.lock().threads.is_empty()
     }
 
     pub(crate) fn end(&self, status: Status) {

@@ -44,6 +44,9 @@ pub struct Member {
     pub(crate) has_terminal: bool,
     /// What the parent gets when it ends.
     pub exit_signal: Option<Signal>,
+    /// Which of the parent's threads it belongs to.
+    pub(crate) parent_thread: u32,
+    /// What it gets when that thread ends.
     pub(crate) parent_death_signal: Option<Signal>,
     pub(crate) adopts_orphans: bool,
     pub(crate) has_executed: bool,
@@ -73,6 +76,7 @@ impl Member {
         exit_signal: Option<Signal>,
     ) -> Self {
         Member {
+            parent_thread: leader.process.parent(),
             leader,
             group,
             session,

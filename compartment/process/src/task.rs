@@ -4,12 +4,12 @@ use alloc::sync::Arc;
 use core::sync::atomic::AtomicBool;
 
 use bulkhead_abi::call::{Registers, UpcallFrame};
-use bulkhead_base::{Credentials, Deadline, Errno, Result, UserAddress};
+use bulkhead_base::{Credentials, Result, UserAddress};
 use bulkhead_memory::AddressSpace;
 use bulkhead_vfs::Caller;
 
 use crate::life::VforkWait;
-use crate::signal::AlternateStack;
+use crate::signal::{AlternateStack, SuspendedCall};
 use crate::{Process, Resources, Thread};
 
 /// Carries out the system call that is in the task's registers.
@@ -25,6 +25,8 @@ pub struct Task {
     /// Whether the program runs without the personality in its address space.
     pub(crate) is_guarded: bool,
     pub(crate) dispatch: Dispatch,
+    /// The number of the call whose result is in the registers. Kept only on the slow way back.
+    pub(crate) current_call: Option<u64>,
     pub caller: Caller,
     pub thread: Arc<Thread>,
     pub memory: Arc<AddressSpace>,
@@ -35,16 +37,19 @@ pub struct Task {
 #[derive(Default)]
 pub(crate) struct Belongings {
     pub alternate_stack: AlternateStack,
-    pub robust_list: UserAddress,
     /// Cleared and woken when the thread lets go of its memory.
     pub clear_id: UserAddress,
     /// Where the thread stores its id before it first runs.
     pub store_id: UserAddress,
     pub first_fs_base: Option<u64>,
     pub vfork_parent: Option<Arc<VforkWait>>,
-    /// Left by a timed wait for when it starts again, so that it does not wait in full once more.
-    pub resumed_deadline: Option<Deadline>,
+    pub suspended_call: Option<SuspendedCall>,
     pub exit_code: u8,
+}
+
+/// The task has one reference to each of its resources, and its thread another.
+pub(crate) fn is_shared<T>(resource: &Arc<T>) -> bool {
+    Arc::strong_count(resource) > 2
 }
 
 impl Task {
@@ -65,7 +70,8 @@ impl Task {
         };
         let frame = UpcallFrame { registers, cause: 0, address: 0 };
         let is_guarded = !caller.credentials.owns_compartment();
-        Task { frame, starved: false.into(), is_guarded, dispatch, caller, thread, memory, own }
+        let (starved, current_call) = (false.into(), None);
+        Task { frame, starved, is_guarded, dispatch, current_call, caller, thread, memory, own }
     }
 
     #[inline(always)]
@@ -104,6 +110,14 @@ impl Task {
         self.thread.set_resources(Some(self.resources()));
     }
 
+    /// The caller must then publish its resources.
+    pub(crate) fn unshare_descriptors(&mut self) -> Result<()> {
+        if is_shared(&self.caller.descriptors) {
+            self.caller.descriptors = Arc::new(self.caller.descriptors.copy()?);
+        }
+        Ok(())
+    }
+
     /// Changes nothing if `change` fails.
     pub(crate) fn change_credentials<T>(
         &mut self,
@@ -118,14 +132,6 @@ impl Task {
     pub(crate) fn edit_credentials(&mut self, edit: impl FnOnce(&mut Credentials)) {
         edit(Arc::make_mut(&mut self.caller.credentials));
         self.publish_resources();
-    }
-
-    /// If the call may start again, leaves it the deadline.
-    pub(crate) fn keep_deadline<T>(&mut self, deadline: Deadline, result: Result<T>) -> Result<T> {
-        if matches!(result, Err(Errno::ERESTARTNOHAND)) {
-            self.own.resumed_deadline = Some(deadline);
-        }
-        result
     }
 
     /// Makes the way back to the program load every register, and not only a call's result.

@@ -4,14 +4,15 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
 
-use bulkhead_base::{Credentials, Mutex, Result, Sleeper, Wake};
+use bulkhead_base::{Credentials, Errno, Ids, Mutex, Result, Sleeper, Wake};
 use bulkhead_memory::AddressSpace;
 use bulkhead_vfs::{Caller, Descriptors, Owner, Recipient, View};
+use linux_raw_sys::general::CAP_SYS_PTRACE;
 
 use crate::life::Usage;
 use crate::machine::{self, Running};
 use crate::signal::{Info, Pending, Signal, SignalSet, Signaller};
-use crate::{Process, Resource, Role};
+use crate::{Process, Resource, Role, Settings};
 
 pub struct Thread {
     /// Changes when a thread that does not lead its process calls `execve`.
@@ -30,6 +31,9 @@ pub struct Thread {
     pub(crate) doomed: AtomicBool,
     pub(crate) running: Mutex<Option<Running>>,
     pub nice: AtomicI32,
+    pub(crate) settings: Mutex<Settings>,
+    /// The address of its head.
+    pub(crate) robust_list: AtomicU64,
     name: Mutex<ThreadName>,
     /// Outlives the other resources, since a zombie still has an owner.
     credentials: Mutex<Arc<Credentials>>,
@@ -68,6 +72,7 @@ impl Thread {
         resources: &Resources,
         creator: Option<&Thread>,
     ) -> Arc<Self> {
+        let (settings, nice) = creator.map_or((Settings::initial(), 0), Thread::bequest);
         Arc::new(Thread {
             id: id.into(),
             process,
@@ -79,7 +84,9 @@ impl Thread {
             awaited: 0.into(),
             doomed: false.into(),
             running: Mutex::new(None),
-            nice: creator.map_or(0, |creator| creator.nice.load(Relaxed)).into(),
+            nice: nice.into(),
+            settings: Mutex::new(settings),
+            robust_list: 0.into(),
             name: Mutex::new(creator.map(Thread::name).unwrap_or_default()),
             credentials: Mutex::new(resources.credentials.clone()),
             resources: Mutex::new(Some(resources.clone())),
@@ -103,19 +110,42 @@ impl Thread {
         self.credentials.lock().clone()
     }
 
-    /// "Ptrace access mode checking" in ptrace(2), for a reader in `/proc`.
+    /// For a reader in `/proc`.
     pub fn may_be_inspected_by(&self, caller: &Caller) -> bool {
+        self.is_open_to(caller, |ids| ids.filesystem)
+    }
+
+    /// For a call that reaches into another process.
+    pub fn check_access_by(&self, caller: &Caller) -> Result<()> {
+        if self.is_open_to(caller, |ids| ids.real) { Ok(()) } else { Err(Errno::EPERM) }
+    }
+
+    /// "Ptrace access mode checking" in ptrace(2).
+    fn is_open_to(&self, caller: &Caller, chosen: fn(Ids) -> u32) -> bool {
         let (theirs, own) = (&caller.credentials, self.credentials());
         let is_owner =
-            own.user.are_all(theirs.user.filesystem) && own.group.are_all(theirs.group.filesystem);
+            own.user.are_all(chosen(theirs.user)) && own.group.are_all(chosen(theirs.group));
         let has_no_less = own.capabilities.permitted & !theirs.capabilities.effective == 0;
         caller.owner.process_id() == self.process.id
+            || theirs.is_capable(CAP_SYS_PTRACE)
             || (is_owner && has_no_less && self.process.is_dumpable.load(Relaxed))
+    }
+
+    /// What it has, if the caller may reach into it.
+    pub fn resources_for(&self, caller: &Caller) -> Result<Resources> {
+        // Taken first: the thread may be about to run a set-user-id program.
+        let resources = self.resources();
+        self.check_access_by(caller)?;
+        resources.ok_or(Errno::ESRCH)
     }
 
     /// `None` once it has ended.
     pub fn resources(&self) -> Option<Resources> {
         self.resources.lock().clone()
+    }
+
+    pub(crate) fn has_resources(&self) -> bool {
+        self.resources.lock().is_some()
     }
 
     pub(crate) fn set_resources(&self, resources: Option<Resources>) {
@@ -134,8 +164,9 @@ impl Thread {
         self.running.lock().as_ref().map_or(0, Running::cpu_time)
     }
 
-    pub(crate) fn usage(&self) -> Usage {
-        Usage { cpu_time: self.cpu_time(), peak_resident: self.resident().unwrap_or(0) }
+    pub fn usage(&self) -> Usage {
+        let counted = self.running.lock().as_ref().map(Running::usage).unwrap_or_default();
+        Usage { peak_resident: self.resident().unwrap_or(0), ..counted.into() }
     }
 
     /// Whether it waits in a system call.

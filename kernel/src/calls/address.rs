@@ -1,10 +1,10 @@
 //! Waiting on a word of memory. Waiters are queued in their own Domain, so no other can slow them.
 
-use bulkhead_kernel_abi::call::{Error, WaitFlags};
+use bulkhead_kernel_abi::call::{Error, Rights, WaitFlags};
 use zerocopy::IntoBytes;
 
 use super::flags;
-use crate::objects::{Body, Queue, Slot};
+use crate::objects::{Body, Queue, Slot, Space};
 use crate::pages::Access;
 use crate::{Result, Stop, arch, in_batches, require};
 
@@ -79,4 +79,10 @@ pub fn requeue(
         let waiter = sleepers.take(Slot::Event, from, !0);
         waiter.map(|(thread, mask)| sleepers.enter(&thread, Slot::Event, to, mask)).is_some()
     })
+}
+
+pub fn compare(body: &Body, address: u64, how: u64, space: u64, other: u64) -> Result<u64> {
+    let shared = flags::<WaitFlags>(how)?.contains(WaitFlags::SHARED);
+    let theirs = body.get::<Space>(space, Rights::READ)?.place_of(other, shared)?;
+    Ok((body.space.place_of(address, shared)? == theirs).into())
 }

@@ -62,7 +62,8 @@ fn attempt(body: &mut Body, trap: Trap) -> Result<u64> {
             Err(Error::Unmapped.into())
         }
         Trap::PageFault { address, access } => {
-            body.space.fault(address, access, &mut body.eviction).map(|()| 0)
+            body.space.fault(address, access, &mut body.eviction)?;
+            Ok(body.thread.page_faults.fetch_add(1, Relaxed))
         }
         Trap::FrameMissing => upcall::find_frame(body).map(|()| 0),
         _ => upcall::deliver(body, Cause::Exception, 0).map(|()| 0),
@@ -166,11 +167,15 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::ThreadKick => thread::kick(body, a),
         Call::ThreadYield => thread::make_way(body),
         Call::ThreadTime => thread::time(body, a),
+        Call::ThreadUsage => thread::usage(body, a, b),
         Call::ThreadCpu => Ok(crate::arch::cpu() as u64),
+        Call::ThreadBind => thread::bind(body, a, b),
+        Call::ThreadFence => thread::fence(body),
         Call::ThreadResume => thread::resume(body, a, b),
         Call::AddressWait => address::wait(body, a, b, c, d, e),
         Call::AddressWake => address::wake(body, a, b, c, d),
         Call::AddressRequeue => address::requeue(body, a, b, c, d),
+        Call::AddressCompare => address::compare(body, a, b, c, d),
 
         Call::PortCreate => ipc::create_port(body, a),
         Call::PortWait => ipc::wait(body, a, b),

@@ -2,12 +2,15 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_kernel_abi::call::{Error, Handle, Rights, ThreadSpec, UpcallFrame, Upcalls};
+use bulkhead_kernel_abi::call::{
+    Error, Handle, Rights, ThreadSpec, ThreadUsage, UpcallFrame, Upcalls,
+};
 use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE};
 
 use super::upcall;
-use crate::arch::Context;
+use crate::arch::{self, Context};
 use crate::objects::{Body, Domain, Space, Thread};
+use crate::pages::Ref;
 use crate::{Result, Stop, require};
 
 /// The entry stub uses these without looking at them again.
@@ -45,6 +48,7 @@ pub fn create(body: &mut Body, domain: u64, space: u64, spec: u64) -> Result<u64
     if domain == *body.domain() {
         // It starts with its creator's vector state and segment bases, which are still in the CPU.
         new.context.save();
+        thread.bind(body.thread.cpus());
     }
     let handle = body.install(thread)?;
     domain.admit(new).inspect_err(|_| _ = body.domain().handles.lock().remove(Handle(handle)))?;
@@ -77,8 +81,33 @@ pub fn make_way(body: &mut Body) -> Result<u64> {
     Err(Stop::Busy)
 }
 
+fn thread_or_own(body: &Body, thread: u64, needed: Rights) -> Result<Ref<Thread>> {
+    Ok(body.get_optional(thread, needed)?.unwrap_or_else(|| body.thread.clone()))
+}
+
+fn cpu_time(body: &Body, thread: &Ref<Thread>) -> u64 {
+    if *thread == body.thread { body.cpu_time() } else { thread.cpu_time.load(Relaxed) }
+}
+
 pub fn time(body: &Body, thread: u64) -> Result<u64> {
-    let other =
-        body.get_optional::<Thread>(thread, Rights::READ)?.filter(|thread| *thread != body.thread);
-    Ok(other.map_or_else(|| body.cpu_time(), |thread| thread.cpu_time.load(Relaxed)))
+    Ok(cpu_time(body, &thread_or_own(body, thread, Rights::READ)?))
+}
+
+pub fn usage(body: &mut Body, thread: u64, answer: u64) -> Result<u64> {
+    let thread = thread_or_own(body, thread, Rights::READ)?;
+    let [page_faults, sleeps, preemptions] =
+        [&thread.page_faults, &thread.sleeps, &thread.preemptions].map(|count| count.load(Relaxed));
+    let cpu_time = cpu_time(body, &thread);
+    body.write(answer, &ThreadUsage { cpu_time, page_faults, sleeps, preemptions })
+}
+
+pub fn bind(body: &mut Body, thread: u64, cpus: u64) -> Result<u64> {
+    require(thread_or_own(body, thread, Rights::MANAGE)?.bind(cpus), Error::BadArgument)?;
+    if body.thread.may_run_on(arch::cpu()) { Ok(0) } else { make_way(body) }
+}
+
+/// Whoever runs a thread of the Domain has its common range loaded, and so must answer a flush.
+pub fn fence(body: &Body) -> Result<u64> {
+    body.domain().common.viewers.flush(0..0);
+    Ok(0)
 }

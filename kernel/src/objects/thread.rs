@@ -16,6 +16,11 @@ const NOT_RUNNING: usize = usize::MAX;
 pub struct Thread {
     pub domain: Ref<Domain>,
     pub cpu_time: AtomicU64,
+    pub page_faults: AtomicU64,
+    pub sleeps: AtomicU64,
+    pub preemptions: AtomicU64,
+    /// Some of its Budget's, and never none.
+    cpus: AtomicU64,
     pub(super) envelope: Lock<Envelope>,
     pub(super) state: Lock<State>,
     kicked: AtomicBool,
@@ -39,6 +44,10 @@ impl Thread {
         let thread = Thread {
             domain: domain.clone(),
             cpu_time: AtomicU64::new(0),
+            page_faults: AtomicU64::new(0),
+            sleeps: AtomicU64::new(0),
+            preemptions: AtomicU64::new(0),
+            cpus: AtomicU64::new(domain.budget.cpus),
             envelope: Lock::new(Envelope::Empty),
             state: Lock::new(State { asleep: None, frozen: None, woken: false, tickets }),
             kicked: AtomicBool::new(false),
@@ -67,13 +76,37 @@ impl Thread {
     }
 
     pub fn set_running(&self, running: bool) {
-        // Either a kicker sees this CPU, or this CPU sees the kick before it enters ring 3.
+        // Either whoever kicks or binds it sees this CPU, or this CPU sees that before ring 3.
         self.cpu.store(if running { arch::cpu() } else { NOT_RUNNING }, SeqCst);
     }
 
     pub fn kick(&self) {
         self.kicked.store(true, SeqCst);
         self.wake(false);
+        self.interrupt_its_cpu();
+    }
+
+    #[inline]
+    pub fn cpus(&self) -> u64 {
+        self.cpus.load(SeqCst)
+    }
+
+    #[inline]
+    pub fn may_run_on(&self, cpu: usize) -> bool {
+        self.cpus() >> cpu & 1 != 0
+    }
+
+    /// False, with no change, if its Budget has none of them.
+    pub fn bind(&self, cpus: u64) -> bool {
+        let cpus = cpus & self.domain.budget.cpus;
+        if cpus != 0 {
+            self.cpus.store(cpus, SeqCst);
+            self.interrupt_its_cpu();
+        }
+        cpus != 0
+    }
+
+    fn interrupt_its_cpu(&self) {
         let cpu = self.cpu.load(SeqCst);
         if cpu != NOT_RUNNING && cpu != arch::cpu() {
             arch::interrupt(cpu, Vector::SCHEDULE);

@@ -1,6 +1,7 @@
 //! What each CPU does forever.
 
-use core::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::{queue, share, timers};
 use crate::Stop;
@@ -90,7 +91,11 @@ pub fn run_thread(mut body: Node<Body>) {
     upcall::install(&body);
     thread.set_running(true);
 
-    let departure = run_until_departure(&mut body, overdrawn_until);
+    // It may have been bound to other CPUs while it was in this one's queue.
+    let departure = match thread.may_run_on(arch::cpu()) {
+        true => run_until_departure(&mut body, overdrawn_until),
+        false => Departure::MakeWay,
+    };
 
     thread.set_running(false);
     queue::charge(&mut body, arch::now());
@@ -107,6 +112,9 @@ fn may_rest(body: &Body) -> bool {
 
 fn depart(mut body: Node<Body>, departure: Departure) {
     let thread = body.thread.clone();
+    let is_willing = matches!(departure, Departure::Sleep);
+    let switches = if is_willing { &thread.sleeps } else { &thread.preemptions };
+    switches.fetch_add(1, Relaxed);
     match departure {
         Departure::MakeWay => return queue::requeue(body),
         Departure::Rest(deadline) => {

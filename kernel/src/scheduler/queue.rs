@@ -57,7 +57,7 @@ static QUEUES: PerCpu<Queue> = arch::per_cpu!(Queue {
 static IDLE: AtomicU64 = AtomicU64::new(0);
 
 fn allowed(body: &Body) -> u64 {
-    body.domain().budget.cpus
+    body.thread.cpus()
 }
 
 fn length(cpu: usize) -> usize {
@@ -78,6 +78,18 @@ fn claim_idle(allowed: u64, preferred: usize) -> Option<usize> {
 fn least_busy(allowed: u64) -> usize {
     let here = arch::cpu();
     arch::cpus_in(allowed).min_by_key(|&cpu| (length(cpu), cpu != here)).unwrap_or(here)
+}
+
+fn best_cpu(body: &Body) -> usize {
+    let cpus = allowed(body);
+    claim_idle(cpus, body.standing.last_cpu).unwrap_or_else(|| least_busy(cpus))
+}
+
+/// Keeps a seat on this CPU, unless its thread is bound to others.
+fn put_here(body: Node<Body>) {
+    let here = arch::cpu();
+    let cpu = if body.thread.may_run_on(here) { here } else { best_cpu(&body) };
+    put(body, cpu);
 }
 
 fn attach(body: &mut Body, cpu: usize) {
@@ -128,12 +140,10 @@ pub fn wake(body: Node<Body>, hand_over: bool) {
     let Some(mut body) = seated else { return alarm_by(arch::now() + HAND_OVER_TIME) };
     share::claim(&budget);
     body.standing.virtual_time = budget.share.lead.swap(0, Relaxed);
-    let here = arch::cpu();
-    let cpu = if hand_over && budget.cpus >> here & 1 != 0 && length(here) == 0 {
-        here
-    } else {
-        claim_idle(budget.cpus, body.standing.last_cpu).unwrap_or_else(|| least_busy(budget.cpus))
-    };
+    if hand_over && !has_waiting() {
+        return put_here(body);
+    }
+    let cpu = best_cpu(&body);
     put(body, cpu);
 }
 
@@ -145,7 +155,7 @@ pub fn suspend(body: &mut Body) {
         && let Some(mut next) = budget.share.unseat()
     {
         next.standing.virtual_time = lead;
-        return put(next, arch::cpu());
+        return put_here(next);
     }
     if lead as i64 > 0 {
         budget.share.lead.fetch_add(lead, Relaxed);
@@ -167,13 +177,13 @@ pub fn requeue(body: Node<Body>) {
     let budget = body.domain().budget.clone();
     let mut body = budget.share.rotate(body);
     detach(&mut body, arch::cpu());
-    put(body, arch::cpu());
+    put_here(body);
 }
 
 /// The thread to run now: this CPU's first, or else another's.
 pub fn next(cpus: u64) -> Option<Node<Body>> {
     let here = arch::cpu();
-    let fits = |body: &Body| allowed(body) >> here & 1 != 0;
+    let fits = |body: &Body| body.thread.may_run_on(here);
     let mut body = take_first(here, |_| true)
         .or_else(|| arch::cpus_in(cpus).find_map(|cpu| take_first(cpu, fits)))?;
     attach(&mut body, here);
@@ -217,7 +227,7 @@ pub(super) fn balance(cpus: u64, now: u64) {
     let gap = position(here).saturating_sub(position(slowest));
     QUEUES.of(slowest).forgiven.fetch_add(gap.saturating_sub(MOST_IMBALANCE), Relaxed);
     let movable = |body: &Body| {
-        allowed(body) >> here & 1 != 0 && now >= body.standing.queued_at + HAND_OVER_TIME
+        body.thread.may_run_on(here) && now >= body.standing.queued_at + HAND_OVER_TIME
     };
     if gap > IMBALANCE
         && let Some(mut body) = take_first(slowest, movable)
@@ -238,7 +248,8 @@ pub fn review(running: &mut Body, now: u64) -> bool {
         put(body, cpu);
     }
     alarm_by(now + if budget.share.is_rationed() { SLICE } else { TICK });
-    if budget.share.is_turn_over(running) || share::overdrawn_until(&budget, now).is_some() {
+    let is_over = budget.share.is_turn_over(running) || !running.thread.may_run_on(here);
+    if is_over || share::overdrawn_until(&budget, now).is_some() {
         return true;
     }
     let ready = QUEUES.mine().ready.lock();

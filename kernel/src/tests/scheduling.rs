@@ -152,3 +152,15 @@ fn another_cpu_takes_a_waiting_thread_only_if_its_budget_allows_that_cpu() {
         });
     }
 }
+
+#[test]
+fn another_cpu_leaves_a_bound_thread_and_none_is_bound_outside_its_budget() {
+    let here = 1 << arch::cpu();
+    let machine = Machine::with_cpus(u64::MAX);
+    let _tenant = Tenant::new(&machine, 1, u64::MAX >> 1 | here);
+    let body = scheduler::next(0).unwrap();
+    assert!(!body.thread.bind(!body.domain().budget.cpus));
+    assert!(body.thread.bind(here));
+    scheduler::requeue(body);
+    assert!(std::thread::spawn(move || scheduler::next(here)).join().unwrap().is_none());
+}

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::AtomicU32;
 
-use bulkhead_abi::call::{Call, ThreadSpec, WaitFlags};
+use bulkhead_abi::call::{Call, ThreadSpec, ThreadUsage, WaitFlags};
 
 use crate::handle::{capability, create, optional};
 use crate::raw::{address_of, call, harmless};
@@ -33,6 +33,17 @@ impl Thread {
     pub fn cpu_time(&self) -> u64 {
         harmless(Call::ThreadTime, [self.0]).unwrap_or(0)
     }
+
+    pub fn usage(&self) -> ThreadUsage {
+        let mut usage = ThreadUsage::default();
+        // SAFETY: the kernel writes only the answer.
+        let _ = unsafe { call(Call::ThreadUsage, [self.0, &raw mut usage as u64]) };
+        usage
+    }
+
+    pub fn bind(&self, cpus: u64) -> Result<()> {
+        harmless(Call::ThreadBind, [self.0, cpus]).map(drop)
+    }
 }
 
 /// Ends the calling thread, and clears `running` once its stack is no longer in use.
@@ -45,6 +56,11 @@ pub fn exit(running: &'static AtomicU32) -> ! {
 
 pub fn yield_now() {
     let _ = harmless(Call::ThreadYield, []);
+}
+
+/// As if each running thread of the Domain had just made a full barrier.
+pub fn fence_all() {
+    let _ = harmless(Call::ThreadFence, []);
 }
 
 pub fn current_cpu() -> u32 {
@@ -66,4 +82,10 @@ pub fn wake(address: u64, count: u32, flags: WaitFlags, mask: u32) -> Result<u32
 pub fn requeue(address: u64, count: u32, flags: WaitFlags, destination: u64) -> Result<u32> {
     let arguments = [address, count.into(), flags.bits().into(), destination];
     Ok(harmless(Call::AddressRequeue, arguments)? as u32)
+}
+
+/// Whether a word of the caller's is the same, to waits and wakes, as one in that Space.
+pub fn is_same_word(address: u64, flags: WaitFlags, space: &Space, other: u64) -> bool {
+    harmless(Call::AddressCompare, [address, flags.bits().into(), optional(Some(space)), other])
+        == Ok(1)
 }

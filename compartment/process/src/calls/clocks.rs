@@ -5,8 +5,9 @@ use alloc::sync::{Arc, Weak};
 use bulkhead_base::clock::{self, SECOND, Timespec, Timeval};
 use bulkhead_base::{Errno, Form, Result, UserPointer, argument, names};
 use linux_raw_sys::general::*;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::{Process, Task, Thread, table};
+use crate::{Process, TICK, Task, Thread, table};
 
 /// A negative id names a CPU clock: the complement of a thread's or process's id, above these bits.
 const CPU_CLOCK_BITS: u32 = 3;
@@ -32,7 +33,7 @@ argument!(
     |value| ClockId(value as i32)
 );
 
-pub(super) enum Clock {
+pub(crate) enum Clock {
     Realtime,
     Monotonic,
     Process(Weak<Process>),
@@ -52,6 +53,16 @@ impl ClockId {
                 self.cpu_clock(task).ok_or(Errno::EINVAL)
             }
             _ => Err(Errno::EINVAL),
+        }
+    }
+
+    /// Some clocks can only be read.
+    pub(super) fn resolve_for_timer(self, task: &Task) -> Result<Clock> {
+        match self.0 as u32 {
+            CLOCK_MONOTONIC_RAW | CLOCK_REALTIME_COARSE | CLOCK_MONOTONIC_COARSE => {
+                Err(Errno::EOPNOTSUPP)
+            }
+            _ => self.resolve(task),
         }
     }
 
@@ -101,11 +112,49 @@ pub fn clock_getres(task: &Task, id: ClockId, resolution: UserPointer<Timespec>)
 }
 
 /// The clock is the host's, and no compartment has `CAP_SYS_TIME`.
-pub fn clock_settime(_: &Task, id: ClockId, time: UserPointer<Timespec>) -> Result<()> {
-    if id.0 as u32 != CLOCK_REALTIME {
-        return Err(Errno::EINVAL);
+pub fn clock_settime(task: &Task, id: ClockId, time: UserPointer<Timespec>) -> Result<()> {
+    match id.0 as u32 {
+        CLOCK_REALTIME => time.read()?.nanoseconds().and(Err(Errno::EPERM)),
+        _ if id.0 < 0 => time.read().and(id.resolve(task)).and(Err(Errno::EPERM)),
+        _ => Err(Errno::EINVAL),
     }
-    time.read()?.nanoseconds().and(Err(Errno::EPERM))
+}
+
+/// A `struct timex`. The host disciplines the clock, so nothing here corrects it.
+#[repr(C)]
+#[derive(Default, FromBytes, IntoBytes, Immutable)]
+pub struct Discipline {
+    modes: u32,
+    padding: u32,
+    corrections_and_errors: [u64; 4],
+    status: u64,
+    time_constant: u64,
+    precision: u64,
+    tolerance: u64,
+    time: Timeval,
+    tick: u64,
+    pulses: [u64; 14],
+}
+
+pub fn adjtimex(task: &Task, discipline: UserPointer<Discipline>) -> Result<()> {
+    clock_adjtime(task, ClockId(CLOCK_REALTIME as i32), discipline)
+}
+
+pub fn clock_adjtime(task: &Task, id: ClockId, discipline: UserPointer<Discipline>) -> Result<()> {
+    /// `ADJ_OFFSET_SS_READ`, which `adjtime` asks with.
+    const READ_ONLY: u32 = 0xa001;
+    let (modes, _) = (discipline.read()?.modes, id.resolve(task)?);
+    match (id.0 as u32, modes) {
+        (CLOCK_REALTIME, 0 | READ_ONLY) => discipline.write(&Discipline {
+            modes,
+            precision: 1,
+            time: Timeval::from_nanoseconds(clock::realtime()),
+            tick: TICK / 1000,
+            ..Discipline::default()
+        }),
+        (CLOCK_REALTIME, _) => Err(Errno::EPERM),
+        _ => Err(Errno::EOPNOTSUPP),
+    }
 }
 
 pub fn settimeofday(

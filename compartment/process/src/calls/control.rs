@@ -1,5 +1,6 @@
-//! A thread's miscellaneous settings. See prctl(2) and arch_prctl(2).
+//! A thread's miscellaneous settings. See prctl(2), arch_prctl(2) and personality(2).
 
+use alloc::sync::Arc;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -9,7 +10,7 @@ use linux_raw_sys::prctl::*;
 use super::capabilities::{control_ambient_set, drop_from_bounding_set, is_in_bounding_set};
 use crate::machine::Segment;
 use crate::secure_bits::{self, KEEP_CAPABILITIES};
-use crate::{Signal, Task, ThreadName, table};
+use crate::{Signal, Task, Thread, ThreadName, table};
 
 const ARCH_SET_GS: u32 = 0x1001;
 const ARCH_SET_FS: u32 = 0x1002;
@@ -44,7 +45,15 @@ argument!(
         PR_SET_NO_NEW_PRIVS,
         PR_GET_NO_NEW_PRIVS,
         PR_GET_TID_ADDRESS,
-        PR_CAP_AMBIENT
+        PR_CAP_AMBIENT,
+        PR_SET_TIMERSLACK,
+        PR_GET_TIMERSLACK,
+        PR_SET_THP_DISABLE,
+        PR_GET_THP_DISABLE,
+        PR_SET_PTRACER,
+        PR_SET_SECCOMP,
+        PR_GET_SECCOMP,
+        PR_SET_VMA
     ]),
     |value| ControlOption(value as u32)
 );
@@ -61,6 +70,12 @@ pub fn arch_prctl(_: &Task, option: ArchOption, address: UserAddress) -> Result<
     Ok(())
 }
 
+// GAP: of the flags, only `ADDR_NO_RANDOMIZE` changes anything.
+pub fn personality(task: &Task, persona: u32) -> Result<u32> {
+    let current = &mut task.thread.settings.lock().persona;
+    Ok(if persona == u32::MAX { *current } else { core::mem::replace(current, persona) })
+}
+
 pub fn prctl(
     task: &mut Task,
     option: ControlOption,
@@ -68,18 +83,33 @@ pub fn prctl(
     second: u64,
     third: u64,
     fourth: u64,
-) -> Result<u32> {
+) -> Result<u64> {
     let (value, is_alone) = (first.0, second | third | fourth == 0);
-    match option.0 {
-        PR_GET_DUMPABLE => Ok(task.process().is_dumpable.load(Relaxed)),
-        PR_GET_KEEPCAPS => Ok(task.credentials().secure_bits & KEEP_CAPABILITIES != 0),
-        PR_GET_SECUREBITS => return Ok(task.credentials().secure_bits),
-        PR_GET_NO_NEW_PRIVS if value == 0 && is_alone => Ok(task.credentials().no_new_privileges),
-        PR_CAPBSET_READ => is_in_bounding_set(task, value),
-        PR_CAP_AMBIENT if third | fourth == 0 => control_ambient_set(task, value, second),
-        _ => control(task, option, first, is_alone).map(|()| false),
-    }
-    .map(u32::from)
+    let (is_bare, settings) = (value == 0 && is_alone, task.thread.settings());
+    Ok(match option.0 {
+        PR_GET_DUMPABLE => task.process().is_dumpable.load(Relaxed).into(),
+        PR_GET_KEEPCAPS => (task.credentials().secure_bits & KEEP_CAPABILITIES != 0).into(),
+        PR_GET_SECUREBITS => task.credentials().secure_bits.into(),
+        PR_GET_NO_NEW_PRIVS if is_bare => task.credentials().no_new_privileges.into(),
+        PR_GET_TIMERSLACK => settings.timer_slack,
+        PR_GET_THP_DISABLE if is_bare => settings.refuses_huge_pages.into(),
+        PR_GET_TIMING => PR_TIMING_STATISTICAL.into(),
+        PR_MCE_KILL_GET if is_bare => settings.machine_check_policy.into(),
+        PR_MCE_KILL if third | fourth == 0 => choose_machine_checks(task, value, second)?,
+        PR_CAPBSET_READ => is_in_bounding_set(task, value)?.into(),
+        PR_CAP_AMBIENT if third | fourth == 0 => control_ambient_set(task, value, second)?.into(),
+        _ => control(task, option, first, is_alone).map(|()| 0)?,
+    })
+}
+
+fn choose_machine_checks(task: &Task, command: u64, policy: u64) -> Result<u64> {
+    task.thread.settings.lock().machine_check_policy = match (command.try_into(), policy.try_into())
+    {
+        (Ok(PR_MCE_KILL_CLEAR), Ok(0)) => PR_MCE_KILL_DEFAULT,
+        (Ok(PR_MCE_KILL_SET), Ok(policy @ ..=PR_MCE_KILL_DEFAULT)) => policy,
+        _ => return Err(Errno::EINVAL),
+    };
+    Ok(0)
 }
 
 /// The options that return nothing.
@@ -115,6 +145,23 @@ fn control(
             task.edit_credentials(|credentials| credentials.no_new_privileges = true)
         }
         PR_CAPBSET_DROP => drop_from_bounding_set(task, value)?,
+        PR_SET_TIMERSLACK => {
+            let mut settings = task.thread.settings.lock();
+            settings.timer_slack = if value == 0 { settings.default_timer_slack } else { value };
+        }
+        PR_SET_THP_DISABLE if is_alone => {
+            let choose =
+                |thread: &Arc<Thread>| thread.settings.lock().refuses_huge_pages = value != 0;
+            task.process().threads().iter().for_each(choose);
+        }
+        // As with Yama's `ptrace_scope` at zero, there is no rule to make an exception to.
+        PR_SET_PTRACER if matches!(value as i32, 0 | -1) => {}
+        PR_SET_PTRACER => _ = table::lock().thread(value as u32).map_err(|_| Errno::EINVAL)?,
+        PR_SET_TIMING if value == PR_TIMING_STATISTICAL.into() => {}
+        PR_SET_TSC if value == PR_TSC_ENABLE.into() => {}
+        PR_GET_TSC => argument.cast().write(&PR_TSC_ENABLE)?,
+        // These take `CAP_SYS_RESOURCE`, which no compartment has.
+        PR_SET_MM | PR_SET_IO_FLUSHER | PR_GET_IO_FLUSHER => return Err(Errno::EPERM),
         PR_GET_TID_ADDRESS => argument.cast().write(&task.own.clear_id)?,
         _ => return Err(Errno::EINVAL),
     }

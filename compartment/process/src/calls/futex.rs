@@ -1,15 +1,19 @@
-//! Futexes. The kernel keeps the queues. See futex(2).
+//! The calls on futexes. See futex(2), futex_waitv(2) and get_robust_list(2).
 
-use bulkhead_abi::call::{Error, WaitFlags};
+use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_abi::call::WaitFlags;
 use bulkhead_base::clock::Timespec;
 use bulkhead_base::{Deadline, Errno, Form, Result, UserAddress, UserPointer, argument, names};
-use bulkhead_task::thread;
 use linux_raw_sys::general::*;
+use zerocopy::FromBytes;
 
+use super::clocks::ClockId;
 use super::sleep::deadline_at_realtime;
-use crate::Task;
+use crate::futexes::{ANY, Futex, RobustHead, wait_for_any};
+use crate::{Task, table};
 
-const ANY: u32 = FUTEX_BITSET_MATCH_ANY;
 const MODIFIERS: u32 = FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME;
 
 #[derive(Clone, Copy)]
@@ -27,6 +31,10 @@ argument!(
             FUTEX_WAKE_OP,
             FUTEX_LOCK_PI,
             FUTEX_UNLOCK_PI,
+            FUTEX_TRYLOCK_PI,
+            FUTEX_WAIT_REQUEUE_PI,
+            FUTEX_CMP_REQUEUE_PI,
+            FUTEX_LOCK_PI2,
             FUTEX_WAIT_BITSET,
             FUTEX_WAKE_BITSET
         ],
@@ -35,80 +43,18 @@ argument!(
     |value| FutexOperation(value as u32)
 );
 
-/// An aligned word in the program.
-#[derive(Clone, Copy)]
-pub(super) struct Futex {
-    word: UserPointer<u32>,
-    flags: WaitFlags,
+/// A `struct futex_waitv`.
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct Wait {
+    expected: u64,
+    address: UserAddress,
+    flags: u32,
+    reserved: u32,
 }
 
-impl Futex {
-    #[inline]
-    pub fn new(address: UserAddress, flags: WaitFlags) -> Result<Self> {
-        if !address.0.is_multiple_of(4) {
-            return Err(Errno::EINVAL);
-        }
-        address.slice(4).map(|_| Futex { word: address.cast(), flags })
-    }
-
-    #[inline]
-    pub fn wake(self, count: u32, mask: u32) -> Result<u32> {
-        Ok(thread::wake(self.word.address().0, count, self.flags, mask)?)
-    }
-
-    fn wait(self, task: &Task, expected: u32, deadline: Deadline, mask: u32) -> Result<()> {
-        let (sleeper, flags) = (&task.thread.sleeper, self.flags | WaitFlags::KICKABLE);
-        while !sleeper.is_interrupted() {
-            match sleeper.while_asleep(|| {
-                thread::wait(self.word.address().0, expected, deadline.0, flags, mask)
-            }) {
-                // The kick may be left from a signal that has been seen to.
-                Err(Error::Kicked) => {}
-                result => return Ok(result?),
-            }
-        }
-        Err(if deadline == Deadline::NEVER { Errno::ERESTARTSYS } else { Errno::ERESTARTNOHAND })
-    }
-
-    /// Comparing and moving are two steps. A waiter that comes between them is moved too, and so
-    /// at worst wakes without cause, which every user of a futex allows for.
-    fn requeue(self, to: Futex, wakes: u32, moves: u32, expected: Option<u32>) -> Result<u32> {
-        if (wakes | moves) > i32::MAX as u32 {
-            return Err(Errno::EINVAL);
-        }
-        if expected.is_some() && Some(self.word.read()?) != expected {
-            return Err(Errno::EAGAIN);
-        }
-        Ok(self.wake(wakes, ANY)?
-            + thread::requeue(self.word.address().0, moves, self.flags, to.word.address().0)?)
-    }
-
-    /// Changes the word as `FUTEX_WAKE_OP` encodes it, and says whether the old value passes the test.
-    fn apply(self, code: u32) -> Result<bool> {
-        let signed = |field: u32| (field << 20) as i32 >> 20;
-        let mut operand = signed(code >> 12) as u32;
-        if code >> 28 & FUTEX_OP_OPARG_SHIFT != 0 {
-            operand = 1 << (operand & 31);
-        }
-        let change: fn(u32, u32) -> u32 = match code >> 28 & !FUTEX_OP_OPARG_SHIFT {
-            FUTEX_OP_SET => |_, operand| operand,
-            FUTEX_OP_ADD => u32::wrapping_add,
-            FUTEX_OP_OR => |old, operand| old | operand,
-            FUTEX_OP_ANDN => |old, operand| old & !operand,
-            FUTEX_OP_XOR => |old, operand| old ^ operand,
-            _ => return Err(Errno::ENOSYS),
-        };
-        let order = (self.word.update(|old| Some(change(old, operand)))? as i32).cmp(&signed(code));
-        match code >> 24 & 15 {
-            FUTEX_OP_CMP_EQ => Ok(order.is_eq()),
-            FUTEX_OP_CMP_NE => Ok(order.is_ne()),
-            FUTEX_OP_CMP_LT => Ok(order.is_lt()),
-            FUTEX_OP_CMP_LE => Ok(order.is_le()),
-            FUTEX_OP_CMP_GT => Ok(order.is_gt()),
-            FUTEX_OP_CMP_GE => Ok(order.is_ge()),
-            _ => Err(Errno::ENOSYS),
-        }
-    }
+fn sharing(flags: u32) -> WaitFlags {
+    if flags & FUTEX_PRIVATE_FLAG == 0 { WaitFlags::SHARED } else { WaitFlags::empty() }
 }
 
 /// Linux wakes one even when asked for none.
@@ -116,10 +62,18 @@ fn at_least_one(count: u32) -> u32 {
     (count as i32).max(1) as u32
 }
 
+// GAP: a step of the host's clock does not move a deadline that is being waited for.
+fn deadline_at(time: UserPointer<Timespec>, is_realtime: bool) -> Result<Deadline> {
+    Ok(match time.read_optional()?.map(Timespec::nanoseconds).transpose()? {
+        None => Deadline::NEVER,
+        Some(time) if is_realtime => deadline_at_realtime(time),
+        Some(time) => Deadline(time),
+    })
+}
+
 /// The operations on two words pass a second count in place of `timeout`.
-// GAP: the operations with priority inheritance fail with `ENOSYS`.
 pub fn futex(
-    task: &mut Task,
+    task: &Task,
     address: UserAddress,
     operation: FutexOperation,
     value: u32,
@@ -129,35 +83,89 @@ pub fn futex(
 ) -> Result<u32> {
     let (command, is_realtime) =
         (operation.0 & !MODIFIERS, operation.0 & FUTEX_CLOCK_REALTIME != 0);
-    let flags =
-        if operation.0 & FUTEX_PRIVATE_FLAG == 0 { WaitFlags::SHARED } else { WaitFlags::empty() };
+    let flags = sharing(operation.0);
     let (futex, other) = (Futex::new(address, flags), || Futex::new(other, flags));
-    let (mask, second_count) = (
-        if matches!(command, FUTEX_WAIT | FUTEX_WAKE) { ANY } else { last },
-        timeout.address().0 as u32,
-    );
-    match command {
-        _ if is_realtime && command != FUTEX_WAIT_BITSET => Err(Errno::ENOSYS),
-        FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET if mask == 0 => Err(Errno::EINVAL),
-        FUTEX_WAIT | FUTEX_WAIT_BITSET => {
-            let resumed = task.own.resumed_deadline.take();
-            let deadline = match timeout.read_optional()?.map(Timespec::nanoseconds).transpose()? {
-                None => Deadline::NEVER,
-                Some(time) if command == FUTEX_WAIT => resumed.unwrap_or(Deadline::after(time)),
-                Some(time) if is_realtime => deadline_at_realtime(time),
-                Some(time) => Deadline(time),
-            };
-            let result = futex?.wait(task, value, deadline, mask);
-            task.keep_deadline(deadline, result).map(|()| 0)
+    let (deadline, second_count) =
+        (|| deadline_at(timeout, is_realtime), timeout.address().0 as u32);
+    let has_a_clock = matches!(command, FUTEX_WAIT_BITSET | FUTEX_WAIT_REQUEUE_PI | FUTEX_LOCK_PI2);
+    let done = match command {
+        _ if is_realtime && !has_a_clock => Err(Errno::ENOSYS),
+        FUTEX_WAIT_BITSET | FUTEX_WAKE_BITSET if last == 0 => Err(Errno::EINVAL),
+        FUTEX_WAIT => {
+            let resumed = task.thread.sleeper.take_deadline();
+            let time = timeout.read_optional()?.map(Timespec::nanoseconds).transpose()?;
+            let deadline = resumed.or(time.map(Deadline::after)).unwrap_or(Deadline::NEVER);
+            futex?.wait(task, value, deadline, ANY)
         }
-        FUTEX_WAKE | FUTEX_WAKE_BITSET => futex?.wake(at_least_one(value), mask),
-        FUTEX_REQUEUE => futex?.requeue(other()?, value, second_count, None),
-        FUTEX_CMP_REQUEUE => futex?.requeue(other()?, value, second_count, Some(last)),
+        FUTEX_WAIT_BITSET => futex?.wait(task, value, deadline()?, last),
+        FUTEX_WAKE => return futex?.wake(at_least_one(value), ANY),
+        FUTEX_WAKE_BITSET => return futex?.wake(at_least_one(value), last),
+        FUTEX_REQUEUE => return futex?.requeue(other()?, value, second_count, None),
+        FUTEX_CMP_REQUEUE => return futex?.requeue(other()?, value, second_count, Some(last)),
         FUTEX_WAKE_OP => {
             let (futex, other) = (futex?, other()?);
             let also = if other.apply(last)? { at_least_one(second_count) } else { 0 };
-            Ok(futex.wake(at_least_one(value), ANY)? + other.wake(also, ANY)?)
+            return Ok(futex.wake(at_least_one(value), ANY)? + other.wake(also, ANY)?);
         }
+        FUTEX_LOCK_PI => futex?.lock(task, deadline_at(timeout, true)?),
+        FUTEX_LOCK_PI2 => futex?.lock(task, deadline()?),
+        FUTEX_TRYLOCK_PI => futex?.try_lock(task),
+        FUTEX_UNLOCK_PI => futex?.unlock(task),
+        FUTEX_WAIT_REQUEUE_PI => futex?.wait_to_lock(task, value, deadline()?, other()?),
+        FUTEX_CMP_REQUEUE_PI if value != 1 => Err(Errno::EINVAL),
+        FUTEX_CMP_REQUEUE_PI => return futex?.requeue_to_lock(other()?, second_count, last),
         _ => Err(Errno::ENOSYS),
+    };
+    done.map(|()| 0)
+}
+
+pub fn futex_waitv(
+    task: &Task,
+    waits: UserPointer<Wait>,
+    count: u32,
+    flags: u32,
+    timeout: UserPointer<Timespec>,
+    clock: ClockId,
+) -> Result<usize> {
+    let has_bad_clock =
+        timeout.optional().is_some() && !matches!(clock.0 as u32, CLOCK_REALTIME | CLOCK_MONOTONIC);
+    if flags != 0
+        || !(1..=FUTEX_WAITV_MAX).contains(&count)
+        || waits.optional().is_none()
+        || has_bad_clock
+    {
+        return Err(Errno::EINVAL);
     }
+    let deadline = deadline_at(timeout, clock.0 as u32 == CLOCK_REALTIME)?;
+    let mut futexes = Vec::new();
+    futexes.try_reserve_exact(count as usize)?;
+    for index in 0..count as usize {
+        let Wait { expected, address, flags, reserved } = waits.element(index).read()?;
+        if flags & !FUTEX_PRIVATE_FLAG != FUTEX_32 || reserved != 0 {
+            return Err(Errno::EINVAL);
+        }
+        futexes.push((Futex::new(address, sharing(flags))?, expected as u32));
+    }
+    wait_for_any(task, &futexes, deadline)
+}
+
+pub fn set_robust_list(task: &Task, head: UserAddress, size: usize) -> Result<()> {
+    if size != size_of::<RobustHead>() {
+        return Err(Errno::EINVAL);
+    }
+    task.thread.robust_list.store(head.0, Relaxed);
+    Ok(())
+}
+
+pub fn get_robust_list(
+    task: &Task,
+    id: u32,
+    head: UserPointer<u64>,
+    size: UserPointer<usize>,
+) -> Result<()> {
+    let thread = table::thread_or_own(id, &task.thread)?;
+    let address = thread.robust_list.load(Relaxed);
+    thread.check_access_by(&task.caller)?;
+    size.write(&size_of::<RobustHead>())?;
+    head.write(&address)
 }

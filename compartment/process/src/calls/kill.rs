@@ -1,6 +1,7 @@
 //! Sending signals. See kill(2).
 
 use bulkhead_base::{Errno, Result, UserPointer};
+use bulkhead_vfs::Fd;
 use linux_raw_sys::general::{CAP_KILL, SI_TKILL};
 
 use crate::signal::Info;
@@ -107,4 +108,25 @@ pub fn rt_tgsigqueueinfo(
     info: UserPointer<Info>,
 ) -> Result<()> {
     task.send_to_thread(Some(process), id, task.given_info(id, signal, info)?)
+}
+
+pub fn pidfd_send_signal(
+    task: &Task,
+    fd: Fd,
+    signal: Signal,
+    info: UserPointer<Info>,
+    flags: u32,
+) -> Result<()> {
+    if flags != 0 {
+        return Err(Errno::EINVAL);
+    }
+    let process = Process::behind(&*task.caller.descriptors.get(fd)?)?;
+    let info = match info.read_optional()? {
+        None => task.own_info(signal),
+        Some(given) if given.signal() != signal => return Err(Errno::EINVAL),
+        Some(_) => task.given_info(process.id as i32, signal, info)?,
+    };
+    let mut table = table::lock();
+    table.leader_of(&process)?;
+    task.send(&mut table, process.id, Reach::Process, info)
 }

@@ -3,12 +3,11 @@
 use alloc::format;
 use core::mem::MaybeUninit;
 
-use bulkhead_abi::layout::PAGE_SIZE;
 use bulkhead_base::{Errno, Form, Result, UserAddress, UserPointer, UserString, argument};
 use bulkhead_memory::Arguments;
 use bulkhead_vfs::{AtFlags, DirFd, Fd};
 use linux_raw_sys::general::{CLONE_CLEAR_SIGHAND, CSIGNAL, PATH_MAX};
-use zerocopy::{FromBytes, FromZeros, IntoBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
 use crate::life::{CloneFlags, CloneRequest, Status};
 use crate::{Resource, Signal, Task};
@@ -23,7 +22,7 @@ argument!(StringList, Form::Strings, |value| StringList(UserAddress(value).cast(
 #[derive(FromBytes, IntoBytes)]
 struct CloneArguments {
     flags: u64,
-    pidfd: u64,
+    pidfd: UserAddress,
     child_id: UserAddress,
     parent_id: UserAddress,
     exit_signal: u64,
@@ -57,24 +56,19 @@ pub fn clone(
         CloneFlags::from_bits_retain(flags.bits() & !CSIGNAL),
         Signal(flags.bits() & CSIGNAL),
     );
-    task.spawn(&CloneRequest { stack, parent_id, child_id, fs_base: fs_base.0, ..request })
+    // One argument serves for both.
+    if flags.contains(CloneFlags::PIDFD | CloneFlags::PARENT_SETTID) {
+        return Err(Errno::EINVAL);
+    }
+    let (pidfd, fs_base) = (parent_id, fs_base.0);
+    task.spawn(&CloneRequest { stack, parent_id, child_id, pidfd, fs_base, ..request })
 }
 
 pub fn clone3(task: &Task, arguments: UserAddress, size: usize) -> Result<u32> {
-    if size > PAGE_SIZE as usize {
-        return Err(Errno::E2BIG);
-    }
     if size < FIRST_CLONE_ARGUMENTS_SIZE {
         return Err(Errno::EINVAL);
     }
-    let mut given = CloneArguments::new_zeroed();
-    arguments.slice(size)?.read(given.as_mut_bytes())?;
-    // A newer program may pass more, if it asks for nothing by it.
-    for offset in size_of::<CloneArguments>()..size {
-        if arguments.offset(offset as i64).cast::<u8>().read()? != 0 {
-            return Err(Errno::E2BIG);
-        }
-    }
+    let given: CloneArguments = arguments.read_extensible(size)?;
     let flags = u32::try_from(given.flags & !CLONE_CLEAR_SIGHAND).map_err(|_| Errno::EINVAL)?;
     let flags =
         CloneFlags::from_bits_retain(flags).only(CloneFlags::all() - CloneFlags::DETACHED)?;
@@ -98,6 +92,7 @@ pub fn clone3(task: &Task, arguments: UserAddress, size: usize) -> Result<u32> {
         stack: given.stack.offset(given.stack_size as i64),
         parent_id: given.parent_id,
         child_id: given.child_id,
+        pidfd: given.pidfd,
         fs_base: given.fs_base,
     })
 }

@@ -1,19 +1,21 @@
-//! What a thread may ask of the scheduler.
+//! Where threads run, and how they see each other's memory. See sched_setaffinity(2) and
+//! membarrier(2).
 
-use alloc::sync::Arc;
-use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_base::platform::PLATFORM;
-use bulkhead_base::{Errno, Result, UserPointer};
+use bulkhead_base::{Errno, Result, UserAddress, UserPointer};
 use bulkhead_task::thread;
-use linux_raw_sys::general::{CAP_SYS_NICE, PRIO_PGRP, PRIO_PROCESS, PRIO_USER, SCHED_NORMAL};
 
-use super::groups::getpgrp;
-use crate::{Resource, Task, Thread, table};
+use crate::{Task, table};
 
-/// `getpriority` and `RLIMIT_NICE` count down from here, so that they need no negative number.
-const NICE_BIAS: i32 = 20;
+/// `MEMBARRIER_CMD_`. The bit above that of an expedited command is the one that registers for it.
+const QUERY: u32 = 0;
+const GLOBAL: u32 = 1 << 0;
+const GLOBAL_EXPEDITED: u32 = 1 << 1;
+const PRIVATE_EXPEDITED: u32 = 1 << 3;
+const PRIVATE_EXPEDITED_SYNC_CORE: u32 = 1 << 5;
+const REGISTRATIONS: u32 =
+    (GLOBAL_EXPEDITED | PRIVATE_EXPEDITED | PRIVATE_EXPEDITED_SYNC_CORE) << 1;
 
 pub fn sched_yield(_: &Task) -> Result<()> {
     thread::yield_now();
@@ -29,62 +31,36 @@ pub fn sched_getaffinity(task: &Task, id: u32, size: u32, mask: UserPointer<u64>
     if size == 0 || !size.is_multiple_of(8) {
         return Err(Errno::EINVAL);
     }
-    table::thread_or_own(id, &task.thread)?;
-    mask.write(&PLATFORM.cpu_set).map(|()| size_of::<u64>())
+    let cpus = table::thread_or_own(id, &task.thread)?.settings().cpus;
+    mask.write(&cpus).map(|()| size_of::<u64>())
 }
 
-pub fn sched_getscheduler(task: &Task, id: i32) -> Result<u32> {
-    table::thread_or_own(id.try_into().map_err(|_| Errno::EINVAL)?, &task.thread)
-        .map(|_| SCHED_NORMAL)
+pub fn sched_setaffinity(task: &Task, id: u32, size: u32, mask: UserAddress) -> Result<()> {
+    let mut cpus = [0; 8];
+    mask.slice(cpus.len().min(size as usize))?.read(&mut cpus)?;
+    let thread = table::thread_or_own(id, &task.thread)?;
+    task.check_manages(&thread)?;
+    thread.bind(u64::from_le_bytes(cpus))
 }
 
-pub fn sched_getparam(task: &Task, id: i32, priority: UserPointer<u32>) -> Result<()> {
-    let priority = priority.optional().ok_or(Errno::EINVAL)?;
-    sched_getscheduler(task, id)?;
-    priority.write(&0)
-}
-
-/// Fails if there are none.
-fn chosen_threads(task: &Task, kind: u32, id: u32) -> Result<Vec<Arc<Thread>>> {
-    let id = match (kind, id) {
-        (PRIO_PROCESS, _) => return Ok([table::thread_or_own(id, &task.thread)?].into()),
-        (PRIO_PGRP, 0) => getpgrp(task)?,
-        (PRIO_USER, 0) => task.credentials().user.real,
-        (PRIO_PGRP | PRIO_USER, _) => id,
-        _ => return Err(Errno::EINVAL),
-    };
-    let table = table::lock();
-    let is_chosen = |thread: &&Arc<Thread>| match kind {
-        PRIO_PGRP => table.member(thread.process.id).is_ok_and(|member| member.group == id),
-        _ => thread.credentials().user.real == id,
-    };
-    let threads: Vec<_> = table.threads.values().filter(is_chosen).cloned().collect();
-    if threads.is_empty() { Err(Errno::ESRCH) } else { Ok(threads) }
-}
-
-pub fn getpriority(task: &Task, kind: u32, id: u32) -> Result<u32> {
-    Ok(chosen_threads(task, kind, id)?
-        .iter()
-        .fold(0, |best, thread| best.max(NICE_BIAS - thread.nice.load(Relaxed))) as u32)
-}
-
-// GAP: a nice value is kept and inherited, but the scheduler does not weigh it.
-pub fn setpriority(task: &Task, kind: u32, id: u32, nice: i32) -> Result<()> {
-    let (nice, own) = (nice.clamp(-NICE_BIAS, NICE_BIAS - 1), task.credentials());
-    let set = |thread: &Arc<Thread>| {
-        let (user, allowed) =
-            (thread.credentials().user, thread.process.limits.get(Resource::NICE).soft);
-        if !own.is_capable(CAP_SYS_NICE) {
-            if ![user.real, user.effective].contains(&own.user.effective) {
-                return Err(Errno::EPERM);
-            }
-            if nice < thread.nice.load(Relaxed) && (NICE_BIAS - nice) as u64 > allowed {
-                return Err(Errno::EACCES);
-            }
+/// No program shares memory with another compartment, so one fence serves for every command.
+pub fn membarrier(task: &Task, command: u32, flags: u32) -> Result<u32> {
+    let registered = &task.process().registered_barriers;
+    match command {
+        _ if flags != 0 => return Err(Errno::EINVAL),
+        QUERY => return Ok(GLOBAL | REGISTRATIONS | REGISTRATIONS >> 1),
+        PRIVATE_EXPEDITED | PRIVATE_EXPEDITED_SYNC_CORE
+            if registered.load(Relaxed) & command << 1 == 0 =>
+        {
+            return Err(Errno::EPERM);
         }
-        thread.nice.store(nice, Relaxed);
-        Ok(())
-    };
-    // A refusal does not stop the rest.
-    chosen_threads(task, kind, id)?.iter().map(set).fold(Ok(()), Result::and)
+        GLOBAL | GLOBAL_EXPEDITED | PRIVATE_EXPEDITED | PRIVATE_EXPEDITED_SYNC_CORE => {
+            thread::fence_all()
+        }
+        _ if command.is_power_of_two() && command & REGISTRATIONS != 0 => {
+            registered.fetch_or(command, Relaxed);
+        }
+        _ => return Err(Errno::EINVAL),
+    }
+    Ok(0)
 }

@@ -66,13 +66,15 @@ pub fn rt_sigprocmask(
 }
 
 pub fn rt_sigreturn(task: &mut Task) -> Result<u64> {
-    while task.pop_frame().is_err() {
-        if !task.relieve_starvation() || task.thread.is_doomed() {
-            task.fault(Info::from_kernel(Signal::SEGMENTATION));
-            return Ok(0);
-        }
+    if task.persist_mut(Task::pop_frame).is_err() {
+        task.fault(Info::from_kernel(Signal::SEGMENTATION));
+        return Ok(0);
     }
     Ok(task.frame.registers.rax)
+}
+
+pub fn restart_syscall(task: &mut Task) -> Result<u64> {
+    task.resume_call()
 }
 
 pub fn rt_sigpending(task: &Task, result: UserAddress, set_size: usize) -> Result<()> {
@@ -94,13 +96,13 @@ pub fn rt_sigsuspend(task: &Task, mask: UserPointer<SignalSet>, set_size: usize)
 }
 
 pub fn rt_sigtimedwait(
-    task: &mut Task,
+    task: &Task,
     signals: UserPointer<SignalSet>,
     info: UserPointer<Info>,
     timeout: UserPointer<Timespec>,
     set_size: usize,
 ) -> Result<u32> {
-    let resumed = task.own.resumed_deadline.take();
+    let resumed = task.thread.sleeper.take_deadline();
     check_set_size(set_size)?;
     let wanted = signals.read()? & !SignalSet::UNBLOCKABLE;
     let timeout = timeout.read_optional()?.map(Timespec::nanoseconds).transpose()?;
@@ -112,17 +114,16 @@ pub fn rt_sigtimedwait(
         thread.awaited.store((wanted & blocked).0, SeqCst);
         thread.set_blocked(blocked & !wanted);
         let why = core::iter::repeat_with(|| thread.sleeper.sleep(deadline)).find_map(Result::err);
-        taken = thread.take_signal(wanted).ok_or(if why == Some(Errno::ETIMEDOUT) {
-            Errno::EAGAIN
-        } else {
-            Errno::ERESTARTNOHAND
+        taken = thread.take_signal(wanted).ok_or_else(|| match why {
+            Some(Errno::ETIMEDOUT) => Errno::EAGAIN,
+            _ => thread.sleeper.keep_deadline(deadline),
         });
         thread.set_blocked(blocked);
         // A sender reads both masks under this lock, and must find the signal in one of them.
         let _state = thread.process.state.lock();
         thread.awaited.store(0, SeqCst);
     }
-    let taken = task.keep_deadline(deadline, taken)?;
+    let taken = taken?;
     task.persist(|| taken.write_to(info))?;
     Ok(taken.number)
 }

@@ -12,7 +12,7 @@ pub(super) fn deadline_at_realtime(time: u64) -> Deadline {
 }
 
 pub fn nanosleep(
-    task: &mut Task,
+    task: &Task,
     time: UserPointer<Timespec>,
     remaining: UserPointer<Timespec>,
 ) -> Result<()> {
@@ -20,24 +20,18 @@ pub fn nanosleep(
 }
 
 pub fn clock_nanosleep(
-    task: &mut Task,
+    task: &Task,
     id: ClockId,
     flags: u32,
     time: UserPointer<Timespec>,
     remaining: UserPointer<Timespec>,
 ) -> Result<()> {
-    let (resumed, is_absolute) = (task.own.resumed_deadline.take(), flags & TIMER_ABSTIME != 0);
-    if matches!(
-        id.0 as u32,
-        CLOCK_THREAD_CPUTIME_ID
-            | CLOCK_MONOTONIC_RAW
-            | CLOCK_REALTIME_COARSE
-            | CLOCK_MONOTONIC_COARSE
-    ) {
-        return Err(Errno::EOPNOTSUPP);
-    }
-    let clock = match id.resolve(task)? {
-        Clock::Thread(_) => return Err(Errno::EINVAL),
+    let (resumed, is_absolute) = (task.thread.sleeper.take_deadline(), flags & TIMER_ABSTIME != 0);
+    let clock = match id.resolve_for_timer(task)? {
+        _ if id.0 as u32 == CLOCK_THREAD_CPUTIME_ID => return Err(Errno::EOPNOTSUPP),
+        Clock::Thread(thread) if thread.as_ptr() == &raw const *task.thread => {
+            return Err(Errno::EINVAL);
+        }
         Clock::Realtime if !is_absolute => Clock::Monotonic,
         clock => clock,
     };
@@ -50,11 +44,12 @@ pub fn clock_nanosleep(
     while let left @ 1.. = end.saturating_sub(clock.now()) {
         if task.thread.sleeper.sleep(Deadline::after(clock.delay(left))) == Err(Errno::ERESTARTSYS)
         {
-            if !is_absolute {
-                remaining
-                    .write_optional(&Timespec::from_nanoseconds(end.saturating_sub(clock.now())))?;
+            if is_absolute {
+                return Err(Errno::ERESTARTNOHAND);
             }
-            return task.keep_deadline(Deadline(end), Err(Errno::ERESTARTNOHAND));
+            let left = Timespec::from_nanoseconds(end.saturating_sub(clock.now()));
+            task.persist(|| remaining.write_optional(&left))?;
+            return Err(task.thread.sleeper.keep_deadline(Deadline(end)));
         }
     }
     Ok(())

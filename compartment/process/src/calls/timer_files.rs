@@ -4,8 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
-use bulkhead_base::clock::Timespec;
-use bulkhead_base::timer::{Alarm, Setting, Timer};
+use bulkhead_base::timer::{Alarm, Schedule, Setting, Timer};
 use bulkhead_base::{Errno, Mutex, Result, UserPointer, WaitQueue};
 use bulkhead_vfs::{
     Caller, Events, Fd, FileOperations, OpenFile, OpenFlags, Request, Seeking, Sink,
@@ -15,9 +14,6 @@ use linux_raw_sys::general::{
 };
 
 use super::clocks::{Clock, ClockId};
-
-/// A `struct itimerspec`: the interval, and what is left to go.
-type Schedule = [Timespec; 2];
 
 struct TimerFile {
     timer: Arc<Timer>,
@@ -46,12 +42,6 @@ impl Alarm for Count {
     fn ring(&self, count: u64) {
         self.1.unread.fetch_add(count, SeqCst);
         self.1.readable.wake_all();
-    }
-}
-
-impl TimerFile {
-    fn schedule(&self, setting: Setting) -> Schedule {
-        [setting.interval, self.timer.remaining(setting)].map(Timespec::from_nanoseconds)
     }
 }
 
@@ -100,23 +90,22 @@ pub fn timerfd_settime(
     new: UserPointer<Schedule>,
     old: UserPointer<Schedule>,
 ) -> Result<()> {
-    let [interval, value] = new.read()?.map(Timespec::nanoseconds);
-    let (interval, value) = (interval?, value?);
+    let new = new.read()?;
     if flags & !(TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET) != 0 {
         return Err(Errno::EINVAL);
     }
     let file = caller.descriptors.get(fd)?;
     let this = file.operations_as::<TimerFile>().ok_or(Errno::EINVAL)?;
-    let start = if flags & TFD_TIMER_ABSTIME == 0 { this.timer.now() } else { 0 };
+    let new = this.timer.setting_for(new, flags & TFD_TIMER_ABSTIME != 0)?;
     let _setting = this.setting.lock();
-    let previous = this.schedule(this.timer.set(Setting::default()));
+    let previous = this.timer.schedule(this.timer.set(Setting::default()));
     this.expiries.unread.store(0, SeqCst);
-    this.timer.set(Setting { due: (value != 0).then(|| start.saturating_add(value)), interval });
+    this.timer.set(new);
     old.write_optional(&previous)
 }
 
 pub fn timerfd_gettime(caller: &Caller, fd: Fd, current: UserPointer<Schedule>) -> Result<()> {
     let file = caller.descriptors.get(fd)?;
     let this = file.operations_as::<TimerFile>().ok_or(Errno::EINVAL)?;
-    current.write(&this.schedule(this.timer.setting()))
+    current.write(&this.timer.schedule(this.timer.setting()))
 }

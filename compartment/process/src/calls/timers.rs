@@ -1,17 +1,17 @@
 //! A process's interval timers. See setitimer(2).
 
-use alloc::sync::{Arc, Weak};
+use alloc::sync::Arc;
 
 use bulkhead_base::clock::{SECOND, Timeval};
-use bulkhead_base::timer::{Alarm, Setting, Timer};
+use bulkhead_base::timer::{Setting, Timer};
 use bulkhead_base::{Errno, Form, Result, UserPointer, argument, names};
 use linux_raw_sys::general::{
     ITIMER_PROF, ITIMER_REAL, ITIMER_VIRTUAL, SIGALRM, SIGPROF, SIGVTALRM,
 };
 
 use super::clocks::Clock;
-use crate::signal::Info;
-use crate::{Process, Signal, Task};
+use crate::timers::Effect;
+use crate::{Signal, Task};
 
 /// A `struct itimerval`: the interval, and what is left to go.
 type Schedule = [Timeval; 2];
@@ -23,44 +23,16 @@ argument!(Which, Form::Choice(names![ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF]),
     value as u32
 ));
 
-/// Each is made when it is first used.
-#[derive(Default)]
-pub(crate) struct Timers([Option<Arc<Timer>>; 3]);
-
-struct SendSignal {
-    clock: Clock,
-    process: Weak<Process>,
-    signal: Signal,
-}
-
-impl Alarm for SendSignal {
-    fn now(&self) -> u64 {
-        self.clock.now()
-    }
-
-    fn delay(&self, remaining: u64) -> u64 {
-        self.clock.delay(remaining)
-    }
-
-    fn ring(&self, _: u64) {
-        // Only a real-time signal can be refused.
-        let _ = self
-            .process
-            .upgrade()
-            .map(|process| process.post(None, Info::from_kernel(self.signal)));
-    }
-}
-
 fn timer(task: &Task, which: Which) -> Result<Arc<Timer>> {
     let process = Arc::downgrade(task.process());
     let (clock, signal) = match which.0 {
         ITIMER_REAL => (Clock::Monotonic, SIGALRM),
-        ITIMER_VIRTUAL => (Clock::Process(process.clone()), SIGVTALRM),
-        ITIMER_PROF => (Clock::Process(process.clone()), SIGPROF),
+        ITIMER_VIRTUAL => (Clock::Process(process), SIGVTALRM),
+        ITIMER_PROF => (Clock::Process(process), SIGPROF),
         _ => return Err(Errno::EINVAL),
     };
-    let make = || Timer::new(SendSignal { clock, process, signal: Signal(signal) });
-    Ok(task.process().timers.lock().0[which.0 as usize].get_or_insert_with(make).clone())
+    let make = || task.process().new_timer(clock, Effect::Signal(Signal(signal)));
+    Ok(task.process().timers.lock().interval[which.0 as usize].get_or_insert_with(make).clone())
 }
 
 fn start(timer: &Arc<Timer>, delay: u64, interval: u64) -> Setting {

@@ -5,8 +5,7 @@ use bulkhead_base::{Errno, Result, UserPointer};
 use linux_raw_sys::general::{CAP_SYS_RESOURCE, RUSAGE_CHILDREN, RUSAGE_SELF, RUSAGE_THREAD};
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::life::{TICK, Usage};
-use crate::{Limit, Resource, Task, table};
+use crate::{Limit, Resource, TICK, Task, Usage, table};
 
 /// A `struct rusage`.
 #[repr(C)]
@@ -15,19 +14,30 @@ pub struct ResourceUsage {
     user_time: Timeval,
     system_time: Timeval,
     peak_kibibytes: u64,
-    counters: [u64; 13],
+    integrals: [u64; 3],
+    minor_faults: u64,
+    /// Major faults, swaps, blocks, messages and signals.
+    uncounted: [u64; 7],
+    sleeps: u64,
+    preemptions: u64,
 }
 
 impl From<Usage> for ResourceUsage {
     fn from(usage: Usage) -> Self {
-        let user_time = Timeval::from_nanoseconds(usage.cpu_time);
-        ResourceUsage { user_time, peak_kibibytes: usage.peak_resident >> 10, ..Self::default() }
+        ResourceUsage {
+            user_time: Timeval::from_nanoseconds(usage.cpu_time),
+            peak_kibibytes: usage.peak_resident >> 10,
+            minor_faults: usage.page_faults,
+            sleeps: usage.sleeps,
+            preemptions: usage.preemptions,
+            ..Self::default()
+        }
     }
 }
 
 pub fn getrusage(task: &Task, who: i32, result: UserPointer<ResourceUsage>) -> Result<()> {
     let usage = match who {
-        RUSAGE_CHILDREN => task.process().state.lock().used_by_children,
+        RUSAGE_CHILDREN => task.process().children_usage(),
         _ if who as u32 == RUSAGE_SELF => task.process().usage(),
         _ if who as u32 == RUSAGE_THREAD => task.thread.usage(),
         _ => return Err(Errno::EINVAL),
@@ -73,8 +83,12 @@ fn exchange_limit(task: &Task, id: u32, resource: Resource, new: Option<Limit>) 
     if thread.process.id != task.process().id && !is_same_user && !is_privileged {
         return Err(Errno::EPERM);
     }
-    let (limits, _state) = (&thread.process.limits, thread.process.state.lock());
+    let (limits, state) = (&thread.process.limits, thread.process.state.lock());
     let old = limits.get(resource.checked()?);
     new.map_or(Ok(()), |new| limits.set(resource, new, is_privileged))?;
+    drop(state);
+    if new.is_some() && resource == Resource::CPU_TIME {
+        thread.process.watch_cpu_limit();
+    }
     Ok(old)
 }

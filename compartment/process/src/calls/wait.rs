@@ -1,14 +1,14 @@
 //! Collecting news of children. See wait(2).
 
 use bulkhead_base::{Deadline, Errno, Result, UserPointer};
-use bulkhead_vfs::flags;
+use bulkhead_vfs::{Fd, OpenFlags, flags};
 use linux_raw_sys::general::*;
 
 use super::usage::ResourceUsage;
 use crate::life::{Status, Usage};
 use crate::signal::Info;
 use crate::table::{self, Member, Table};
-use crate::{Process, Signal, Task};
+use crate::{Process, Signal, Task, Thread};
 
 flags! {
     WaitOptions {
@@ -32,14 +32,17 @@ struct Collected {
 }
 
 impl WaitOptions {
-    fn covers(self, children: Children, child: &Member) -> bool {
+    fn covers(self, waiter: &Thread, children: Children, child: &Member) -> bool {
         let is_clone = child.exit_signal != Some(Signal::CHILD);
         let is_chosen = match children {
             Children::Any => true,
             Children::One(id) => child.process().id == id,
             Children::InGroup(group) => child.group == group,
         };
-        is_chosen && (self.contains(Self::ALL) || self.contains(Self::CLONE) == is_clone)
+        let is_its_own = !self.contains(Self::NOTHREAD) || child.parent_thread == waiter.id();
+        is_chosen
+            && is_its_own
+            && (self.contains(Self::ALL) || self.contains(Self::CLONE) == is_clone)
     }
 
     fn asks_for(self, status: Status) -> bool {
@@ -52,16 +55,16 @@ impl WaitOptions {
 }
 
 impl Table {
-    // GAP: children belong to a process and not to one of its threads, so `__WNOTHREAD` changes nothing.
     fn collect(
         &mut self,
-        parent: &Process,
+        waiter: &Thread,
         children: Children,
         options: WaitOptions,
     ) -> Result<Option<Collected>> {
-        let family = self.member(parent.id)?;
-        let covered =
-            |&id: &u32| self.member(id).ok().filter(|child| options.covers(children, child));
+        let (parent, family) = (&waiter.process, self.member(waiter.process.id)?);
+        let covered = |&id: &u32| {
+            self.member(id).ok().filter(|child| options.covers(waiter, children, child))
+        };
         let with_news = |id| {
             let child = covered(id)?;
             Some((child, child.news.filter(|&status| options.asks_for(status))?))
@@ -78,8 +81,7 @@ impl Table {
             return if is_any_left { Ok(None) } else { Err(Errno::ECHILD) };
         };
         let (id, info) = (child.process().id, status.info(Signal::CHILD, child));
-        let usage = child.process().usage();
-        let usage = usage.and(child.process().state.lock().used_by_children);
+        let usage = child.process().usage().and(child.process().children_usage());
         if !options.contains(WaitOptions::NOWAIT) {
             if status.is_final() {
                 let total = &mut parent.state.lock().used_by_children;
@@ -97,7 +99,7 @@ impl Table {
 fn wait(task: &Task, children: Children, options: WaitOptions) -> Result<Option<Collected>> {
     let process = task.process();
     process.child_changed.wait_for(&task.thread.sleeper, Deadline::NEVER, || match table::lock()
-        .collect(process, children, options)
+        .collect(&task.thread, children, options)
     {
         Ok(None) if !options.contains(WaitOptions::NOHANG) => None,
         result => Some(result),
@@ -146,13 +148,25 @@ pub fn waitid(
     {
         return Err(Errno::EINVAL);
     }
+    let mut must_not_block = false;
     let children = match (kind, id) {
+        (P_PIDFD, 0..) => {
+            let file = task.caller.descriptors.get(Fd(id))?;
+            must_not_block = file.flags().contains(OpenFlags::NONBLOCK);
+            let process = Process::behind(&file)?;
+            Children::One(table::lock().leader_of(&process).map_err(|_| Errno::ECHILD)?.id())
+        }
         (P_ALL, _) => Children::Any,
         (P_PID, 1..) => Children::One(id as u32),
         (P_PGID, 0..) => in_group(task, id as u32)?,
         _ => return Err(Errno::EINVAL),
     };
-    let Some(child) = wait(task, children, options)? else { return Info::default().write_to(info) };
+    let patience = if must_not_block { WaitOptions::NOHANG } else { WaitOptions::empty() };
+    let child = match wait(task, children, options | patience)? {
+        Some(child) => child,
+        None if options.contains(WaitOptions::NOHANG) => return Info::default().write_to(info),
+        None => return Err(Errno::EAGAIN),
+    };
     task.persist(|| usage.write_optional(&child.usage.into()))?;
     task.persist(|| child.info.write_to(info))
 }

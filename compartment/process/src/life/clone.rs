@@ -2,17 +2,18 @@
 
 use alloc::sync::Arc;
 use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use bulkhead_abi::call::Registers;
 use bulkhead_base::{Deadline, Errno, Mutex, Result, Sleeper, UserAddress, Wake};
-use bulkhead_vfs::flags;
+use bulkhead_vfs::{Fd, OpenFlags, flags};
 use linux_raw_sys::general::*;
 
+use crate::calls::install_pidfd;
 use crate::machine::{self, Segment};
 use crate::table::{self, Member, Table};
 use crate::task::Belongings;
-use crate::{Process, Resources, Role, Signal, Task, Thread};
+use crate::{Process, Resource, Resources, Role, Signal, Task, Thread};
 
 flags! {
     CloneFlags [CSIGNAL: SIGCHLD] {
@@ -20,6 +21,7 @@ flags! {
         VFORK = CLONE_VFORK, PARENT = CLONE_PARENT, THREAD = CLONE_THREAD, SYSVSEM = CLONE_SYSVSEM,
         SETTLS = CLONE_SETTLS, PARENT_SETTID = CLONE_PARENT_SETTID, CHILD_CLEARTID = CLONE_CHILD_CLEARTID,
         DETACHED = CLONE_DETACHED, UNTRACED = CLONE_UNTRACED, CHILD_SETTID = CLONE_CHILD_SETTID, IO = CLONE_IO,
+        PIDFD = CLONE_PIDFD,
     }
 }
 
@@ -31,6 +33,7 @@ pub struct CloneRequest {
     pub stack: UserAddress,
     pub parent_id: UserAddress,
     pub child_id: UserAddress,
+    pub pidfd: UserAddress,
     pub fs_base: u64,
 }
 
@@ -57,6 +60,7 @@ impl CloneRequest {
             stack: null,
             parent_id: null,
             child_id: null,
+            pidfd: null,
             fs_base: 0,
         }
     }
@@ -72,6 +76,8 @@ impl CloneRequest {
             || (self.has(CloneFlags::SIGHAND)
                 && (!self.has(CloneFlags::VM) || self.clears_handlers))
             || (self.has(CloneFlags::PARENT) && caller.id == Process::FIRST)
+            || (self.has(CloneFlags::PIDFD)
+                && self.flags.intersects(CloneFlags::THREAD | CloneFlags::DETACHED))
         {
             return Err(Errno::EINVAL);
         }
@@ -111,41 +117,13 @@ impl Task {
         let rsp = if request.stack.is_null() { self.frame.registers.rsp } else { request.stack.0 };
         let registers = Registers { rax: 0, rsp, ..self.frame.registers };
 
-        // Outlives the lock, so that a failure closes no file under it.
-        let descriptors = resources.descriptors.clone();
-        let mut table = table::lock();
-        if core::mem::take(&mut table.member_mut(self.process().id)?.was_in_audience) {
-            return Err(Errno::ERESTARTNOINTR);
-        }
-        let id = table.new_id();
-        let process = if request.has(CloneFlags::THREAD) {
-            self.process().clone()
-        } else {
-            self.child_process(id, request)
-        };
-        process.is_dumpable.fetch_and(self.process().is_dumpable.load(SeqCst), SeqCst);
-        let thread = Thread::new(id, process, &resources, Some(&self.thread));
-        // Linux ignores a fault here too.
-        let _ = request
-            .address_if(CloneFlags::PARENT_SETTID, request.parent_id)
-            .cast()
-            .write_optional(&id);
-        table.start_thread(
-            Task::new(registers, self.dispatch, thread.clone(), resources, own),
-            Some(&self.thread),
-        )?;
-        if !request.has(CloneFlags::THREAD) {
-            let creator = table.member(self.process().id)?;
-            let exit_signal = if request.has(CloneFlags::PARENT) {
-                creator.exit_signal
-            } else {
-                request.exit_signal.optional().unwrap_or(None)
-            };
-            let member = Member::new(thread, (creator.group, creator.session), exit_signal);
-            let has_terminal = creator.has_terminal;
-            table.add_member(Member { has_terminal, ..member });
-        }
-        drop((table, descriptors));
+        // These outlive the table's lock, so that a failure closes no file under it.
+        let (descriptors, mut pidfd) = (resources.descriptors.clone(), None);
+        let started = self.start_child(request, &mut pidfd, resources, |thread, resources| {
+            Task::new(registers, self.dispatch, thread, resources, own)
+        });
+        drop(descriptors);
+        let id = started.inspect_err(|_| _ = pidfd.map(|fd| self.caller.descriptors.close(fd)))?;
 
         while wait.as_ref().is_some_and(|wait| !wait.is_over.load(SeqCst))
             && !self.thread.is_doomed()
@@ -153,6 +131,59 @@ impl Task {
             let _ = self.thread.sleeper.sleep_through_signals(Deadline::NEVER);
         }
         Ok(id)
+    }
+
+    fn start_child(
+        &self,
+        request: &CloneRequest,
+        pidfd: &mut Option<Fd>,
+        resources: Resources,
+        make_task: impl FnOnce(Arc<Thread>, Resources) -> Task,
+    ) -> Result<u32> {
+        let mut table = table::lock();
+        if core::mem::take(&mut table.member_mut(self.process().id)?.was_in_audience) {
+            return Err(Errno::ERESTARTNOINTR);
+        }
+        self.check_thread_limit(&table)?;
+        let (id, is_thread) = (table.new_id(), request.has(CloneFlags::THREAD));
+        let process =
+            if is_thread { self.process().clone() } else { self.child_process(id, request) };
+        if request.has(CloneFlags::PIDFD) {
+            let fd = pidfd.insert(install_pidfd(&self.caller, &process, OpenFlags::empty())?);
+            request.pidfd.cast().write(&fd.0)?;
+        }
+        let thread = Thread::new(id, process, &resources, Some(&self.thread));
+        // Linux ignores a fault here too.
+        let _ = request
+            .address_if(CloneFlags::PARENT_SETTID, request.parent_id)
+            .cast()
+            .write_optional(&id);
+        table.start_thread(make_task(thread.clone(), resources), Some(&self.thread))?;
+        if !is_thread {
+            let creator = table.member(self.process().id)?;
+            let (exit_signal, parent_thread) = if request.has(CloneFlags::PARENT) {
+                (creator.exit_signal, creator.parent_thread)
+            } else {
+                (request.exit_signal.optional().unwrap_or(None), self.thread.id())
+            };
+            let member = Member::new(thread, (creator.group, creator.session), exit_signal);
+            let has_terminal = creator.has_terminal;
+            table.add_member(Member { has_terminal, parent_thread, ..member });
+        }
+        Ok(id)
+    }
+
+    /// `RLIMIT_NPROC` counts all of a user's threads, and does not bind root.
+    fn check_thread_limit(&self, table: &Table) -> Result<()> {
+        let (limit, user) = (self.process().limits.get(Resource::THREADS), self.credentials().user);
+        let is_theirs = |thread: &&Arc<Thread>| thread.credentials().user.real == user.real;
+        if limit.is_set()
+            && user.real != 0
+            && table.threads.values().filter(is_theirs).count() as u64 >= limit.soft
+        {
+            return Err(Errno::EAGAIN);
+        }
+        Ok(())
     }
 
     fn share_or_copy(&self, request: &CloneRequest) -> Result<Resources> {
@@ -181,13 +212,14 @@ impl Task {
             actions = Arc::new(Mutex::new(copy));
         }
         let parent = if request.has(CloneFlags::PARENT) { process.parent() } else { process.id };
-        Process::new(
-            id,
-            parent,
-            process.limits.copy(),
-            actions,
-            (Role::Forked, process.sponsor.clone()),
-        )
+        let origin = (Role::Forked, process.sponsor.clone());
+        let child = Process::new(id, parent, process.limits.copy(), actions, origin);
+        child.is_dumpable.store(process.is_dumpable.load(Relaxed), Relaxed);
+        child.registered_barriers.store(process.registered_barriers.load(Relaxed), Relaxed);
+        if child.limits.get(Resource::CPU_TIME).is_set() {
+            child.watch_cpu_limit();
+        }
+        child
     }
 }
 

@@ -10,9 +10,10 @@ use bulkhead_vfs::{Caller, OpenFile, Status};
 use linux_raw_sys::general::{S_ISGID, S_ISUID, S_IXGRP};
 
 use super::script::find_program;
+use crate::futexes::abandon_locks;
 use crate::machine::{Segment, VectorState};
 use crate::secure_bits::{KEEP_CAPABILITIES, NO_ROOT};
-use crate::{Limits, Resource, Signal, Task, ThreadName, table};
+use crate::{Limits, Resource, Settings, Signal, Task, ThreadName, table};
 
 /// A program that is loaded, and that nothing runs yet.
 pub struct Prepared {
@@ -25,7 +26,7 @@ impl Prepared {
     /// `path` is how the file was named, and `is_reachable` whether that will still lead to it.
     pub fn new(
         caller: &Caller,
-        limits: &Limits,
+        (limits, persona): (&Limits, u32),
         file: Arc<OpenFile>,
         (path, is_reachable): (&[u8], bool),
         arguments: &mut Arguments,
@@ -35,10 +36,11 @@ impl Prepared {
         let credentials =
             credentials_for(&file.location().status_as_program(), &caller.credentials);
         let stack_limit = limits.get(Resource::STACK).soft;
+        let is_randomised = persona & Settings::FIXED_ADDRESSES == 0 || is_privileged(&credentials);
         let loaded = load(
             caller,
             &file,
-            &Invocation { path, arguments, credentials: &credentials, stack_limit },
+            &Invocation { path, arguments, credentials: &credentials, stack_limit, is_randomised },
         )?;
         let name = ThreadName::new(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
         Ok(Prepared { loaded, credentials, name })
@@ -53,6 +55,11 @@ impl Prepared {
             ..Registers::default()
         }
     }
+}
+
+fn is_privileged(credentials: &Credentials) -> bool {
+    credentials.user.effective != credentials.user.real
+        || credentials.group.effective != credentials.group.real
 }
 
 /// See capabilities(7).
@@ -91,8 +98,8 @@ impl Task {
         path: (&[u8], bool),
         mut arguments: Arguments,
     ) -> Result<()> {
-        let prepared =
-            Prepared::new(&self.caller, &self.process().limits, file, path, &mut arguments)?;
+        let terms = (&self.process().limits, self.thread.settings().persona);
+        let prepared = Prepared::new(&self.caller, terms, file, path, &mut arguments)?;
         // The last step that can fail with the old program whole.
         self.end_other_threads()?;
         self.become_program(prepared)
@@ -127,19 +134,19 @@ impl Task {
         let registers = prepared.registers();
         let Prepared { loaded, credentials, name } = prepared;
         let process = self.process().clone();
-        // The task has one reference, and its thread's resources another.
-        if Arc::strong_count(&self.caller.descriptors) > 2 {
-            self.caller.descriptors = Arc::new(self.caller.descriptors.copy()?);
-        }
+        self.unshare_descriptors()?;
         self.let_go_of_memory();
+        abandon_locks(self.thread.id());
+        process.delete_posix_timers();
+        process.registered_barriers.store(0, Relaxed);
         loaded.memory.space.enter()?;
         self.memory = Arc::new(loaded.memory);
-        let is_privileged = credentials.user.effective != credentials.user.real
-            || credentials.group.effective != credentials.group.real;
+        let is_privileged = is_privileged(&credentials);
         process.is_dumpable.store(!is_privileged, Relaxed);
         if is_privileged {
             // Whoever shares it could change the working directory or the umask under the program.
             self.caller.view = Arc::new(self.caller.view.copy());
+            self.thread.settings.lock().persona &= !Settings::UNFIT_FOR_PRIVILEGE;
         }
         self.caller.credentials = Arc::new(credentials);
         self.publish_resources();
@@ -157,7 +164,8 @@ impl Task {
         member.parent_death_signal.take_if(|_| is_privileged);
         // Nor may the old program's children choose a signal for the new one.
         for child in member.children.clone() {
-            table.member_mut(child)?.exit_signal = Some(Signal::CHILD);
+            let child = table.member_mut(child)?;
+            (child.exit_signal, child.parent_thread) = (Some(Signal::CHILD), process.id);
         }
         drop(table);
         let mut state = process.state.lock();

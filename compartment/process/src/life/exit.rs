@@ -5,26 +5,28 @@ use alloc::vec::Vec;
 use core::mem::take;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bulkhead_base::UserAddress;
 use bulkhead_base::platform::PLATFORM;
 
-use super::{Status, Usage};
-use crate::calls::{release_robust_futexes, wake_id_waiter};
+use super::Status;
+use crate::futexes::{abandon_locks, release_robust_futexes, wake_id_waiter};
 use crate::signal::Info;
 use crate::table::{self, Table};
+use crate::task::is_shared;
 use crate::{Process, Signal, Task, Thread};
 
 impl Task {
     /// Tells those who share the thread's memory that it is leaving, by `execve` or for good.
     pub(super) fn let_go_of_memory(&mut self) {
         let own = take(&mut self.own);
-        release_robust_futexes(own.robust_list, self.thread.id());
-        // The task has one reference, and its thread's resources another.
-        if !own.clear_id.is_null() && Arc::strong_count(&self.memory) > 2 {
+        let robust_list = UserAddress(self.thread.robust_list.swap(0, Relaxed));
+        release_robust_futexes(robust_list, self.thread.id());
+        if !own.clear_id.is_null() && is_shared(&self.memory) {
             wake_id_waiter(own.clear_id);
         }
         own.vfork_parent.inspect(|parent| parent.release());
         let used = &mut self.thread.process.state.lock().used;
-        *used = used.and(Usage { cpu_time: 0, peak_resident: self.memory.resident() });
+        used.peak_resident = used.peak_resident.max(self.memory.resident());
     }
 
     pub(crate) fn finish(mut self) {
@@ -33,6 +35,7 @@ impl Task {
         // Its files are closed, and its memory is on its way back, before the parent hears.
         let _ = PLATFORM.common.enter();
         thread.set_resources(None);
+        abandon_locks(thread.id());
         drop(self);
         table::lock().remove_thread(&thread, code);
     }
@@ -44,7 +47,7 @@ impl Table {
         let process = &thread.process;
         let mut state = process.state.lock();
         state.threads.retain(|other| !Arc::ptr_eq(other, thread));
-        state.used.cpu_time += thread.cpu_time();
+        state.used = state.used.and(thread.usage());
         *thread.running.lock() = None;
         if thread.id() == process.id {
             state.exit_code = code;
@@ -54,15 +57,38 @@ impl Table {
         if state.threads.is_empty() {
             let status = state.ending.unwrap_or(Status::Exited(state.exit_code));
             drop(state);
-            return self.bury(process, status);
+            self.bury(process, status);
+            return process.thread_left.wake_all();
         }
         process.hand_on(&state, !thread.blocked());
-        let is_stopping = state.stopped_by.is_some();
+        let (is_stopping, heir) = (state.stopped_by.is_some(), state.threads[0].id());
         drop(state);
+        self.hand_children_to_thread(thread, heir);
         if is_stopping {
             self.report_stop_or_continue(process);
         }
         process.thread_left.wake_all();
+    }
+
+    fn hand_children_to_thread(&mut self, thread: &Thread, heir: u32) {
+        let process = thread.process.id;
+        for id in self.member(process).map(|member| member.children.clone()).unwrap_or_default() {
+            if let Ok(child) = self.member_mut(id)
+                && child.parent_thread == thread.id()
+            {
+                child.parent_thread = heir;
+                self.tell_of_parents_death(id, process);
+            }
+        }
+    }
+
+    fn tell_of_parents_death(&mut self, id: u32, parent: u32) {
+        if let Ok(child) = self.member(id)
+            && let Some(signal) = child.parent_death_signal
+        {
+            // Linux also drops one that does not fit in the queue.
+            let _ = self.send(&child.process().clone(), None, Info::sent(signal, parent, 0));
+        }
     }
 
     fn bury(&mut self, process: &Process, status: Status) {
@@ -122,13 +148,10 @@ impl Table {
                 heir.children.insert(id);
             }
             let Ok(child) = self.member_mut(id) else { continue };
-            child.exit_signal = Some(Signal::CHILD);
-            let (child, news, farewell) =
-                (child.process().clone(), child.news, child.parent_death_signal);
+            (child.exit_signal, child.parent_thread) = (Some(Signal::CHILD), heir);
+            let (child, news) = (child.process().clone(), child.news);
             child.parent.store(heir, Relaxed);
-            if let Some(signal) = farewell {
-                let _ = self.send(&child, None, Info::sent(signal, process.id, 0));
-            }
+            self.tell_of_parents_death(id, process.id);
             news.inspect(|&status| self.report(&child, status));
         }
     }

@@ -9,11 +9,13 @@ mod launch;
 mod news;
 mod out_of_memory;
 mod script;
+mod usage;
 
 pub(crate) use clone::{CloneFlags, CloneRequest, VforkWait};
 pub(crate) use ending::Phase;
 pub use ending::{end_compartment, end_with_main_process, exit_with, forget_processes};
 pub use launch::{Role, Sponsor, Start, founder, launch};
+pub(crate) use news::Status;
 pub use news::TICK;
-pub(crate) use news::{Status, Usage};
 pub(crate) use out_of_memory::free_some_memory;
+pub use usage::Usage;

@@ -20,22 +20,6 @@ pub enum Status {
     Continued,
 }
 
-// GAP: time in the kernel and the personality counts as user time, and faults are not counted.
-#[derive(Clone, Copy, Default)]
-pub struct Usage {
-    pub cpu_time: u64,
-    pub peak_resident: u64,
-}
-
-impl Usage {
-    pub fn and(self, other: Usage) -> Self {
-        Usage {
-            cpu_time: self.cpu_time + other.cpu_time,
-            peak_resident: self.peak_resident.max(other.peak_resident),
-        }
-    }
-}
-
 impl Status {
     pub fn is_final(self) -> bool {
         matches!(self, Status::Exited(_) | Status::Killed(_))

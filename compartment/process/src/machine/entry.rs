@@ -4,13 +4,12 @@ use alloc::sync::Arc;
 use core::mem::offset_of;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::call::{Call, Cause, Error, Registers, ThreadSpec, Upcalls};
+use bulkhead_abi::call::{Call, Cause, Error, Registers, ThreadSpec, ThreadUsage, Upcalls};
 use bulkhead_abi::launch::OutcomeKind;
 use bulkhead_base::{Errno, Result};
 
 use super::Segment;
 use super::stacks::{SLOT_SIZE, Stack, TASK_OFFSET};
-use crate::signal::Interrupted;
 use crate::{Task, end_compartment};
 
 /// Restored by `popfq`, it would trap before the program was reached.
@@ -48,6 +47,14 @@ pub struct Running {
 impl Running {
     pub fn cpu_time(&self) -> u64 {
         self.thread.cpu_time()
+    }
+
+    pub fn usage(&self) -> ThreadUsage {
+        self.thread.usage()
+    }
+
+    pub fn bind(&self, cpus: u64) -> Result<()> {
+        Ok(self.thread.bind(cpus)?)
     }
 }
 
@@ -102,16 +109,17 @@ unsafe extern "C" fn on_call(pointer: *mut Task) -> bool {
     let thread = &task.thread;
     let is_plain = !(thread.sleeper.is_interrupted() | thread.has_saved_mask.load(Relaxed))
         && task.frame.registers.rflags & TRAP_FLAG == 0;
-    let mut interrupted = None;
+    let mut may_restart = false;
     match result {
         Ok(value) => task.frame.registers.rax = value,
-        Err(errno) => interrupted = task.fail_call(number, errno),
+        Err(errno) => may_restart = task.fail_call(errno),
     }
-    if is_plain && interrupted.is_none() {
+    if is_plain && !may_restart {
         return !task.is_guarded;
     }
+    task.note_call(number);
     // SAFETY: as above, and `task` is no longer used.
-    unsafe { leave(pointer, interrupted) };
+    unsafe { leave(pointer) };
     false
 }
 
@@ -119,7 +127,7 @@ unsafe extern "C" fn on_event(task: *mut Task) {
     // SAFETY: each entry passes the thread's own task.
     unsafe {
         (*task).take_event();
-        leave(task, None);
+        leave(task);
     }
 }
 
@@ -130,7 +138,7 @@ unsafe extern "C" fn on_start(pointer: *mut Task) {
     // Linux ignores a fault here too.
     let _ = task.own.store_id.cast().write_optional(&task.thread.id());
     // SAFETY: as above, and `task` is no longer used.
-    unsafe { leave(pointer, None) };
+    unsafe { leave(pointer) };
 }
 
 /// Returns with the registers that the program is to go on with, or ends the thread.
@@ -138,10 +146,10 @@ unsafe extern "C" fn on_start(pointer: *mut Task) {
 /// # Safety
 /// The task must be the calling thread's, with no reference to it left.
 #[inline(never)]
-unsafe fn leave(pointer: *mut Task, interrupted: Option<Interrupted>) {
+unsafe fn leave(pointer: *mut Task) {
     // SAFETY: the caller's promise.
     let task = unsafe { &mut *pointer };
-    if task.attend(interrupted).is_continue() {
+    if task.attend().is_continue() {
         return;
     }
     // SAFETY: nothing reads the task's place again, since the thread ends here.

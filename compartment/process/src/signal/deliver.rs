@@ -3,28 +3,12 @@
 use core::ops::ControlFlow;
 
 use bulkhead_abi::layout::PRIVATE;
-use bulkhead_base::{Deadline, Errno};
-use linux_raw_sys::general::{SA_NODEFER, SA_RESETHAND, SA_RESTART, SIGSTOP};
+use bulkhead_base::Deadline;
+use linux_raw_sys::general::{SA_NODEFER, SA_RESETHAND, SIGSTOP};
 
 use super::{Action, Disposition, Info, Signal};
 use crate::life::Status;
 use crate::{Task, table};
-
-const SYSCALL_LENGTH: u64 = 2;
-
-/// A call that stopped early. It starts again, or fails with `EINTR`, depending on what runs first.
-#[derive(Clone, Copy)]
-pub struct Interrupted {
-    number: u64,
-    after_handler: Restart,
-}
-
-#[derive(Clone, Copy)]
-enum Restart {
-    Never,
-    IfAsked,
-    Always,
-}
 
 enum Next {
     Nothing,
@@ -34,26 +18,12 @@ enum Next {
 }
 
 impl Task {
-    /// Puts the error in the result register.
-    #[inline]
-    pub(crate) fn fail_call(&mut self, number: u64, errno: Errno) -> Option<Interrupted> {
-        let (errno, restart) = match errno {
-            Errno::ERESTARTSYS => (Errno::EINTR, Some(Restart::IfAsked)),
-            Errno::ERESTARTNOHAND => (Errno::EINTR, Some(Restart::Never)),
-            Errno::ERESTARTNOINTR => (Errno::EINTR, Some(Restart::Always)),
-            Errno::EFAULT if self.relieve_starvation() => (errno, Some(Restart::Always)),
-            _ => (errno, None),
-        };
-        self.frame.registers.rax = u64::from(errno.number()).wrapping_neg();
-        restart.map(|after_handler| Interrupted { number, after_handler })
-    }
-
     /// Breaks if the thread must end. Otherwise the instruction pointer lies in the program's range.
-    pub(crate) fn attend(&mut self, mut interrupted: Option<Interrupted>) -> ControlFlow<()> {
+    pub(crate) fn attend(&mut self) -> ControlFlow<()> {
         // A mask that was set for one call lets signals in only if they have ended that call.
-        let has_failed =
-            self.frame.registers.rax == u64::from(Errno::EINTR.number()).wrapping_neg();
-        if !has_failed && let Some(mask) = self.thread.take_saved_mask() {
+        if !self.was_interrupted()
+            && let Some(mask) = self.thread.take_saved_mask()
+        {
             self.thread.set_blocked(mask);
         }
         loop {
@@ -64,26 +34,18 @@ impl Task {
             match self.next() {
                 Next::LookAgain => {}
                 Next::Park => self.park(),
-                Next::Handle(info, action) => self.start_handler(info, &action, interrupted.take()),
+                Next::Handle(info, action) => self.start_handler(info, &action),
                 Next::Nothing => {
+                    self.conclude_call(None);
                     if let Some(mask) = self.thread.take_saved_mask() {
-                        self.restart(interrupted.take());
                         self.thread.set_blocked(mask);
                     } else if self.frame.registers.rip >= PRIVATE.end {
                         self.fault(Info::from_kernel(Signal::SEGMENTATION));
                     } else {
-                        self.restart(interrupted);
                         return ControlFlow::Continue(());
                     }
                 }
             }
-        }
-    }
-
-    fn restart(&mut self, interrupted: Option<Interrupted>) {
-        if let Some(call) = interrupted {
-            let registers = &mut self.frame.registers;
-            (registers.rax, registers.rip) = (call.number, registers.rip - SYSCALL_LENGTH);
         }
     }
 
@@ -140,19 +102,12 @@ impl Task {
         }
     }
 
-    fn start_handler(&mut self, info: Info, action: &Action, interrupted: Option<Interrupted>) {
-        self.own.resumed_deadline = None;
-        self.restart(interrupted.filter(|call| match call.after_handler {
-            Restart::Never => false,
-            Restart::IfAsked => action.has(SA_RESTART),
-            Restart::Always => true,
-        }));
+    fn start_handler(&mut self, info: Info, action: &Action) {
+        self.own.suspended_call = None;
+        self.conclude_call(Some(action));
         let (signal, blocked) = (info.signal(), self.thread.blocked());
         let mask_to_restore = self.thread.take_saved_mask().unwrap_or(blocked);
-        while self.push_frame(info, action, mask_to_restore).is_err() {
-            if self.relieve_starvation() && !self.thread.is_doomed() {
-                continue;
-            }
+        if self.persist_mut(|task| task.push_frame(info, action, mask_to_restore)).is_err() {
             return match signal {
                 Signal::SEGMENTATION => self.process().end(Status::Killed(signal)),
                 _ => self.fault(Info::from_kernel(Signal::SEGMENTATION)),

@@ -1,5 +1,7 @@
 //! From a CPU exception to its signal (SDM 3, 6.15).
 
+use core::borrow::Borrow;
+
 use bulkhead_abi::call::Cause;
 use bulkhead_abi::layout::PRIVATE;
 use bulkhead_base::Result;
@@ -43,7 +45,7 @@ impl Task {
             state.actions.lock().get(signal).disposition(signal) == Disposition::Handle;
         if is_handled
             && !self.thread.blocked().contains(signal)
-            && self.thread.pending.add(info, 0).is_ok()
+            && self.thread.pending.add(info, None, 0).is_ok()
         {
             self.thread.sleeper.set_interrupted(true);
         } else {
@@ -54,12 +56,12 @@ impl Task {
     /// For a copy that reports what a call has done. Starting the call again would lose that.
     #[inline]
     pub(crate) fn persist(&self, copy: impl Fn() -> Result<()>) -> Result<()> {
-        loop {
-            match copy() {
-                Err(_) if self.relieve_starvation() && !self.thread.is_doomed() => {}
-                result => return result,
-            }
-        }
+        repeat_while_starved(&mut &*self, |_| copy())
+    }
+
+    /// As `persist`, for a copy that changes the task when it succeeds.
+    pub(crate) fn persist_mut(&mut self, copy: impl Fn(&mut Task) -> Result<()>) -> Result<()> {
+        repeat_while_starved(self, copy)
     }
 
     /// If a copy has just failed for want of memory, frees some and says so.
@@ -70,6 +72,20 @@ impl Task {
             free_some_memory(&self.thread);
         }
         starved
+    }
+}
+
+#[inline]
+fn repeat_while_starved<T: Borrow<Task>>(
+    task: &mut T,
+    copy: impl Fn(&mut T) -> Result<()>,
+) -> Result<()> {
+    let may_work_now = |task: &Task| task.relieve_starvation() && !task.thread.is_doomed();
+    loop {
+        match copy(task) {
+            Err(_) if may_work_now((*task).borrow()) => {}
+            result => return result,
+        }
     }
 }
 

@@ -6,6 +6,7 @@ mod faults;
 mod frame;
 mod info;
 mod pending;
+mod restart;
 mod send;
 mod signaller;
 
@@ -13,11 +14,11 @@ use core::ops::{BitAnd, BitOr, Not};
 
 pub(crate) use actions::{Action, Actions, Disposition};
 use bulkhead_base::{Errno, Form, Result, argument, names};
-pub(crate) use deliver::Interrupted;
 pub(crate) use frame::AlternateStack;
 pub(crate) use info::Info;
 use linux_raw_sys::general::*;
-pub(crate) use pending::Pending;
+pub(crate) use pending::{Overruns, Pending};
+pub(crate) use restart::SuspendedCall;
 pub(crate) use send::POSTED;
 pub(crate) use signaller::Signaller;
 use zerocopy::{FromBytes, Immutable, IntoBytes};

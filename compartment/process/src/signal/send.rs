@@ -3,12 +3,13 @@
 //! A sender adds to a pending set and then reads the masks; a thread changes its mask and then reads
 //! the pending sets. So one of them always sees the other.
 
+use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use bulkhead_base::{Result, WaitQueue};
 use linux_raw_sys::general::{SIGPROF, SIGSTOP, SIGVTALRM};
 
-use super::{Action, Disposition, Info, Signal, SignalSet};
+use super::{Action, Disposition, Info, Overruns, Signal, SignalSet};
 use crate::life::Status;
 use crate::process::State;
 use crate::table::{self, Table};
@@ -59,6 +60,15 @@ impl Process {
 
     /// Leaves a signal for one thread, or for any. This does not tell the parent of a `SIGCONT`.
     pub(crate) fn post(&self, thread: Option<&Thread>, info: Info) -> Result<()> {
+        self.post_from(None, thread, info)
+    }
+
+    pub(crate) fn post_from(
+        &self,
+        timer: Option<&Arc<Overruns>>,
+        thread: Option<&Thread>,
+        info: Info,
+    ) -> Result<()> {
         let (signal, state) = (info.signal(), &mut *self.state.lock());
         if state.ending.is_some() || state.threads.is_empty() {
             return Ok(());
@@ -80,9 +90,11 @@ impl Process {
         {
             return Ok(());
         }
-        thread
-            .map_or(&self.pending, |thread| &thread.pending)
-            .add(info, self.limits.get(Resource::PENDING_SIGNALS).soft)?;
+        thread.map_or(&self.pending, |thread| &thread.pending).add(
+            info,
+            timer,
+            self.limits.get(Resource::PENDING_SIGNALS).soft,
+        )?;
         POSTED.wake_all();
         let wants_it = |thread: &&Thread| !thread.blocked().contains(signal) && !thread.is_doomed();
         let taker = match thread {

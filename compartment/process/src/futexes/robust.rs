@@ -1,18 +1,15 @@
 //! The futexes that are woken when a thread ends. See get_robust_list(2) and set_tid_address(2).
 
 use bulkhead_abi::call::WaitFlags;
-use bulkhead_base::{Errno, Result, UserAddress, UserPointer};
-use linux_raw_sys::general::{
-    FUTEX_BITSET_MATCH_ANY, FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS, ROBUST_LIST_LIMIT,
-};
+use bulkhead_base::{Result, UserAddress};
+use linux_raw_sys::general::{FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS, ROBUST_LIST_LIMIT};
 use zerocopy::FromBytes;
 
-use super::futex::Futex;
-use crate::{Task, table};
+use super::{ANY, Futex};
 
 #[repr(C)]
 #[derive(FromBytes)]
-struct Head {
+pub struct RobustHead {
     first: UserAddress,
     /// From an entry to its futex.
     offset: i64,
@@ -20,39 +17,17 @@ struct Head {
     pending: UserAddress,
 }
 
-pub fn set_robust_list(task: &mut Task, head: UserAddress, size: usize) -> Result<()> {
-    if size != size_of::<Head>() {
-        return Err(Errno::EINVAL);
-    }
-    task.own.robust_list = head;
-    Ok(())
-}
-
-// GAP: another thread's list is refused with `EPERM`.
-pub fn get_robust_list(
-    task: &Task,
-    id: u32,
-    head: UserPointer<UserAddress>,
-    size: UserPointer<usize>,
-) -> Result<()> {
-    if table::thread_or_own(id, &task.thread)?.id() != task.thread.id() {
-        return Err(Errno::EPERM);
-    }
-    size.write(&size_of::<Head>())?;
-    head.write(&task.own.robust_list)
-}
-
 fn wake_one(address: UserAddress) -> Result<()> {
-    Futex::new(address, WaitFlags::SHARED)?.wake(1, FUTEX_BITSET_MATCH_ANY).map(drop)
+    Futex::new(address, WaitFlags::SHARED)?.wake(1, ANY).map(drop)
 }
 
 /// As on Linux, a bad address is ignored.
-pub(crate) fn wake_id_waiter(address: UserAddress) {
+pub fn wake_id_waiter(address: UserAddress) {
     let _ = address.cast().write(&0u32).and_then(|()| wake_one(address));
 }
 
 /// As on Linux, a list that is broken is followed only that far.
-pub(crate) fn release_robust_futexes(head: UserAddress, id: u32) {
+pub fn release_robust_futexes(head: UserAddress, id: u32) {
     if !head.is_null() {
         let _ = release_list(head, id);
     }
@@ -61,7 +36,7 @@ pub(crate) fn release_robust_futexes(head: UserAddress, id: u32) {
 fn release_list(start: UserAddress, id: u32) -> Result<()> {
     // The lowest bit of a link marks priority inheritance.
     let target = |link: UserAddress| UserAddress(link.0 & !1);
-    let head: Head = start.cast().read()?;
+    let head: RobustHead = start.cast().read()?;
     let (mut entry, pending) = (target(head.first), target(head.pending));
     for _ in 0..ROBUST_LIST_LIMIT {
         if entry == start {
