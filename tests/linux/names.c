@@ -181,3 +181,25 @@ FILE_TEST(opposite_renames_neither_deadlock_nor_lose_the_file) {
     join_thread(other);
     SAME_TEXT(format("%s%s", listing("left"), listing("right")), "file");
 }
+
+FILE_TEST(an_open_file_follows_its_folder_through_a_rename) {
+    OK(mkdir("d", 0700));
+    write_file("d/f", "text", 0600);
+    int fd = OK(open("d/f", O_RDONLY)), folder = OK(open("d", O_RDONLY));
+    OK(rename("d", "e"));
+    SAME_TEXT(read_to_end(fd), "text");
+    SAME_TEXT(read_to_end(OK(openat(folder, "f", O_RDONLY))), "text");
+    SAME_TEXT(link_target(format("/proc/self/fd/%d", fd)), format("%s/e/f", getcwd(NULL, 0)));
+}
+
+FILE_TEST(an_unnamed_file_can_be_given_names_unless_it_is_exclusive) {
+    int fd = OK(open(".", O_TMPFILE | O_WRONLY, 0600)), exclusive = OK(open(".", O_TMPFILE | O_RDWR | O_EXCL, 0600));
+    put(fd, "text");
+    CHECK(fstat_of(fd).st_nlink == 0 && !*listing("."));
+    OK(linkat(AT_FDCWD, format("/proc/self/fd/%d", fd), AT_FDCWD, "f", AT_SYMLINK_FOLLOW));
+    EQUAL(fstat_of(fd).st_nlink, 1);
+    SAME_TEXT(read_file("f"), "text");
+    FAILS(linkat(AT_FDCWD, format("/proc/self/fd/%d", exclusive), AT_FDCWD, "g", AT_SYMLINK_FOLLOW), ENOENT);
+    FAILS(open(".", O_TMPFILE | O_RDONLY, 0600), EINVAL);
+    FAILS(open("f", O_TMPFILE | O_RDWR, 0600), ENOTDIR);
+}

@@ -99,3 +99,50 @@ FILE_TEST(a_non_blocking_fifo_opens_for_writing_only_with_a_reader) {
     SAME_TEXT(read_to_end(reader), "");
     OK(open("fifo", O_WRONLY | O_NONBLOCK));
 }
+
+TEST(a_pipe_with_o_direct_keeps_its_writes_apart) {
+    char *bytes = private_pages(2);
+    struct pipe pipe = new_pipe(O_DIRECT | O_NONBLOCK);
+    put(pipe.writer, "first");
+    put(pipe.writer, "second");
+    EQUAL(write(pipe.writer, bytes, PIPE_BUF + 1), PIPE_BUF + 1);
+    EQUAL(read(pipe.reader, bytes, 2), 2);
+    EQUAL(read(pipe.reader, bytes, 100), 6);
+    SAME_TEXT(bytes, "second");
+    EQUAL(read(pipe.reader, bytes, 2 * PAGE), PIPE_BUF);
+    EQUAL(read(pipe.reader, bytes, 2 * PAGE), 1);
+    for (int i = 0; i < 16; i++) put(pipe.writer, "x");
+    FAILS(write(pipe.writer, "x", 1), EAGAIN);
+}
+
+TEST(o_direct_can_be_turned_on_and_off) {
+    char bytes[16];
+    struct pipe pipe = new_pipe(0);
+    OK(fcntl(pipe.writer, F_SETFL, O_DIRECT));
+    put(pipe.writer, "packet");
+    OK(fcntl(pipe.writer, F_SETFL, 0));
+    put(pipe.writer, "a");
+    put(pipe.writer, "b");
+    EQUAL(read(pipe.reader, bytes, 16), 6);
+    EQUAL(read(pipe.reader, bytes, 16), 2);
+}
+
+TEST(a_capacity_is_rounded_up_and_never_less_than_the_contents) {
+    struct pipe pipe = new_pipe(O_NONBLOCK);
+    EQUAL(fcntl(pipe.reader, F_SETPIPE_SZ, 1), PAGE);
+    EQUAL(fcntl(pipe.reader, F_SETPIPE_SZ, 17 * PAGE), 32 * PAGE);
+    EQUAL(write(pipe.writer, private_pages(40), 40 * PAGE), 32 * PAGE);
+    FAILS(fcntl(pipe.reader, F_SETPIPE_SZ, PAGE), EBUSY);
+    become_nobody();
+    FAILS(fcntl(pipe.reader, F_SETPIPE_SZ, 2 << 20), EPERM);
+}
+
+FILE_TEST(a_fifo_keeps_the_times_of_its_reads_and_writes) {
+    OK(mkfifo("fifo", 0600));
+    int fd = OK(open("fifo", O_RDWR));
+    OK(futimens(fd, (struct timespec[]){{1, 0}, {1, 0}}));
+    put(fd, "x");
+    CHECK(fstat_of(fd).st_mtime > 1 && fstat_of(fd).st_atime == 1);
+    EQUAL(read(fd, &(char){0}, 1), 1);
+    CHECK(fstat_of(fd).st_atime > 1);
+}

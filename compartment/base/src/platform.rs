@@ -93,6 +93,11 @@ impl Pages {
         self.0.resize(size).map_err(storage_errno)
     }
 
+    /// Gives the page that holds an offset memory, and leaves its bytes alone.
+    pub fn commit(&self, offset: u64) -> Result<()> {
+        self.0.write_some(offset, 0, 0).map(drop).map_err(storage_errno)
+    }
+
     /// Makes a hole.
     pub fn discard(&self, offset: u64, size: u64) -> Result<()> {
         self.0.discard(offset, size).map_err(storage_errno)

@@ -97,6 +97,11 @@ impl Pages {
         Ok(())
     }
 
+    /// Here only a byte that is not zero makes a page count.
+    pub fn commit(&self, _: u64) -> Result<()> {
+        Ok(())
+    }
+
     pub fn discard(&self, offset: u64, size: u64) -> Result<()> {
         lock(&self.0)
             .iter_mut()

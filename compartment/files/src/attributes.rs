@@ -18,7 +18,18 @@ pub fn fchmod(caller: &Caller, fd: Fd, mode: Mode) -> Result<()> {
 }
 
 pub fn fchmodat(caller: &Caller, from: DirFd, path: UserString, mode: Mode) -> Result<()> {
-    resolve(caller, from, path, AtFlags::empty())?.set_mode(&caller.credentials, mode)
+    fchmodat2(caller, from, path, mode, AtFlags::empty())
+}
+
+pub fn fchmodat2(
+    caller: &Caller,
+    from: DirFd,
+    path: UserString,
+    mode: Mode,
+    flags: AtFlags,
+) -> Result<()> {
+    let flags = flags.only(AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH)?;
+    resolve(caller, from, path, flags)?.set_mode(&caller.credentials, mode)
 }
 
 pub fn chown(caller: &Caller, path: UserString, uid: u32, gid: u32) -> Result<()> {

@@ -2,30 +2,38 @@
 
 use bulkhead_base::{Errno, Result, UserPointer};
 use bulkhead_vfs::{
-    Caller, Fd, FileType, MAX_TRANSFER, OpenFile, OpenFlags, Seeking, Sink, Source, TransferFlags,
-    Whence,
+    Caller, Fd, FileType, MAX_TRANSFER, OpenFile, OpenFlags, Seeking, Sink, Source, Splice,
+    TransferFlags, Whence,
 };
 use linux_raw_sys::general::SEEK_SET;
 
 use crate::io::not_negative;
+use crate::splice::{carries_bytes, into_pipe, is_pipe};
 
 const CHUNK: usize = 4096;
 
 /// A file and where to start in it: at an offset that the program keeps, or at its own position.
-struct Cursor<'a> {
-    file: &'a OpenFile,
+pub(crate) struct Cursor<'a> {
+    pub file: &'a OpenFile,
     kept_at: Option<UserPointer<i64>>,
     offset: u64,
 }
 
 impl<'a> Cursor<'a> {
-    fn new(file: &'a OpenFile, pointer: UserPointer<i64>) -> Result<Self> {
+    pub fn new(file: &'a OpenFile, pointer: UserPointer<i64>) -> Result<Self> {
         let offset = pointer.read_optional()?.map_or(Ok(file.position()), not_negative)?;
         Ok(Self { file, kept_at: pointer.optional(), offset })
     }
 
-    fn advance(self, count: usize) -> Result<()> {
-        let offset = (self.offset + count as u64) as i64;
+    /// `None` for a stream.
+    pub fn offset_after(&self, count: usize) -> Option<u64> {
+        (self.file.seeking() != Seeking::Refused).then(|| self.offset + count as u64)
+    }
+
+    pub fn advance(self, count: usize) -> Result<()> {
+        let Some(offset) = self.offset_after(count).map(|offset| offset as i64) else {
+            return Ok(());
+        };
         match self.kept_at {
             Some(pointer) => pointer.write(&offset),
             None => self.file.seek(offset, Whence(SEEK_SET)).map(drop),
@@ -44,23 +52,22 @@ pub fn sendfile(
     if !input.is_readable() || !output.is_writable() {
         return Err(Errno::EBADF);
     }
-    // What is read from a stream could not be put back if the write fell short.
-    if input.seeking() == Seeking::Refused {
-        return Err(if offset.optional().is_some() { Errno::ESPIPE } else { Errno::EINVAL });
+    let is_stream = input.seeking() == Seeking::Refused;
+    if is_stream && offset.optional().is_some() {
+        return Err(Errno::ESPIPE);
     }
-    let to_pipe = output.location().file_type() == Some(FileType::Fifo);
-    let appends = output.flags().contains(OpenFlags::APPEND) && !to_pipe;
-    if appends || input.location().file_type() == Some(FileType::Directory) {
+    let appends = output.flags().contains(OpenFlags::APPEND) && !is_pipe(&output);
+    if appends || is_pipe(&input) || !carries_bytes(&input) || !carries_bytes(&output) {
         return Err(Errno::EINVAL);
     }
-    let from = Cursor::new(&input, offset)?;
-    let copied = copy(caller, &from, &output, None, not_negative(count as i64)? as usize)?;
+    let (from, count) = (Cursor::new(&input, offset)?, not_negative(count as i64)? as usize);
+    let copied = match Splice::of(caller, &output, output.flags().contains(OpenFlags::NONBLOCK)) {
+        Some(pipe) => into_pipe(caller, &from, &pipe, count)?,
+        // What is read from a stream could not be put back if the write fell short.
+        None if is_stream => return Err(Errno::EINVAL),
+        None => copy(caller, &from, &output, None, count)?,
+    };
     from.advance(copied).map(|()| copied)
-}
-
-// GAP: no file can be spliced. Go falls back on reading and writing for this error, not for `ENOSYS`.
-pub fn splice(caller: &Caller, in_fd: Fd, _: UserPointer<i64>, out_fd: Fd) -> Result<usize> {
-    caller.descriptors.get(in_fd).and(caller.descriptors.get(out_fd)).and(Err(Errno::EINVAL))
 }
 
 pub fn copy_file_range(
@@ -77,14 +84,7 @@ pub fn copy_file_range(
         return Err(Errno::EINVAL);
     }
     let (from, to) = (Cursor::new(&input, in_offset)?, Cursor::new(&output, out_offset)?);
-    let types = [&input, &output].map(|file| file.location().file_type());
-    if types != [Some(FileType::Regular); 2] {
-        let is_directory = types.contains(&Some(FileType::Directory));
-        return Err(if is_directory { Errno::EISDIR } else { Errno::EINVAL });
-    }
-    if !input.is_readable() || !output.is_writable() || output.flags().contains(OpenFlags::APPEND) {
-        return Err(Errno::EBADF);
-    }
+    check_copying(&input, &output)?;
     let status = input.status();
     if status.device != output.status().device {
         return Err(Errno::EXDEV);
@@ -99,8 +99,20 @@ pub fn copy_file_range(
     to.advance(copied).map(|()| copied)
 }
 
+pub(crate) fn check_copying(input: &OpenFile, output: &OpenFile) -> Result<()> {
+    let types = [input, output].map(|file| file.location().file_type());
+    if types != [Some(FileType::Regular); 2] {
+        let is_directory = types.contains(&Some(FileType::Directory));
+        return Err(if is_directory { Errno::EISDIR } else { Errno::EINVAL });
+    }
+    if !input.is_readable() || !output.is_writable() || output.flags().contains(OpenFlags::APPEND) {
+        return Err(Errno::EBADF);
+    }
+    Ok(())
+}
+
 /// Stops at the end of the input, at a short write, or for a signal.
-fn copy(
+pub(crate) fn copy(
     caller: &Caller,
     from: &Cursor,
     output: &OpenFile,

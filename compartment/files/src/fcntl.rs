@@ -1,10 +1,12 @@
 //! `fcntl`.
 
 use bulkhead_base::{Errno, Form, Result, UserAddress, argument, names};
-use bulkhead_vfs::{Caller, Fd, OpenFile, OpenFlags, PipeEnd, Recipient, RecordOwner, Seals};
+use bulkhead_vfs::{
+    Caller, Changes, Fd, OpenFile, OpenFlags, PipeEnd, Recipient, RecordOwner, Seals,
+};
 use linux_raw_sys::general::*;
 
-use crate::locks::{set_record_lock, test_record_lock};
+use crate::locks::{decode_kind, encode_kind, set_record_lock, test_record_lock};
 
 #[derive(Clone, Copy)]
 pub struct FcntlCommand(pub u32);
@@ -37,6 +39,8 @@ argument!(
         F_GETPIPE_SZ,
         F_ADD_SEALS,
         F_GET_SEALS,
+        F_GET_RW_HINT,
+        F_SET_RW_HINT,
     ]),
     |value| FcntlCommand(value as u32)
 );
@@ -62,7 +66,7 @@ pub fn fcntl(
         F_SETFD => descriptors.set_close_on_exec(fd, number & FD_CLOEXEC != 0)?,
         F_GETFL => return Ok(file.flags().bits() as usize),
         _ if file.is_path_only() => return Err(Errno::EBADF),
-        F_SETFL => file.set_flags(&caller.credentials, OpenFlags::from_bits_retain(number))?,
+        F_SETFL => file.set_flags(caller, fd, OpenFlags::from_bits_retain(number))?,
         F_GETLK => test_record_lock(caller, &file, RecordOwner::Process, argument.cast())?,
         F_OFD_GETLK => test_record_lock(caller, &file, RecordOwner::OpenFile, argument.cast())?,
         F_SETLK | F_SETLKW => set_lock(RecordOwner::Process, command.0 == F_SETLKW)?,
@@ -81,10 +85,36 @@ pub fn fcntl(
             [_, id] => return Ok(id as usize),
         },
         F_GETOWN_EX => argument.cast().write(&recipient(&file))?,
-        // GAP: another signal in place of `SIGIO`, leases, and directory notification.
+        F_SETSIG => file.set_signal(number)?,
+        F_GETSIG => return Ok(file.signal() as usize),
+        F_SETLEASE => file.set_lease(caller, fd, decode_kind(number)?)?,
+        F_GETLEASE => return Ok(encode_kind(file.lease()) as usize),
+        F_NOTIFY if number & !DN_MULTISHOT == 0 => file.unwatch_directory(),
+        F_NOTIFY => file.watch_directory(caller, fd, directory_changes(number))?,
+        F_GET_RW_HINT => argument.cast().write(&u64::from(file.write_hint()))?,
+        F_SET_RW_HINT => match argument.cast::<u64>().read()? {
+            hint if hint > RWH_WRITE_LIFE_EXTREME.into() => return Err(Errno::EINVAL),
+            hint => file.set_write_hint(hint as u8),
+        },
         _ => return Err(Errno::EINVAL),
     }
     Ok(0)
+}
+
+// GAP: `DN_RENAME` also reports a move to another directory.
+fn directory_changes(wanted: u32) -> Changes {
+    const MEANINGS: [(u32, Changes); 6] = [
+        (DN_ACCESS, Changes::ACCESS),
+        (DN_MODIFY, Changes::MODIFY),
+        (DN_CREATE, Changes::CREATE.union(Changes::MOVED_TO)),
+        (DN_DELETE, Changes::DELETE.union(Changes::MOVED_FROM)),
+        (DN_RENAME, Changes::MOVED_FROM),
+        (DN_ATTRIB, Changes::ATTRIB),
+    ];
+    let asked = MEANINGS.iter().filter(|(bit, _)| wanted & bit != 0);
+    let mut changes: Changes = asked.map(|(_, changes)| *changes).collect();
+    changes.set(Changes::ONESHOT, wanted & DN_MULTISHOT == 0);
+    changes
 }
 
 /// As a `struct f_owner_ex`.

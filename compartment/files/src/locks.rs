@@ -56,13 +56,27 @@ impl Record {
             to if to == from => from..RecordLock::END,
             to => from.min(to)..from.max(to),
         };
-        match self.kind.into() {
-            _ if owner == RecordOwner::OpenFile && self.process_id != 0 => Err(Errno::EINVAL),
-            F_RDLCK => Ok((Some(LockKind::Shared), range)),
-            F_WRLCK => Ok((Some(LockKind::Exclusive), range)),
-            F_UNLCK => Ok((None, range)),
-            _ => Err(Errno::EINVAL),
+        if owner == RecordOwner::OpenFile && self.process_id != 0 {
+            return Err(Errno::EINVAL);
         }
+        Ok((decode_kind(self.kind.into())?, range))
+    }
+}
+
+pub(crate) fn decode_kind(kind: u32) -> Result<Option<LockKind>> {
+    match kind {
+        F_RDLCK => Ok(Some(LockKind::Shared)),
+        F_WRLCK => Ok(Some(LockKind::Exclusive)),
+        F_UNLCK => Ok(None),
+        _ => Err(Errno::EINVAL),
+    }
+}
+
+pub(crate) fn encode_kind(kind: Option<LockKind>) -> u32 {
+    match kind {
+        Some(LockKind::Shared) => F_RDLCK,
+        Some(LockKind::Exclusive) => F_WRLCK,
+        None => F_UNLCK,
     }
 }
 
@@ -78,7 +92,7 @@ pub(crate) fn test_record_lock(
         &match file.conflicting_record(caller, owner, kind.ok_or(Errno::EINVAL)?, range) {
             None => Record { kind: F_UNLCK as u16, ..asked },
             Some(RecordLock { kind, range, process_id }) => Record {
-                kind: if kind == LockKind::Shared { F_RDLCK } else { F_WRLCK } as u16,
+                kind: encode_kind(Some(kind)) as u16,
                 whence: SEEK_SET as u16,
                 start: range.start as i64,
                 length: if range.end == RecordLock::END {

@@ -72,6 +72,7 @@ pub fn readlinkat(
         let link = caller.resolve(from, path, AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH)?;
         let not_a_link = if path.is_empty() { Errno::ENOENT } else { Errno::EINVAL };
         let text = link.link_text().ok_or(not_a_link)?;
+        link.note_access();
         buffer.0.slice(text.len().min(size as usize))?.write(text)
     })
 }

@@ -6,11 +6,10 @@ use bulkhead_base::{Errno, Result, UserPointer, UserString};
 use bulkhead_vfs::{Caller, OpenFile, OpenFlags, flags};
 use linux_raw_sys::general::{
     EFD_CLOEXEC, EFD_NONBLOCK, EFD_SEMAPHORE, MFD_ALLOW_SEALING, MFD_CLOEXEC, NAME_MAX, O_CLOEXEC,
-    O_NONBLOCK,
+    O_DIRECT, O_NONBLOCK,
 };
 
-// GAP: `O_DIRECT`, for packets.
-flags! { PipeFlags { NONBLOCK = O_NONBLOCK, CLOEXEC = O_CLOEXEC } }
+flags! { PipeFlags { NONBLOCK = O_NONBLOCK, CLOEXEC = O_CLOEXEC, DIRECT = O_DIRECT } }
 
 flags! { EventFlags { SEMAPHORE = EFD_SEMAPHORE, NONBLOCK = EFD_NONBLOCK, CLOEXEC = EFD_CLOEXEC } }
 

@@ -2,13 +2,18 @@
 //! to flush or to read ahead.
 
 use bulkhead_base::{Errno, Form, Result, UserString, argument, names};
-use bulkhead_vfs::{AtFlags, Caller, DirFd, Fd, FileType, flags};
+use bulkhead_vfs::{AllocateMode, AtFlags, Caller, DirFd, Fd, FileType, flags};
 use linux_raw_sys::general::*;
 
 use crate::io::not_negative;
 use crate::path::resolve;
 
-flags! { AllocateMode { KEEP_SIZE = FALLOC_FL_KEEP_SIZE, PUNCH_HOLE = FALLOC_FL_PUNCH_HOLE } }
+flags! {
+    SyncRangeFlags {
+        WAIT_BEFORE = SYNC_FILE_RANGE_WAIT_BEFORE, WRITE = SYNC_FILE_RANGE_WRITE,
+        WAIT_AFTER = SYNC_FILE_RANGE_WAIT_AFTER,
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Advice(pub u32);
@@ -36,7 +41,7 @@ pub fn ftruncate(caller: &Caller, fd: Fd, size: i64) -> Result<()> {
     caller.descriptors.get(fd)?.truncate(caller, size)
 }
 
-/// Has the modes that tmpfs has.
+// GAP: as on tmpfs, no range can be collapsed or inserted.
 pub fn fallocate(
     caller: &Caller,
     fd: Fd,
@@ -48,7 +53,9 @@ pub fn fallocate(
     if offset < 0 || length <= 0 {
         return Err(Errno::EINVAL);
     }
-    if !AllocateMode::all().contains(mode) || mode == AllocateMode::PUNCH_HOLE {
+    let is_bad_punch = mode.contains(AllocateMode::PUNCH_HOLE)
+        && mode != AllocateMode::PUNCH_HOLE | AllocateMode::KEEP_SIZE;
+    if !AllocateMode::all().contains(mode) || is_bad_punch {
         return Err(Errno::EOPNOTSUPP);
     }
     match file.location().file_type() {
@@ -58,14 +65,7 @@ pub fn fallocate(
         _ => return Err(Errno::ENODEV),
     }
     let range = offset as u64..offset.checked_add(length).ok_or(Errno::EFBIG)? as u64;
-    if mode.contains(AllocateMode::PUNCH_HOLE) {
-        return file.punch_hole(caller, range);
-    }
-    // GAP: no memory can be held for a file beyond its end.
-    if mode == AllocateMode::KEEP_SIZE && range.end > file.status().size {
-        return Err(Errno::EOPNOTSUPP);
-    }
-    file.allocate(caller, range)
+    file.allocate(caller, range, mode)
 }
 
 pub fn fsync(caller: &Caller, fd: Fd) -> Result<()> {
@@ -92,5 +92,32 @@ pub fn fadvise64(caller: &Caller, fd: Fd, _offset: i64, length: i64, advice: Adv
         Some(FileType::Fifo) => Err(Errno::ESPIPE),
         _ if length < 0 || advice.0 > POSIX_FADV_NOREUSE => Err(Errno::EINVAL),
         _ => Ok(()),
+    }
+}
+
+pub fn sync_file_range(
+    caller: &Caller,
+    fd: Fd,
+    offset: i64,
+    length: i64,
+    flags: SyncRangeFlags,
+) -> Result<()> {
+    let file = caller.descriptors.get(fd)?;
+    flags.only(SyncRangeFlags::all())?;
+    if offset < 0 || length < 0 || offset.checked_add(length).is_none() {
+        return Err(Errno::EINVAL);
+    }
+    match file.location().file_type() {
+        Some(FileType::Regular | FileType::Directory) => Ok(()),
+        _ => Err(Errno::ESPIPE),
+    }
+}
+
+pub fn readahead(caller: &Caller, fd: Fd, _offset: i64, count: i64) -> Result<()> {
+    let file = caller.descriptors.get(fd)?;
+    match file.location().file_type() {
+        _ if !file.is_readable() => Err(Errno::EBADF),
+        Some(FileType::Regular) if count >= 0 => Ok(()),
+        _ => Err(Errno::EINVAL),
     }
 }

@@ -2,13 +2,16 @@
 
 use bulkhead_base::{Errno, Result, UserAddress};
 use bulkhead_process::{Control, table};
-use bulkhead_vfs::{Caller, Request};
+use bulkhead_vfs::{Caller, Request, Source};
 use linux_raw_sys::general::*;
 use linux_raw_sys::ioctl::*;
 use zerocopy::IntoBytes;
 
-use crate::discipline::{Discipline, Settings};
+use crate::discipline::{Discipline, OldSettings, Settings};
 use crate::pty::Pty;
+
+/// The number of the usual line discipline.
+const N_TTY: u32 = 0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum End {
@@ -21,7 +24,7 @@ pub fn give(argument: UserAddress, value: u32) -> Result<()> {
 }
 
 impl Pty {
-    // GAP: the old `struct termio`, exclusive mode, `TIOCSTI` and other disciplines are missing.
+    // GAP: there is one line discipline, and the master's own output cannot be stopped.
     pub fn ioctl(
         &self,
         end: End,
@@ -40,17 +43,48 @@ impl Pty {
             }
             // What has been written is with the master at once, so there is nothing to drain.
             TCSETS | TCSETSW | TCSETSF | TCSETS2 | TCSETSW2 | TCSETSF2 => {
-                self.change(caller, |discipline| {
-                    let mut new = *discipline.settings();
-                    settings?.read(new.as_mut_bytes())?;
-                    if matches!(command, TCSETSF | TCSETSF2) {
-                        discipline.flush_input();
-                    }
-                    discipline.set(new);
-                    Ok(())
+                let flushes = matches!(command, TCSETSF | TCSETSF2);
+                self.change_settings(caller, flushes, |new| {
+                    settings?.read(new.as_mut_bytes()).map(drop)
                 })
             }
-            TCSBRK | TCSBRKP => self.change(caller, |_| Ok(())),
+            TCGETA => argument.cast().write(&self.state.lock().discipline.settings().as_old()),
+            TCSETA | TCSETAW | TCSETAF => self.change_settings(caller, command == TCSETAF, |new| {
+                argument.cast::<OldSettings>().read().map(|old| new.take_from_old(old))
+            }),
+            TIOCGSOFTCAR => give(
+                argument,
+                (self.state.lock().discipline.settings().control & CLOCAL != 0).into(),
+            ),
+            TIOCSSOFTCAR => self.change_settings(caller, false, |new| {
+                let is_local = argument.cast::<u32>().read()? != 0;
+                new.control = if is_local { new.control | CLOCAL } else { new.control & !CLOCAL };
+                Ok(())
+            }),
+            // These need `CAP_SYS_ADMIN`, and so nothing is ever locked.
+            TIOCSLCKTRMIOS | TIOCCONS | TIOCVHANGUP => Err(Errno::EPERM),
+            TIOCGLCKTRMIOS => argument.cast().write(&[0_u8; Settings::SIZE_WITHOUT_SPEEDS]),
+            TIOCEXCL | TIOCNXCL => {
+                self.state.lock().is_exclusive[end as usize] = command == TIOCEXCL;
+                Ok(())
+            }
+            TIOCGEXCL => give(argument, self.state.lock().is_exclusive[end as usize].into()),
+            TIOCSTI if end == End::Master || self.control(end, process).is_err() => {
+                Err(Errno::EPERM)
+            }
+            TIOCSTI => {
+                let key = argument.cast::<u8>().read()?;
+                match self.type_in(|keys| Source::own(&[key]).take(keys)) {
+                    Ok(_) | Err(Errno::EAGAIN) => Ok(()),
+                    Err(errno) => Err(errno),
+                }
+            }
+            TIOCSETD => self.change(caller, |_| match argument.cast::<u32>().read()? {
+                N_TTY => Ok(()),
+                _ => Err(Errno::EINVAL),
+            }),
+            TIOCGDEV => give(argument, self.device.encoded() as u32),
+            TCSBRK | TCSBRKP | TIOCSBRK | TIOCCBRK => self.change(caller, |_| Ok(())),
             TCFLSH => self.change(caller, |discipline| flush(discipline, end, argument.0)),
             TCXONC if end == End::Slave => {
                 self.change(caller, |discipline| flow(discipline, argument.0))
@@ -92,6 +126,23 @@ impl Pty {
         change(&mut self.state.lock().discipline)?;
         self.wake_both_ends();
         Ok(())
+    }
+
+    fn change_settings(
+        &self,
+        caller: &Caller,
+        flushes: bool,
+        change: impl FnOnce(&mut Settings) -> Result<()>,
+    ) -> Result<()> {
+        self.change(caller, |discipline| {
+            let mut new = *discipline.settings();
+            change(&mut new)?;
+            if flushes {
+                discipline.flush_input();
+            }
+            discipline.set(new);
+            Ok(())
+        })
     }
 
     /// Through the slave, only those that it controls may ask.

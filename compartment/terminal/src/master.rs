@@ -5,11 +5,14 @@ use alloc::sync::Arc;
 use bulkhead_base::{Errno, Result, UserAddress, WaitQueue};
 use bulkhead_process::table;
 use bulkhead_vfs::{
-    Caller, Device, Events, FileOperations, OpenFile, OpenFlags, Request, Sink, Source,
+    Caller, Device, Events, FileOperations, OpenFile, OpenFlags, Recipient, Request, Sink, Source,
 };
 use linux_raw_sys::general::{SIGINT, SIGQUIT, SIGTSTP};
-use linux_raw_sys::ioctl::{TIOCGPTLCK, TIOCGPTN, TIOCGPTPEER, TIOCSIG, TIOCSPTLCK};
+use linux_raw_sys::ioctl::{
+    TIOCGPKT, TIOCGPTLCK, TIOCGPTN, TIOCGPTPEER, TIOCPKT, TIOCSIG, TIOCSPTLCK,
+};
 
+use crate::discipline::Notices;
 use crate::ioctl::{End, give};
 use crate::pty::{Pty, WindowSize};
 
@@ -62,21 +65,8 @@ impl Master {
         Ok(left)
     }
 
-    /// Types what `fill` gives, and returns how much that was. `EAGAIN` if there is no room.
     pub fn type_in(&self, fill: impl FnOnce(&mut [u8]) -> Result<usize>) -> Result<usize> {
-        let (mut state, mut keys) = (self.0.state.lock(), [0; 1024]);
-        let count = match state.discipline.reserve_input(keys.len())? {
-            0 => return Err(Errno::EAGAIN),
-            room => fill(&mut keys[..room])?,
-        };
-        for &key in &keys[..count] {
-            state.discipline.receive(key).inspect(|&signal| self.0.signal_foreground(signal));
-        }
-        drop(state);
-        if count > 0 {
-            self.0.wake_both_ends();
-        }
-        Ok(count)
+        self.0.type_in(fill)
     }
 
     /// The output that has been written can still be shown.
@@ -86,7 +76,21 @@ impl Master {
             self.0.location.unname_terminal(self.0.device);
             table::lock().hang_up(self.0.device);
             drop(state);
+            self.0.slave_input.wake_all();
             self.0.slave_queue.wake_all();
+        }
+    }
+
+    /// Returns whether there were any.
+    fn give_notices(&self, sink: &mut Sink) -> Result<bool> {
+        let notices = core::mem::take(&mut self.0.state.lock().discipline.output.notices);
+        if notices.is_empty() { Ok(false) } else { sink.put(&[notices.bits()]).map(|_| true) }
+    }
+
+    fn set_packet_mode(&self, is_on: bool) {
+        let mut state = self.0.state.lock();
+        if !core::mem::replace(&mut state.has_packets, is_on) {
+            state.discipline.output.notices = Notices::empty();
         }
     }
 
@@ -95,13 +99,20 @@ impl Master {
     }
 }
 
-// GAP: there is no packet mode.
 impl FileOperations for Master {
     fn read(&self, request: &Request, sink: &mut Sink) -> Result<()> {
         request.block_on(self.changed(), || {
             // Asked first, so that the last slave's last words are not missed.
             let is_deserted = self.is_deserted();
-            self.show(|output| sink.put(output))?;
+            let has_packets = self.0.state.lock().has_packets;
+            if has_packets && sink.remaining() > 0 && self.give_notices(sink)? {
+                return Ok(());
+            }
+            self.show(|output| {
+                // A zero announces data.
+                sink.put(if has_packets { &[0] } else { &[] })?;
+                sink.put(output)
+            })?;
             match sink.done() {
                 0 if sink.remaining() > 0 => {
                     Err(if is_deserted { Errno::EIO } else { Errno::EAGAIN })
@@ -124,6 +135,9 @@ impl FileOperations for Master {
     fn poll(&self) -> Events {
         let (state, mut events) = (self.0.state.lock(), Events::empty());
         events.set(Events::READABLE, state.discipline.output.unread() > 0);
+        if state.has_packets && !state.discipline.output.notices.is_empty() {
+            events |= Events::READABLE | Events::PRI;
+        }
         events.set(Events::WRITABLE, state.discipline.input_room() > 0);
         events.set(Events::HUP, state.open_slaves == Some(0));
         events
@@ -133,12 +147,22 @@ impl FileOperations for Master {
         [Some(self.changed()), None]
     }
 
+    fn signal_queues(&self) -> [Option<&WaitQueue>; 2] {
+        [Some(&self.0.master_input), None]
+    }
+
+    fn usual_recipient(&self, caller: &Caller) -> Option<Recipient> {
+        Some(Recipient::Thread(caller.owner.thread_id()))
+    }
+
     fn ioctl(&self, request: &Request, command: u32, argument: UserAddress) -> Result<usize> {
         let pty = &self.0;
         match command {
             TIOCGPTN => give(argument, pty.device.minor)?,
             TIOCGPTLCK => give(argument, u32::from(!pty.state.lock().is_unlocked))?,
             TIOCSPTLCK => pty.state.lock().is_unlocked = argument.cast::<u32>().read()? == 0,
+            TIOCPKT => self.set_packet_mode(argument.cast::<u32>().read()? != 0),
+            TIOCGPKT => give(argument, pty.state.lock().has_packets.into())?,
             TIOCSIG => match argument.0 as u32 {
                 signal @ (SIGINT | SIGQUIT | SIGTSTP) => pty.signal_foreground(signal),
                 _ => return Err(Errno::EINVAL),

@@ -29,6 +29,10 @@ pub struct Pty {
     /// Each is woken when that end may be able to do more.
     pub master_queue: WaitQueue,
     pub slave_queue: WaitQueue,
+    /// Each is woken only when that end has more to read, for `O_ASYNC`.
+    // GAP: room for output sends no signal.
+    pub master_input: WaitQueue,
+    pub slave_input: WaitQueue,
 }
 
 #[derive(Default)]
@@ -36,6 +40,9 @@ pub struct State {
     pub discipline: Discipline,
     pub size: WindowSize,
     pub is_unlocked: bool,
+    /// For each end.
+    pub is_exclusive: [bool; 2],
+    pub has_packets: bool,
     /// `None` until the first is opened.
     pub open_slaves: Option<usize>,
     /// The master has gone.
@@ -99,9 +106,36 @@ impl Pty {
             state: Mutex::default(),
             master_queue: WaitQueue::new(),
             slave_queue: WaitQueue::new(),
+            master_input: WaitQueue::new(),
+            slave_input: WaitQueue::new(),
         });
         terminals[number] = Arc::downgrade(&pty);
         Ok(pty)
+    }
+
+    /// Types what `fill` gives, and returns how much that was. `EAGAIN` if there is no room.
+    pub fn type_in(&self, fill: impl FnOnce(&mut [u8]) -> Result<usize>) -> Result<usize> {
+        let (mut state, mut keys) = (self.state.lock(), [0; 1024]);
+        let count = match state.discipline.reserve_input(keys.len())? {
+            0 => return Err(Errno::EAGAIN),
+            room => fill(&mut keys[..room])?,
+        };
+        let unread = |it: &Discipline| [it.finished_length(), it.output.unread()];
+        let before = unread(&state.discipline);
+        for &key in &keys[..count] {
+            state.discipline.receive(key).inspect(|&signal| self.signal_foreground(signal));
+        }
+        let after = unread(&state.discipline);
+        drop(state);
+        for (end, queue) in [&self.slave_input, &self.master_input].into_iter().enumerate() {
+            if after[end] > before[end] {
+                queue.wake_all();
+            }
+        }
+        if count > 0 {
+            self.wake_both_ends();
+        }
+        Ok(count)
     }
 
     pub fn wake_both_ends(&self) {

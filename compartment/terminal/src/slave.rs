@@ -4,10 +4,11 @@ use alloc::sync::Arc;
 
 use bulkhead_base::clock::SECOND;
 use bulkhead_base::{Deadline, Errno, Result, UserAddress, WaitQueue};
+use bulkhead_process::table;
 use bulkhead_vfs::{
-    Caller, Events, FileOperations, Location, OpenFile, OpenFlags, Request, Sink, Source,
+    Caller, Events, FileOperations, Location, OpenFile, OpenFlags, Recipient, Request, Sink, Source,
 };
-use linux_raw_sys::general::{ICANON, SIGTTIN, SIGTTOU, TOSTOP, VMIN, VTIME};
+use linux_raw_sys::general::{CAP_SYS_ADMIN, ICANON, SIGTTIN, SIGTTOU, TOSTOP, VMIN, VTIME};
 use linux_raw_sys::ioctl::TIOCSPGRP;
 
 use crate::discipline::{MAX_LINE, Settings};
@@ -50,6 +51,10 @@ impl Pty {
         let mut state = self.state.lock();
         if !state.is_unlocked || state.is_hung_up {
             return Err(Errno::EIO);
+        }
+        if state.is_exclusive[End::Slave as usize] && !caller.credentials.is_capable(CAP_SYS_ADMIN)
+        {
+            return Err(Errno::EBUSY);
         }
         *state.open_slaves.get_or_insert(0) += 1;
         drop(state);
@@ -139,6 +144,7 @@ impl FileOperations for Slave {
             let before = source.done();
             let result = self.write_some(request.caller, source);
             if source.done() > before {
+                self.0.master_input.wake_all();
                 self.0.master_queue.wake_all();
             }
             result
@@ -162,6 +168,17 @@ impl FileOperations for Slave {
 
     fn wait_queues(&self) -> [Option<&WaitQueue>; 2] {
         [Some(&self.0.slave_queue), None]
+    }
+
+    fn signal_queues(&self) -> [Option<&WaitQueue>; 2] {
+        [Some(&self.0.slave_input), None]
+    }
+
+    fn usual_recipient(&self, caller: &Caller) -> Option<Recipient> {
+        Some(match table::lock().control_of(self.0.device) {
+            Some(control) => Recipient::Group(control.foreground),
+            None => Recipient::Thread(caller.owner.thread_id()),
+        })
     }
 
     fn ioctl(&self, request: &Request, command: u32, argument: UserAddress) -> Result<usize> {

@@ -80,6 +80,11 @@ impl OpenFlags {
     pub const WRONLY: Self = Self::from_bits_retain(O_WRONLY);
     pub const RDWR: Self = Self::from_bits_retain(O_RDWR);
     pub const ACCMODE: Self = Self::from_bits_retain(O_ACCMODE);
+    /// `O_TMPFILE` also has `O_DIRECTORY`, so that a kernel without it refuses to write.
+    pub const UNNAMED: Self = Self::TMPFILE.difference(Self::DIRECTORY);
+    /// All that mean anything with `O_PATH`.
+    pub const FOR_PATH: Self =
+        Self::from_bits_retain(O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 
     /// What an open file with these flags may do.
     #[inline]
@@ -106,6 +111,19 @@ flags! {
     Access { READ = R_OK, WRITE = W_OK, EXECUTE = X_OK }
 }
 
+flags! {
+    ResolveFlags {
+        NO_XDEV = RESOLVE_NO_XDEV, NO_MAGICLINKS = RESOLVE_NO_MAGICLINKS,
+        NO_SYMLINKS = RESOLVE_NO_SYMLINKS, BENEATH = RESOLVE_BENEATH, IN_ROOT = RESOLVE_IN_ROOT,
+        CACHED = RESOLVE_CACHED,
+    }
+}
+
+impl ResolveFlags {
+    /// Those that keep a walk under the directory that it starts from.
+    pub const SCOPES: Self = Self::BENEATH.union(Self::IN_ROOT);
+}
+
 flags! { RenameFlags { NOREPLACE = RENAME_NOREPLACE, EXCHANGE = RENAME_EXCHANGE } }
 
 flags! {
@@ -126,5 +144,12 @@ flags! {
     Seals {
         SEAL = F_SEAL_SEAL, SHRINK = F_SEAL_SHRINK, GROW = F_SEAL_GROW, WRITE = F_SEAL_WRITE,
         FUTURE_WRITE = F_SEAL_FUTURE_WRITE,
+    }
+}
+
+flags! {
+    AllocateMode {
+        KEEP_SIZE = FALLOC_FL_KEEP_SIZE, PUNCH_HOLE = FALLOC_FL_PUNCH_HOLE,
+        ZERO_RANGE = FALLOC_FL_ZERO_RANGE,
     }
 }

@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use bulkhead_base::{Credentials, Errno, Result, Sleeper, Wake};
 use linux_raw_sys::general::SIGXFSZ;
 
-use crate::{Descriptors, Recipient, View};
+use crate::{Courier, Descriptors, Recipient, View};
 
 /// One for each thread, and only that thread touches it.
 #[derive(Clone)]
@@ -28,7 +28,12 @@ pub trait Owner: Send + Sync {
     /// Replaces the signal mask until the current system call returns.
     fn mask_signals_for_call(&self, mask: u64);
 
-    /// A watcher that sends `SIGIO`, with this thread's rights.
+    /// It will send signals with this thread's rights.
+    fn courier(&self, recipient: Recipient) -> Result<Arc<dyn Courier>> {
+        Ok(Arc::new(self.signaller(recipient)?))
+    }
+
+    /// A watcher that sends `SIGIO`.
     fn signaller(&self, _recipient: Recipient) -> Result<Arc<dyn Wake>> {
         Err(Errno::ESRCH)
     }
@@ -37,6 +42,13 @@ pub trait Owner: Send + Sync {
     /// for no other.
     fn is_signal_fatal(&self) -> bool {
         true
+    }
+}
+
+// GAP: the signal is always `SIGIO`.
+impl Courier for Arc<dyn Wake> {
+    fn send(&self, _: Option<crate::Alert>) {
+        self.wake();
     }
 }
 

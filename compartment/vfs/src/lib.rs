@@ -11,9 +11,11 @@
 //! 4. a file system's rename lock;
 //! 5. directories: an ancestor before its descendant, and unrelated ones only under the rename lock;
 //! 6. one of: a descriptor table, a view, the mount table, a dentry's place, the image's hard links,
-//!    a node's attributes, a file's contents, a pipe, an event counter, the table of file locks;
-//! 7. the spare pipe buffers;
-//! 8. a wait queue, and then the ready list or the queue of an epoll that watches it.
+//!    a node's attributes, a file's contents, a pipe, an event counter, the table of file locks
+//!    or of leases;
+//! 7. the spare pipe buffers, or else the table of marks and then an inotify instance;
+//! 8. a wait queue, and then the ready list or the queue of an epoll that watches it;
+//! 9. the recipient of an open file's signals, and then any lock taken by a [`Courier`].
 //!
 //! None is held while sleeping on a wait queue. Program memory is copied under some of them, so a
 //! fault in such a copy must not call into this crate.
@@ -31,23 +33,25 @@ mod epoll;
 mod file;
 mod locks;
 mod node;
+mod notify;
 mod poll;
 mod tree;
 
 pub use arguments::{
-    Access, AtFlags, DirFd, Fd, Mode, MountFlags, OpenFlags, RenameFlags, Seals, TransferFlags,
-    XattrFlags,
+    Access, AllocateMode, AtFlags, DirFd, Fd, Mode, MountFlags, OpenFlags, RenameFlags,
+    ResolveFlags, Seals, TransferFlags, XattrFlags,
 };
 pub use bulkhead_image::{Device, FileType, Timestamp};
 pub use caller::{Caller, Owner};
 pub use descriptors::Descriptors;
 pub use epoll::{Epoll, Interest};
 pub use file::{
-    Backing, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile, PipeEnd, Recipient,
-    Request, Seeking, Sink, Source, Whence,
+    Alert, Backing, Courier, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile,
+    PipeEnd, Recipient, Request, Seeking, Sink, Source, Splice, Whence,
 };
 pub use locks::{LockKind, RecordLock, RecordOwner};
 pub use node::{NewTime, Status};
+pub use notify::{Changes, Inotify};
 pub use poll::{Watch, wait_for_events};
 pub use tree::{
     Acceptor, Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location,

@@ -66,6 +66,9 @@ pub fn read(body: &mut Body, memory: u64, offset: u64, buffer: u64, size: u64) -
 
 pub fn write(body: &mut Body, memory: u64, offset: u64, buffer: u64, size: u64) -> Result<u64> {
     let memory: Ref<Memory> = body.get(memory, Rights::WRITE)?;
+    if size == 0 {
+        Memory::page(&memory, offset / PAGE_SIZE, Intent::Fill, &mut body.eviction)?;
+    }
     let written = transfer(body, &memory, offset, buffer, size, Intent::Fill)?;
     if let (Ok(local), true) = (memory.local(), written > 0) {
         local.grow_to(offset + written);

@@ -97,18 +97,22 @@ impl<'a> Unpacker<'a> {
     }
 
     fn describe_directory(&self, entry: &mut Entry) -> Result<()> {
-        let (who, directory) = (&self.caller.credentials, self.caller.view.working_directory());
+        self.describe(&self.caller.view.working_directory(), entry)
+    }
+
+    /// A layer says all: neither old attributes stay, nor an access control list that was inherited.
+    fn describe(&self, file: &Location, entry: &mut Entry) -> Result<()> {
         if self.form == Form::Layer {
-            remove_xattrs(who, &directory)?;
+            remove_xattrs(&self.caller.credentials, file)?;
         }
-        set_attributes(who, &directory, entry)
+        set_attributes(&self.caller.credentials, file, entry)
     }
 
     fn make_file(&mut self, name: &[u8], entry: &mut Entry) -> Result<()> {
         let new = match entry.flag {
             flag::REGULAR => {
                 let file = receive_regular(self.caller, &mut self.reader, entry)?;
-                set_attributes(&self.caller.credentials, &file, entry)?;
+                self.describe(&file, entry)?;
                 return self.link(&file, name);
             }
             flag::HARD_LINK => return self.link(&self.cursor.find(&clean(&entry.target)?)?, name),
@@ -120,7 +124,7 @@ impl<'a> Unpacker<'a> {
         };
         self.vacate(name)?;
         self.caller.create(DirFd::CWD, name, new, Mode(0))?;
-        set_attributes(&self.caller.credentials, &self.find(name)?, entry)
+        self.describe(&self.find(name)?, entry)
     }
 
     fn link(&self, file: &Location, name: &[u8]) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod editing;
 mod input;
+mod notices;
 mod output;
 mod settings;
 #[cfg(test)]
@@ -12,9 +13,10 @@ use alloc::collections::VecDeque;
 use bulkhead_base::Result;
 use linux_raw_sys::general::{ICANON, IXON};
 
+pub use self::notices::Notices;
 use self::output::Output;
 use self::settings::DISABLED;
-pub use self::settings::Settings;
+pub use self::settings::{OldSettings, Settings};
 
 /// With its end. What is typed beyond that is echoed, and lost.
 pub const MAX_LINE: usize = 4096;
@@ -55,6 +57,7 @@ impl Discipline {
 
     pub fn set(&mut self, settings: Settings) {
         let old = core::mem::replace(&mut self.settings, settings.normalised());
+        self.output.notices.note_settings(&old, &settings);
         if old.has(ICANON) != settings.has(ICANON) {
             self.input.iter_mut().for_each(|typed| typed.ends_line = false);
             (self.in_lines, self.takes_literally, self.is_listing_erased) = (0, false, false);
@@ -81,8 +84,13 @@ impl Discipline {
     }
 
     pub fn flush_input(&mut self) {
+        self.output.notices |= Notices::FLUSHED_INPUT;
         self.input.clear();
         (self.in_lines, self.takes_literally, self.is_listing_erased) = (0, false, false);
+    }
+
+    pub fn finished_length(&self) -> usize {
+        self.finished_input().len()
     }
 
     fn finished_input(&self) -> impl ExactSizeIterator<Item = &Typed> {

@@ -5,7 +5,7 @@ use alloc::collections::VecDeque;
 use bulkhead_base::Result;
 use linux_raw_sys::general::{OCRNL, OLCUC, ONLCR, ONLRET, ONOCR, OPOST, XTABS};
 
-use super::Settings;
+use super::{Notices, Settings};
 
 pub const TAB: usize = 8;
 pub const BACKSPACE: u8 = 8;
@@ -20,6 +20,7 @@ const DELIVERED: usize = 4095;
 pub struct Output {
     bytes: VecDeque<u8>,
     flow: Flow,
+    pub notices: Notices,
     /// The last bytes, which were echoed since the flow stopped.
     held: usize,
     pub(super) column: usize,
@@ -65,27 +66,37 @@ impl Output {
     pub fn flush(&mut self) {
         self.bytes.truncate(self.unread().min(DELIVERED));
         self.held = 0;
+        self.notices |= Notices::FLUSHED_OUTPUT;
+    }
+
+    fn set_flow(&mut self, flow: Flow) {
+        let is_running = flow == Flow::Running;
+        if is_running != (self.flow == Flow::Running) {
+            self.notices.note_flow(is_running);
+            self.held = 0;
+        }
+        self.flow = flow;
     }
 
     pub(super) fn stop(&mut self) {
         if self.flow == Flow::Running {
-            self.flow = Flow::Stopped;
+            self.set_flow(Flow::Stopped);
         }
     }
 
     pub(super) fn start(&mut self) {
         if self.flow == Flow::Stopped {
-            (self.flow, self.held) = (Flow::Running, 0);
+            self.set_flow(Flow::Running);
         }
     }
 
     pub fn suspend(&mut self) {
-        self.flow = Flow::Suspended;
+        self.set_flow(Flow::Suspended);
     }
 
     pub fn resume(&mut self) {
         if self.flow == Flow::Suspended {
-            (self.flow, self.held) = (Flow::Running, 0);
+            self.set_flow(Flow::Running);
         }
     }
 

@@ -20,6 +20,16 @@ pub struct Settings {
     speeds: [u32; 2],
 }
 
+/// A `struct termio`: the low half of each mode, and the first few characters.
+#[repr(C)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+pub struct OldSettings {
+    modes: [u16; 4],
+    discipline: u8,
+    characters: [u8; NCC as usize],
+    _padding: u8,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Settings {
@@ -36,6 +46,24 @@ impl Default for Settings {
 
 impl Settings {
     pub const SIZE_WITHOUT_SPEEDS: usize = core::mem::offset_of!(Settings, speeds);
+
+    pub fn as_old(&self) -> OldSettings {
+        OldSettings {
+            modes: [self.input, self.output, self.control, self.local].map(|mode| mode as u16),
+            discipline: self.discipline,
+            characters: core::array::from_fn(|role| self.characters[role]),
+            _padding: 0,
+        }
+    }
+
+    pub fn take_from_old(&mut self, old: OldSettings) {
+        let modes = [&mut self.input, &mut self.output, &mut self.control, &mut self.local];
+        for (mode, low) in modes.into_iter().zip(old.modes) {
+            *mode = *mode & !0xffff | u32::from(low);
+        }
+        self.discipline = old.discipline;
+        self.characters[..old.characters.len()].copy_from_slice(&old.characters);
+    }
 
     /// Each of these three asks for all of the flags.
     pub fn has_input(&self, flags: u32) -> bool {

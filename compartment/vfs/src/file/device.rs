@@ -1,7 +1,10 @@
 //! The character devices. See null(4), full(4) and random(4).
 
-use bulkhead_base::{Errno, Result, random};
+use bulkhead_base::{Errno, Result, UserAddress, random};
 use bulkhead_image::{Device, PAGE_SIZE};
+use linux_raw_sys::ioctl::{
+    RNDADDENTROPY, RNDADDTOENTCNT, RNDCLEARPOOL, RNDGETENTCNT, RNDRESEEDCRNG, RNDZAPENTCNT,
+};
 
 use super::{Backing, FileOperations, OpenFile, Request, Seeking, Sink, Source};
 
@@ -75,6 +78,18 @@ impl FileOperations for Driver {
 
     fn seeking(&self) -> Seeking {
         Seeking::Ignored
+    }
+
+    fn ioctl(&self, _: &Request, command: u32, argument: UserAddress) -> Result<usize> {
+        const POOL_BITS: u32 = 256;
+        match command {
+            _ if *self != Driver::Random => Err(Errno::ENOTTY),
+            RNDGETENTCNT => argument.cast().write(&POOL_BITS).map(|()| 0),
+            RNDADDTOENTCNT | RNDADDENTROPY | RNDZAPENTCNT | RNDCLEARPOOL | RNDRESEEDCRNG => {
+                Err(Errno::EPERM)
+            }
+            _ => Err(Errno::EINVAL),
+        }
     }
 
     fn backing(&self, _: &OpenFile, _: bool) -> Result<Backing> {

@@ -1,5 +1,6 @@
 //! Open files, and what each kind of file does when it is read, written or polled.
 
+mod alerts;
 mod buffer;
 mod device;
 mod directory;
@@ -8,7 +9,6 @@ mod observers;
 mod operations;
 mod pipe;
 mod regular;
-mod ring;
 mod text;
 mod transfer;
 
@@ -17,21 +17,24 @@ use core::any::Any;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use bulkhead_base::{Credentials, Errno, Mutex, Result};
+use bulkhead_base::{Errno, Mutex, Result};
 
+pub use self::alerts::{Alert, Courier, Recipient};
+pub(crate) use self::alerts::{Alerts, Reason};
 pub(crate) use self::buffer::Stored;
 pub use self::buffer::{MAX_TRANSFER, Sink, Source};
 pub(crate) use self::device::DEVICES;
 pub(crate) use self::event_counter::EventCounter;
 use self::observers::Observers;
-pub use self::observers::Recipient;
 pub use self::operations::{Backing, DirectoryEntry, Events, FileOperations, Request, Seeking};
 pub(crate) use self::pipe::Pipe;
-pub use self::pipe::PipeEnd;
+pub use self::pipe::{PipeEnd, Splice};
 pub(crate) use self::text::Setting;
 pub use self::transfer::Whence;
-use crate::node::{Body, Node};
-use crate::{Access, Caller, FileType, Location, OpenFlags, Status, TERMINAL_DRIVER, locks};
+use crate::node::{Body, Node, Use};
+use crate::{
+    Access, Caller, Changes, Fd, FileType, Location, OpenFlags, Status, TERMINAL_DRIVER, locks,
+};
 
 /// What POSIX calls an open file description. `dup` and `fork` share one.
 pub struct OpenFile {
@@ -39,6 +42,7 @@ pub struct OpenFile {
     operations: Operations,
     access: Access,
     seeking: Seeking,
+    pub(crate) counted_as: Use,
     flags: AtomicU32,
     position: AtomicU64,
     /// Held by a call from when it reads the position until it has moved it.
@@ -74,14 +78,20 @@ impl OpenFile {
         let node = location.node();
         let operations = match &node.body {
             _ if flags.contains(OpenFlags::PATH) => Stateless(&PathOnly),
-            Body::Regular(_) => Stateless(&regular::Regular),
+            Body::Regular(_) => {
+                let writes = flags.access().contains(Access::WRITE);
+                let kind = if writes { Use::Writing } else { Use::Reading };
+                return Self::open_regular(caller, location, flags, kind);
+            }
             Body::Directory(_) => Stateless(&directory::Stored),
             Body::Device(_) if node.file_type() != Some(FileType::CharacterDevice) => {
                 return Err(Errno::ENXIO);
             }
             &Body::Device(device) => match (device::driver(device), TERMINAL_DRIVER.get()) {
                 (Some(driver), _) => Stateless(driver),
-                (None, Some(open)) => return open(caller, location, device, flags),
+                (None, Some(open)) => {
+                    return open(caller, location, device, flags).map(Self::opened);
+                }
                 (None, None) => return Err(Errno::ENXIO),
             },
             Body::Fifo(pipe) => {
@@ -93,7 +103,25 @@ impl OpenFile {
             Body::Special(open) => Stateful(open(caller, flags)?),
             Body::Inert | Body::Symlink(_) | Body::Magic { .. } => return Err(Errno::ENXIO),
         };
-        Ok(Self::new(location, flags, operations))
+        Ok(Self::new(location, flags, operations, Use::Uncounted).opened())
+    }
+
+    /// May sleep, while another's lease is broken.
+    #[inline]
+    pub(crate) fn open_regular(
+        caller: &Caller,
+        location: Location,
+        flags: OpenFlags,
+        kind: Use,
+    ) -> Result<Arc<Self>> {
+        location.node().begin_use(caller, kind, !flags.contains(OpenFlags::NONBLOCK))?;
+        Ok(Self::new(location, flags, Operations::Stateless(&regular::Regular), kind).opened())
+    }
+
+    #[inline]
+    fn opened(self: Arc<Self>) -> Arc<Self> {
+        self.report(Changes::OPEN);
+        self
     }
 
     pub fn with_operations(
@@ -101,17 +129,23 @@ impl OpenFile {
         flags: OpenFlags,
         operations: Arc<dyn FileOperations>,
     ) -> Arc<Self> {
-        Self::new(location, flags, Operations::Stateful(operations))
+        Self::new(location, flags, Operations::Stateful(operations), Use::Uncounted)
     }
 
     #[inline]
-    fn new(location: Location, flags: OpenFlags, operations: Operations) -> Arc<Self> {
+    fn new(
+        location: Location,
+        flags: OpenFlags,
+        operations: Operations,
+        counted_as: Use,
+    ) -> Arc<Self> {
         let spent = OpenFlags::CREAT | OpenFlags::EXCL | OpenFlags::NOCTTY | OpenFlags::TRUNC;
         Arc::new(Self {
             location,
             access: flags.access(),
             seeking: operations.get().seeking(),
             operations,
+            counted_as,
             flags: AtomicU32::new((flags - spent - OpenFlags::CLOEXEC).bits()),
             position: AtomicU64::new(0),
             moving: Mutex::new(()),
@@ -166,12 +200,14 @@ impl OpenFile {
     }
 
     /// As `F_SETFL`, which ignores the flags that cannot change.
-    pub fn set_flags(&self, who: &Credentials, flags: OpenFlags) -> Result<()> {
+    pub fn set_flags(&self, caller: &Caller, fd: Fd, flags: OpenFlags) -> Result<()> {
         let added = flags - self.flags();
         if added.contains(OpenFlags::NOATIME) {
-            self.node().check_owner(who)?;
+            self.node().check_owner(&caller.credentials)?;
         }
-        if added.contains(OpenFlags::DIRECT) && self.node().contents().is_none() {
+        let can_be_direct =
+            self.node().contents().is_some() || self.node().file_type() == Some(FileType::Fifo);
+        if added.contains(OpenFlags::DIRECT) && !can_be_direct {
             return Err(Errno::EINVAL);
         }
         let changing =
@@ -179,7 +215,7 @@ impl OpenFile {
         self.flags
             .update(Relaxed, Relaxed, |old| old & !changing.bits() | (flags & changing).bits());
         // Here it is no error that a file cannot signal.
-        let _ = self.set_asynchronous(flags.contains(OpenFlags::ASYNC));
+        let _ = self.set_asynchronous(caller, fd, flags.contains(OpenFlags::ASYNC));
         Ok(())
     }
 
@@ -190,19 +226,29 @@ impl OpenFile {
         };
     }
 
+    /// How long what is written is expected to last. Memory has no use for that, and only keeps it.
+    pub fn write_hint(&self) -> u8 {
+        self.node().write_hint.load(Relaxed)
+    }
+
+    pub fn set_write_hint(&self, hint: u8) {
+        self.node().write_hint.store(hint, Relaxed);
+    }
+
     /// What a mapping of the file shows. One that is shared, and is or may become writable, needs a
     /// file that is open for writing. A mapping must keep its `Pages` for as long as it lasts.
     pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
         if !self.is_readable() || shared_and_writable && !self.is_writable() {
             return Err(Errno::EACCES);
         }
+        self.note_access();
         self.operations().backing(self, shared_and_writable)
     }
 
     #[inline]
     fn note_access(&self) {
-        if !self.flags().contains(OpenFlags::NOATIME) && self.location.check_writable().is_ok() {
-            self.node().times.note_access();
+        if !self.flags().contains(OpenFlags::NOATIME) {
+            self.location.note_access();
         }
     }
 }
@@ -210,6 +256,10 @@ impl OpenFile {
 impl Drop for OpenFile {
     #[inline]
     fn drop(&mut self) {
+        if self.counted_as != Use::Uncounted && self.node().uses.end(self.counted_as) {
+            self.end_lease();
+        }
+        self.report(if self.is_writable() { Changes::CLOSE_WRITE } else { Changes::CLOSE_NOWRITE });
         locks::file_closed(self);
         if !self.observers.get_mut().is_empty() {
             self.dismiss_observers();

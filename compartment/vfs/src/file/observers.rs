@@ -1,36 +1,35 @@
 //! Those who hear of an open file's events for as long as it is open: epolls, and the recipient of
-//! its `SIGIO`.
+//! its signals.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_base::{Errno, Result, Wake};
+use bulkhead_base::{Errno, Result, WaitQueue};
 
-use super::{FileOperations, OpenFile, Operations};
+use super::alerts::Trigger;
+use super::{Alerts, FileOperations, OpenFile, Operations, Reason};
 use crate::epoll::Membership;
-use crate::{Caller, FileType, OpenFlags};
-
-/// See `F_SETOWN_EX` in fcntl(2).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Recipient {
-    Thread(u32),
-    Process(u32),
-    Group(u32),
-}
+use crate::{Caller, Fd, FileType, OpenFlags};
 
 #[derive(Default)]
 pub(crate) struct Observers {
     pub memberships: Vec<Membership>,
-    /// It is on the file's queues while the file has `O_ASYNC`.
-    signaller: Option<Box<(Recipient, Arc<dyn Wake>)>>,
+    signalling: Option<Box<Signalling>>,
+}
+
+#[derive(Default)]
+struct Signalling {
+    alerts: Arc<Alerts>,
+    /// On the file's signal queues, while it has `O_ASYNC`.
+    triggers: Option<[Arc<Trigger>; 2]>,
 }
 
 impl Observers {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.memberships.is_empty() && self.signaller.is_none()
+        self.memberships.is_empty() && self.signalling.is_none()
     }
 }
 
@@ -45,55 +44,59 @@ impl OpenFile {
         self.watchable_operations().is_some()
     }
 
-    pub fn recipient(&self) -> Option<Recipient> {
-        self.observers.lock().signaller.as_ref().map(|signaller| signaller.0)
+    pub(crate) fn alerts(&self) -> Arc<Alerts> {
+        self.observers.lock().signalling.get_or_insert_default().alerts.clone()
     }
 
-    pub fn set_recipient(&self, caller: &Caller, recipient: Option<Recipient>) -> Result<()> {
-        let make = |whom| caller.owner.signaller(whom).map(|wake| Box::new((whom, wake)));
-        let signaller = recipient.map(make).transpose()?;
-        let mut observers = self.observers.lock();
-        self.attach_signaller(&observers, false);
-        observers.signaller = signaller;
-        self.attach_signaller(&observers, true);
-        Ok(())
-    }
-
-    // GAP: terminals send no `SIGIO`.
-    pub fn set_asynchronous(&self, is_on: bool) -> Result<()> {
+    /// The signals will name `fd`.
+    pub fn set_asynchronous(&self, caller: &Caller, fd: Fd, is_on: bool) -> Result<()> {
         if is_on == self.flags().contains(OpenFlags::ASYNC) {
             return Ok(());
         }
-        if !self.can_signal() {
+        let queues = self.signal_queues();
+        if queues.iter().all(Option::is_none) {
             return Err(Errno::ENOTTY);
         }
-        let observers = self.observers.lock();
-        self.attach_signaller(&observers, false);
-        match is_on {
-            true => self.flags.fetch_or(OpenFlags::ASYNC.bits(), Relaxed),
-            false => self.flags.fetch_and(!OpenFlags::ASYNC.bits(), Relaxed),
-        };
-        self.attach_signaller(&observers, true);
+        if is_on && self.recipient().is_none() {
+            // The foreground group may be empty.
+            let _ = self.set_recipient(caller, self.operations().usual_recipient(caller));
+        }
+        let mut observers = self.observers.lock();
+        let signalling = observers.signalling.get_or_insert_default();
+        self.remove_triggers(signalling);
+        if !is_on {
+            self.flags.fetch_and(!OpenFlags::ASYNC.bits(), Relaxed);
+            return Ok(());
+        }
+        let trigger = |reason| Arc::new(Trigger { alerts: signalling.alerts.clone(), reason, fd });
+        let triggers = [Reason::Input, Reason::Output].map(trigger);
+        for (queue, trigger) in queues.into_iter().zip(&triggers) {
+            queue.inspect(|queue| queue.add(trigger.clone()));
+        }
+        signalling.triggers = Some(triggers);
+        self.flags.fetch_or(OpenFlags::ASYNC.bits(), Relaxed);
         Ok(())
     }
 
-    fn can_signal(&self) -> bool {
-        matches!(self.node().file_type(), Some(FileType::Socket | FileType::Fifo))
+    fn signal_queues(&self) -> [Option<&WaitQueue>; 2] {
+        match self.node().file_type() {
+            Some(FileType::Socket | FileType::Fifo) => self.operations().wait_queues(),
+            _ => self.operations().signal_queues(),
+        }
     }
 
-    fn attach_signaller(&self, observers: &Observers, attach: bool) {
-        let Some((_, signaller)) = observers.signaller.as_deref() else { return };
-        if self.flags().contains(OpenFlags::ASYNC) && self.can_signal() {
-            for queue in self.operations().wait_queues().into_iter().flatten() {
-                if attach { queue.add(signaller.clone()) } else { queue.remove(&**signaller) }
-            }
+    fn remove_triggers(&self, signalling: &mut Signalling) {
+        let Some(triggers) = signalling.triggers.take() else { return };
+        for (queue, trigger) in self.signal_queues().into_iter().zip(triggers) {
+            queue.inspect(|queue| queue.remove(&*trigger));
         }
     }
 
     #[inline(never)]
     pub(super) fn dismiss_observers(&mut self) {
-        let observers = core::mem::take(self.observers.get_mut());
-        self.attach_signaller(&observers, false);
-        observers.memberships.into_iter().for_each(Membership::end);
+        self.unwatch_directory();
+        let Observers { memberships, signalling } = core::mem::take(self.observers.get_mut());
+        signalling.into_iter().for_each(|mut signalling| self.remove_triggers(&mut signalling));
+        memberships.into_iter().for_each(Membership::end);
     }
 }

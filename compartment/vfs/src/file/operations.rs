@@ -10,7 +10,7 @@ use linux_raw_sys::general::{
     POLLWRBAND, POLLWRNORM,
 };
 
-use crate::{Caller, OpenFile, Sink, Source, flags};
+use crate::{Caller, OpenFile, Recipient, Sink, Source, flags};
 
 /// The defaults are those of a file that lacks the operation on Linux.
 ///
@@ -50,6 +50,17 @@ pub trait FileOperations: Any + Send + Sync {
     /// two, the first is for readers, the second for writers, and both for errors and hang-ups.
     fn wait_queues(&self) -> [Option<&WaitQueue>; 2] {
         [None, None]
+    }
+
+    /// The queues that send signals for `O_ASYNC`: the first for input, the second for output. A pipe
+    /// or a socket is not asked, since its wait queues do.
+    fn signal_queues(&self) -> [Option<&WaitQueue>; 2] {
+        [None, None]
+    }
+
+    /// Who gets those signals if the program names nobody.
+    fn usual_recipient(&self, _caller: &Caller) -> Option<Recipient> {
+        None
     }
 
     fn ioctl(&self, _request: &Request, _command: u32, _argument: UserAddress) -> Result<usize> {

@@ -8,7 +8,7 @@ use linux_raw_sys::ioctl::FIONREAD;
 
 use super::{Backing, FileOperations, OpenFile, Request, Seeking, Sink, Source};
 use crate::node::Contents;
-use crate::{Caller, Seals};
+use crate::{AllocateMode, Caller, Changes, Seals};
 
 pub(super) struct Regular;
 
@@ -80,6 +80,9 @@ impl OpenFile {
     ) -> Result<T> {
         let contents = self.contents()?;
         self.note_access();
+        if limit != 0 && offset < contents.size() {
+            self.report(Changes::ACCESS);
+        }
         Ok(contents.lend(offset, limit, write))
     }
 
@@ -87,23 +90,23 @@ impl OpenFile {
         if !self.is_writable() {
             return Err(Errno::EINVAL);
         }
-        self.node().resize(caller, size)
+        self.location.resize(caller, size)
     }
 
-    /// Takes the memory for a range, and grows the file to hold it.
-    pub fn allocate(&self, caller: &Caller, range: Range<u64>) -> Result<()> {
-        let contents = self.contents()?;
-        if range.end > contents.size() {
+    /// The mode must be one that has a meaning.
+    pub fn allocate(&self, caller: &Caller, range: Range<u64>, mode: AllocateMode) -> Result<()> {
+        let (contents, keeps_size) = (self.contents()?, mode.contains(AllocateMode::KEEP_SIZE));
+        if range.end > contents.size() && !keeps_size {
             caller.check_file_size(range.end)?;
         }
-        contents.allocate(caller, range)?;
+        if mode.intersects(AllocateMode::PUNCH_HOLE | AllocateMode::ZERO_RANGE) {
+            contents.punch_hole(range.clone())?;
+        }
+        if !mode.contains(AllocateMode::PUNCH_HOLE) {
+            contents.allocate(caller, range, keeps_size)?;
+        }
         self.node().note_write(&caller.credentials);
-        Ok(())
-    }
-
-    pub fn punch_hole(&self, caller: &Caller, range: Range<u64>) -> Result<()> {
-        self.contents()?.punch_hole(range)?;
-        self.node().note_write(&caller.credentials);
+        self.report(Changes::MODIFY);
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use bulkhead_image::FileType;
 use linux_raw_sys::general::{SEEK_CUR, SEEK_DATA, SEEK_END, SEEK_HOLE, SEEK_SET, SIGPIPE};
 
 use super::{DirectoryEntry, OpenFile, Request, Seeking, Sink, Source};
-use crate::{Caller, OpenFlags, TransferFlags};
+use crate::{Caller, Changes, OpenFlags, TransferFlags};
 
 const MAX_OFFSET: u64 = i64::MAX as u64;
 
@@ -32,7 +32,7 @@ impl OpenFile {
         flags: TransferFlags,
     ) -> Result<usize> {
         let request = self.request(caller, flags);
-        self.transfer(request, offset, self.is_readable(), sink.remaining(), |request| {
+        self.transfer(request, offset, Changes::ACCESS, sink.remaining(), |request| {
             let result = self.operations().read(request, sink);
             (sink.done(), result)
         })
@@ -48,7 +48,7 @@ impl OpenFile {
         flags: TransferFlags,
     ) -> Result<usize> {
         let request = self.request(caller, flags);
-        self.transfer(request, offset, self.is_writable(), source.remaining(), |request| {
+        self.transfer(request, offset, Changes::MODIFY, source.remaining(), |request| {
             let result = self.operations().write(request, source);
             if result == Err(Errno::EPIPE) && self.operations().raises_sigpipe() {
                 caller.owner.raise(SIGPIPE);
@@ -62,13 +62,15 @@ impl OpenFile {
         &self,
         mut request: Request,
         offset: Option<u64>,
-        is_allowed: bool,
+        change: Changes,
         length: usize,
         operate: impl FnOnce(&mut Request) -> (usize, Result<()>),
     ) -> Result<usize> {
         if offset.is_some() && self.seeking == Seeking::Refused {
             return Err(Errno::ESPIPE);
         }
+        let is_allowed =
+            if change == Changes::ACCESS { self.is_readable() } else { self.is_writable() };
         if !is_allowed {
             return Err(Errno::EBADF);
         }
@@ -88,6 +90,7 @@ impl OpenFile {
         if moves {
             self.position.store(request.offset + done as u64, Relaxed);
         }
+        self.report(change);
         Ok(done)
     }
 
@@ -107,7 +110,9 @@ impl OpenFile {
                 self.position.store(position + 1, Relaxed);
             }
             accepted
-        })
+        })?;
+        self.report(Changes::ACCESS);
+        Ok(())
     }
 
     pub fn ioctl(&self, caller: &Caller, command: u32, argument: UserAddress) -> Result<usize> {
@@ -115,7 +120,7 @@ impl OpenFile {
     }
 
     #[inline]
-    fn request<'a>(&'a self, caller: &'a Caller, flags: TransferFlags) -> Request<'a> {
+    pub(super) fn request<'a>(&'a self, caller: &'a Caller, flags: TransferFlags) -> Request<'a> {
         let status = self.flags();
         Request {
             caller,

@@ -3,6 +3,7 @@
 //! One table holds them all, since a deadlock can span files. A node says whether it has any, so
 //! that closing a file seldom looks here.
 
+mod leases;
 mod table;
 
 use core::ops::Range;
@@ -10,6 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Deadline, Errno, Mutex, Result, WaitQueue};
 
+pub(crate) use self::leases::break_leases;
 use self::table::{Holder, Lock, Table};
 use crate::node::Node;
 use crate::{Caller, Descriptors, OpenFile};

@@ -42,9 +42,9 @@ impl Lock {
 }
 
 /// A node's address. A lock goes before the open file that it was taken through, so before the node.
-type NodeKey = usize;
+pub(super) type NodeKey = usize;
 
-fn key(node: &Node) -> NodeKey {
+pub(super) fn key(node: &Node) -> NodeKey {
     core::ptr::from_ref(node).addr()
 }
 

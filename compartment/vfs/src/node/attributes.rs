@@ -3,55 +3,66 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Credentials, Errno, Result};
-use linux_raw_sys::general::{CAP_CHOWN, CAP_FSETID, S_IFMT, S_ISGID, S_ISUID, S_IXGRP};
+use linux_raw_sys::general::{CAP_CHOWN, CAP_FSETID, S_ISGID, S_ISUID, S_IXGRP};
 
-use super::{Node, keeps_set_group_id};
-use crate::{Access, Caller, Location, Mode, NewTime};
+use super::extras::Extra;
+use super::{Node, Use, keeps_set_group_id};
+use crate::{Access, Caller, Changes, Location, Mode, NewTime};
 
 impl Node {
     /// Follows every change to a regular file's contents.
     #[inline]
     pub fn note_write(&self, who: &Credentials) {
         self.times.note_modification();
-        if self.mode() & (S_ISUID | S_ISGID) != 0 && !who.is_capable(CAP_FSETID) {
+        if self.mode.load(Relaxed) & (S_ISUID | S_ISGID | Extra::Capabilities as u32) != 0 {
+            self.drop_privileges(who);
+        }
+    }
+
+    #[cold]
+    fn drop_privileges(&self, who: &Credentials) {
+        self.xattrs.lock().iter_mut().for_each(|list| self.drop_capabilities(list));
+        if !who.is_capable(CAP_FSETID) {
             self.drop_set_ids(who);
         }
     }
 
-    // GAP: the attribute `security.capability` should go with these bits.
     fn drop_set_ids(&self, who: &Credentials) {
         let keeps_group = self.mode() & S_IXGRP == 0 && keeps_set_group_id(who, self.owner().gid);
         self.mode.fetch_and(if keeps_group { !S_ISUID } else { !(S_ISUID | S_ISGID) }, Relaxed);
     }
+}
 
-    pub fn resize(&self, caller: &Caller, size: u64) -> Result<()> {
-        let contents = self.contents().ok_or(Errno::EINVAL)?;
+impl Location {
+    pub(crate) fn resize(&self, caller: &Caller, size: u64) -> Result<()> {
+        let contents = self.node().contents().ok_or(Errno::EINVAL)?;
         if size > contents.size() {
             caller.check_file_size(size)?;
         }
         contents.resize(size)?;
-        self.note_write(&caller.credentials);
+        self.node().note_write(&caller.credentials);
+        self.dentry.report(Changes::MODIFY);
         Ok(())
     }
-}
 
-impl Location {
     pub fn set_mode(&self, who: &Credentials, mode: Mode) -> Result<()> {
         let node = self.changeable_node()?;
         if node.is_symlink() {
             return Err(Errno::EOPNOTSUPP);
         }
-        let _changing = node.xattrs.lock();
+        let mut xattrs = node.xattrs.lock();
         node.check_owner(who)?;
         let refused = if keeps_set_group_id(who, node.owner().gid) { 0 } else { S_ISGID };
-        node.mode.store(node.mode() & S_IFMT | mode.permissions() & !refused, Relaxed);
+        node.mode.update(Relaxed, Relaxed, |old| old & !0o7777 | mode.permissions() & !refused);
+        xattrs.iter_mut().for_each(|list| node.fit_acl_to_mode(list));
         node.times.note_change();
+        self.dentry.report(Changes::ATTRIB);
         Ok(())
     }
 
     pub fn set_owner(&self, who: &Credentials, uid: Option<u32>, gid: Option<u32>) -> Result<()> {
         let node = self.changeable_node()?;
-        let _changing = node.xattrs.lock();
+        let mut xattrs = node.xattrs.lock();
         let old = node.owner();
         let owns = who.user.filesystem == old.uid;
         let allowed = uid.is_none_or(|uid| owns && uid == old.uid)
@@ -63,9 +74,15 @@ impl Location {
             node.check_owner(who)?;
             node.drop_set_ids(who);
         }
+        if !node.is_directory() {
+            xattrs.iter_mut().for_each(|list| node.drop_capabilities(list));
+        }
         node.uid.store(uid.unwrap_or(old.uid), Relaxed);
         node.gid.store(gid.unwrap_or(old.gid), Relaxed);
         node.times.note_change();
+        if uid.is_some() || gid.is_some() {
+            self.dentry.report(Changes::ATTRIB);
+        }
         Ok(())
     }
 
@@ -78,6 +95,11 @@ impl Location {
             owned => owned?,
         }
         node.times.set(accessed, modified);
+        self.dentry.report(match (accessed, modified) {
+            (NewTime::Unchanged, _) => Changes::MODIFY,
+            (_, NewTime::Unchanged) => Changes::ACCESS,
+            _ => Changes::ATTRIB,
+        });
         Ok(())
     }
 
@@ -87,7 +109,10 @@ impl Location {
             return Err(if node.is_directory() { Errno::EISDIR } else { Errno::EINVAL });
         }
         self.check_access(&caller.credentials, Access::WRITE)?;
-        node.resize(caller, size)
+        node.begin_use(caller, Use::Writing, true)?;
+        let result = self.resize(caller, size);
+        node.uses.end(Use::Writing);
+        result
     }
 
     /// A synthetic node is made anew by each lookup, so a change to it would be lost.

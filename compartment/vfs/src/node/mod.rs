@@ -1,7 +1,10 @@
 //! A file of any type, apart from its names.
 
+mod acl;
 mod attributes;
 mod contents;
+mod extras;
+mod flags;
 mod holes;
 mod permission;
 mod quota;
@@ -9,12 +12,13 @@ mod reserve;
 mod status;
 mod table;
 mod times;
+mod uses;
 mod xattr;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32};
 
 use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_image::{Device, FileType, Inode};
@@ -28,6 +32,8 @@ pub use self::status::Status;
 pub(crate) use self::table::{Populate, Table};
 pub use self::times::NewTime;
 use self::times::Times;
+pub(crate) use self::uses::Use;
+use self::uses::Uses;
 use crate::bytes::Bytes;
 use crate::file::Pipe;
 use crate::{FileOperations, Generator, Location, Opener, Synthetic};
@@ -35,6 +41,7 @@ use crate::{FileOperations, Generator, Location, Opener, Synthetic};
 /// The attributes are atomic so that a path walk and `stat` take no lock for them.
 pub(crate) struct Node {
     pub number: u64,
+    /// Above its sixteen bits are those of the [`extras::Extra`]s.
     mode: AtomicU32,
     uid: AtomicU32,
     gid: AtomicU32,
@@ -44,7 +51,14 @@ pub(crate) struct Node {
     pub has_locks: AtomicBool,
     /// Set for a file from `O_TMPFILE` until it gets its first name.
     pub awaits_name: AtomicBool,
-    /// `None` until they are first used. Its lock also orders changes of mode and owner.
+    /// For `FS_IOC_GETFLAGS`.
+    flags: AtomicU8,
+    /// For `F_GET_RW_HINT`.
+    pub write_hint: AtomicU8,
+    /// The changes that its marks want to hear of.
+    pub marked_for: AtomicU32,
+    pub uses: Uses,
+    /// `None` until it has had any. Its lock also orders changes of mode and owner.
     xattrs: Mutex<Option<xattr::List>>,
     pub body: Body,
 }
@@ -124,7 +138,12 @@ impl Node {
         };
         let owner = Ownership { uid: inode.uid(), gid: inode.gid() };
         let (number, links) = (inode.number().0.into(), inode.nlink().max(1));
-        Ok(Self::with(number, inode.mode(), owner, links, Times::at(inode.mtime()), body))
+        let node =
+            Self::with(number, inode.mode() & 0xffff, owner, links, Times::at(inode.mtime()), body);
+        if inode.xattrs().next().is_some() {
+            node.load_xattrs(inode)?;
+        }
+        Ok(node)
     }
 
     #[inline]
@@ -145,6 +164,10 @@ impl Node {
             times,
             has_locks: false.into(),
             awaits_name: false.into(),
+            flags: 0.into(),
+            write_hint: 0.into(),
+            marked_for: 0.into(),
+            uses: Uses::default(),
             xattrs: Mutex::new(None),
             body,
         })
@@ -152,7 +175,7 @@ impl Node {
 
     #[inline]
     pub fn mode(&self) -> u32 {
-        self.mode.load(Relaxed)
+        self.mode.load(Relaxed) & 0xffff
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! Who may do what to a node. See path_resolution(7) and inode(7).
-// GAP: there are no access control lists.
+
+use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Credentials, Errno, Result};
 use linux_raw_sys::general::{
@@ -8,6 +9,7 @@ use linux_raw_sys::general::{
 };
 
 use super::Node;
+use super::extras::Extra;
 use crate::Access;
 
 const ANY_EXECUTE: u32 = 0o111;
@@ -18,6 +20,10 @@ impl Node {
         let (mode, owner) = (self.mode(), self.owner());
         let class = if who.user.filesystem == owner.uid {
             mode >> 6
+        } else if self.has(Extra::AccessAcl)
+            && let Some(is_granted) = self.acl_grants(who, wanted)
+        {
+            if is_granted { wanted.bits() } else { 0 }
         } else if who.is_in_group(owner.gid) {
             mode >> 3
         } else {
@@ -40,7 +46,8 @@ impl Node {
     /// That this is a directory, and that names may be looked up in it.
     #[inline]
     pub fn check_search(&self, who: &Credentials) -> Result<()> {
-        if self.mode() & (S_IFMT | ANY_EXECUTE) == S_IFDIR | ANY_EXECUTE {
+        let deciding = S_IFMT | ANY_EXECUTE | Extra::AccessAcl as u32;
+        if self.mode.load(Relaxed) & deciding == S_IFDIR | ANY_EXECUTE {
             return Ok(());
         }
         self.check_restricted_search(who)

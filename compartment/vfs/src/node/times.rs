@@ -89,11 +89,12 @@ impl Times {
     /// As `relatime`: only the first access after a change counts, so most reads need no clock.
     // GAP: Linux also counts an access when the last one that counted is a day old.
     #[inline]
+    pub fn is_access_due(&self) -> bool {
+        self.accessed.load(Relaxed) <= self.modified.load(Relaxed).max(self.changed.load(Relaxed))
+    }
+
     pub fn note_access(&self) {
-        let last_change = self.modified.load(Relaxed).max(self.changed.load(Relaxed));
-        if self.accessed.load(Relaxed) <= last_change {
-            self.accessed.store(now(), Relaxed);
-        }
+        self.accessed.store(now(), Relaxed);
     }
 
     #[inline]

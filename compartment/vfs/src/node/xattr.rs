@@ -4,9 +4,12 @@ use alloc::borrow::Cow;
 use alloc::vec::Vec;
 
 use bulkhead_base::{Credentials, Errno, Result};
+use bulkhead_image::Inode;
 use linux_raw_sys::general::{CAP_SETFCAP, CAP_SYS_ADMIN, S_ISVTX, XATTR_LIST_MAX};
 
-use crate::{Access, Location, XattrFlags};
+use super::Node;
+use super::extras::Extra;
+use crate::{Access, Changes, Location, XattrFlags};
 
 pub(super) type List = Vec<Xattr>;
 
@@ -14,14 +17,15 @@ pub(super) type List = Vec<Xattr>;
 const MAX_COUNT: usize = 4096;
 
 pub(super) struct Xattr {
-    name: Cow<'static, [u8]>,
-    value: Cow<'static, [u8]>,
+    pub name: Cow<'static, [u8]>,
+    pub value: Cow<'static, [u8]>,
 }
 
 enum Namespace {
     User,
     Trusted,
     Security,
+    Acl(Extra),
 }
 
 impl Namespace {
@@ -31,21 +35,35 @@ impl Namespace {
             b"user" => Self::User,
             b"trusted" => Self::Trusted,
             b"security" => Self::Security,
-            _ => return Err(Errno::EOPNOTSUPP),
+            _ => Self::Acl(Extra::named(name).ok_or(Errno::EOPNOTSUPP)?),
         };
         if dot + 1 == name.len() { Err(Errno::EINVAL) } else { Ok(namespace) }
     }
 }
 
-fn position(list: &List, name: &[u8]) -> Option<usize> {
+pub(super) fn position(list: &List, name: &[u8]) -> Option<usize> {
     list.iter().position(|xattr| *xattr.name == *name)
 }
 
-fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
+pub(super) fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
     let mut copy = Vec::new();
     copy.try_reserve_exact(bytes.len())?;
     copy.extend_from_slice(bytes);
     Ok(copy)
+}
+
+impl Node {
+    #[cold]
+    pub(super) fn load_xattrs(&self, inode: Inode<'static>) -> Result<()> {
+        let mut list = List::new();
+        for xattr in inode.xattrs().take(MAX_COUNT) {
+            list.try_reserve(1)?;
+            list.push(Xattr { name: xattr.name.into(), value: xattr.value.into() });
+        }
+        self.note_extras(&list);
+        *self.xattrs.lock() = Some(list);
+        Ok(())
+    }
 }
 
 impl Location {
@@ -79,6 +97,9 @@ impl Location {
         flags: XattrFlags,
     ) -> Result<()> {
         self.change_xattr(who, name, |list| {
+            if let Namespace::Acl(which) = Namespace::of(name)? {
+                return self.node().set_acl(who, list, which, value);
+            }
             match position(list, name) {
                 Some(_) if flags.contains(XattrFlags::CREATE) => return Err(Errno::EEXIST),
                 None if flags.contains(XattrFlags::REPLACE) => return Err(Errno::ENODATA),
@@ -98,6 +119,9 @@ impl Location {
 
     pub fn remove_xattr(&self, who: &Credentials, name: &[u8]) -> Result<()> {
         self.change_xattr(who, name, |list| {
+            if let Namespace::Acl(which) = Namespace::of(name)? {
+                return self.node().set_acl(who, list, which, Vec::new());
+            }
             list.remove(position(list, name).ok_or(Errno::ENODATA)?);
             Ok(())
         })
@@ -111,23 +135,14 @@ impl Location {
     ) -> Result<()> {
         self.check_writable()?;
         self.check_xattr_access(who, name, Access::WRITE)?;
-        self.with_xattrs(change)?;
+        self.with_xattrs(|list| change(list).map(|()| self.node().note_extras(list)))?;
         self.node().times.note_change();
+        self.dentry.report(Changes::ATTRIB);
         Ok(())
     }
 
     fn with_xattrs<T>(&self, act: impl FnOnce(&mut List) -> Result<T>) -> Result<T> {
-        let mut xattrs = self.node().xattrs.lock();
-        if let Some(list) = &mut *xattrs {
-            return act(list);
-        }
-        let mut list = List::new();
-        let origin = self.mount.file_system.origin(self.node());
-        for xattr in origin.iter().flat_map(|inode| inode.xattrs()).take(MAX_COUNT) {
-            list.try_reserve(1)?;
-            list.push(Xattr { name: xattr.name.into(), value: xattr.value.into() });
-        }
-        act(xattrs.insert(list))
+        act(self.node().xattrs.lock().get_or_insert_default())
     }
 
     fn check_xattr_access(&self, who: &Credentials, name: &[u8], access: Access) -> Result<()> {
@@ -136,6 +151,8 @@ impl Location {
         }
         let (node, writes) = (self.node(), access == Access::WRITE);
         let allowed = match Namespace::of(name)? {
+            Namespace::Acl(_) if node.is_symlink() => return Err(Errno::EOPNOTSUPP),
+            Namespace::Acl(_) => true,
             Namespace::Trusted => who.is_capable(CAP_SYS_ADMIN),
             Namespace::Security if !writes => true,
             Namespace::Security if name == b"security.capability" => who.is_capable(CAP_SETFCAP),

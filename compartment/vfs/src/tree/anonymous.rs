@@ -10,7 +10,7 @@ use super::mount::Mount;
 use super::{Dentry, Location};
 use crate::bytes::Bytes;
 use crate::file::{EventCounter, Pipe};
-use crate::node::{Body, Contents, Ownership};
+use crate::node::{Body, Contents, Ownership, Use};
 use crate::{Caller, FileOperations, MountFlags, OpenFile, OpenFlags};
 
 fn anonymous(name: Bytes, mode: u32, owner: Ownership, body: Body) -> Location {
@@ -63,9 +63,9 @@ impl OpenFile {
         let pipe = Arc::<Pipe>::default();
         let body = Body::Fifo(pipe.clone());
         let location = anonymous(Bytes::EMPTY, S_IFIFO | 0o600, Ownership::of(creator), body);
-        [OpenFlags::RDONLY, OpenFlags::WRONLY].map(|mode| {
-            let end = Arc::new(pipe.attach(mode.access()));
-            Self::with_operations(location.clone(), flags | mode, end)
+        [flags - OpenFlags::DIRECT, flags | OpenFlags::WRONLY].map(|flags| {
+            let end = Arc::new(pipe.attach(flags.access(), true));
+            Self::with_operations(location.clone(), flags, end)
         })
     }
 
@@ -82,12 +82,13 @@ impl OpenFile {
         let location = anonymous(name, S_IFREG | 0o777, owner, Body::Regular(contents));
         location.node().change_links(|_| Some(0));
         location.dentry.mark_removed();
-        Self::open(caller, location, OpenFlags::RDWR | OpenFlags::LARGEFILE)
+        // As on Linux this first writer does not count, so that the file can be run.
+        Self::open_regular(caller, location, OpenFlags::RDWR | OpenFlags::LARGEFILE, Use::Uncounted)
     }
 }
 
 impl Location {
-    pub(crate) fn is_anonymous(&self) -> bool {
+    pub fn is_anonymous(&self) -> bool {
         matches!(self.mount.file_system.kind, Kind::Anonymous)
     }
 }

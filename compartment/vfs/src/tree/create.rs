@@ -10,7 +10,7 @@ use linux_raw_sys::general::{CAP_MKNOD, S_IFDIR, S_IFLNK, S_IFREG, S_ISGID, S_IS
 use super::{Dentry, Location, LockedDirectory};
 use crate::bytes::Bytes;
 use crate::node::{Body, Contents, Node, Ownership, keeps_set_group_id};
-use crate::{AtFlags, Caller, DirFd, Mode};
+use crate::{AtFlags, Caller, Changes, DirFd, Mode};
 
 #[derive(Clone, Copy)]
 pub enum NewNode<'a> {
@@ -74,6 +74,8 @@ impl Caller {
             directory.attach(Bytes::copy(name), node.clone());
             node.times.note_change();
             directory.node().times.note_modification();
+            node.report(Changes::ATTRIB);
+            directory.node().report_name(Changes::CREATE, name, node, 0);
             Ok(())
         })
     }
@@ -115,6 +117,7 @@ impl Caller {
             directory.count_subdirectories(1);
         }
         directory.node().times.note_modification();
+        directory.node().report_name(Changes::CREATE, name, &node, 0);
         Ok(directory.attach(Bytes::copy(name), node))
     }
 
@@ -140,7 +143,10 @@ impl Caller {
         } else if bits & S_IXGRP != 0 && !keeps_set_group_id(who, owner.gid) {
             bits &= !S_ISGID;
         }
-        bits &= !self.view.umask().0;
+        let inherits_acl = parent.node().has_default_acl() && !matches!(new, NewNode::Symlink(_));
+        if !inherits_acl {
+            bits &= !self.view.umask().0;
+        }
         let special =
             |kind: FileType, device| (kind.mode_bits() | bits, Body::special(kind, device));
         let (mode, body) = match new {
@@ -155,6 +161,10 @@ impl Caller {
             NewNode::CharacterDevice(device) => special(FileType::CharacterDevice, device),
             NewNode::BlockDevice(device) => special(FileType::BlockDevice, device),
         };
-        Ok(file_system.new_node(mode, owner, body))
+        let node = file_system.new_node(mode, owner, body);
+        if inherits_acl {
+            node.inherit_acl(parent.node())?;
+        }
+        Ok(node)
     }
 }

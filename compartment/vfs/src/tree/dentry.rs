@@ -13,6 +13,7 @@ use bulkhead_base::Mutex;
 use crate::DirectoryEntry;
 use crate::bytes::Bytes;
 use crate::node::Node;
+use crate::notify::forget_node;
 
 pub(crate) struct Dentry {
     pub node: Arc<Node>,
@@ -87,6 +88,9 @@ impl Dentry {
 /// A program can make a chain of removed directories as long as it likes.
 impl Drop for Dentry {
     fn drop(&mut self) {
+        if self.node.marked_for.load(Relaxed) != 0 && self.node.links() == 0 {
+            forget_node(&self.node);
+        }
         let mut parent = self.place.get_mut().parent.take();
         while let Some(mut orphan) = parent.and_then(Arc::into_inner) {
             parent = orphan.place.get_mut().parent.take();

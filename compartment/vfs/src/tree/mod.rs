@@ -1,6 +1,7 @@
 //! Names: directories, mounts, and the paths that lead through them.
 
 mod anonymous;
+mod confinement;
 mod create;
 mod dentry;
 mod directory;
@@ -18,6 +19,7 @@ mod tmpfs;
 mod view;
 mod walk;
 
+use confinement::Confinement;
 pub use create::NewNode;
 pub(crate) use dentry::Dentry;
 pub(crate) use directory::LockedDirectory;

@@ -1,5 +1,4 @@
 //! From a path to an open file. See open(2).
-// GAP: nothing gives ETXTBSY: a running program can be written, and one being written can be run.
 
 use alloc::format;
 use alloc::sync::Arc;
@@ -8,13 +7,10 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_base::{Errno, Result};
 
 use super::walk::Walk;
-use super::{Dentry, Location, NewNode};
+use super::{Confinement, Dentry, Location, NewNode};
 use crate::bytes::Bytes;
-use crate::node::Body;
-use crate::{Access, AtFlags, Caller, DirFd, Mode, MountFlags, OpenFile, OpenFlags};
-
-/// `O_TMPFILE` includes `O_DIRECTORY`, so that a kernel without it refuses to write.
-const TMPFILE_BIT: OpenFlags = OpenFlags::TMPFILE.difference(OpenFlags::DIRECTORY);
+use crate::node::{Body, Use};
+use crate::{Access, AtFlags, Caller, DirFd, Mode, MountFlags, OpenFile, OpenFlags, ResolveFlags};
 
 impl Caller {
     /// Unknown flags are ignored, as Linux ignores them.
@@ -26,20 +22,40 @@ impl Caller {
         flags: OpenFlags,
         mode: Mode,
     ) -> Result<Arc<OpenFile>> {
-        let mut flags = flags & (OpenFlags::all() | OpenFlags::ACCMODE) | OpenFlags::LARGEFILE;
-        if flags.contains(OpenFlags::PATH) {
-            flags &= OpenFlags::PATH | OpenFlags::DIRECTORY | OpenFlags::NOFOLLOW;
-        }
-        if flags.intersects(TMPFILE_BIT) {
-            return self.open_unnamed(from, path, flags, mode);
-        }
-        if flags.contains(OpenFlags::CREAT) {
-            return self.open_or_create(from, path, flags, mode);
-        }
-        self.open_existing(self.resolve(from, path, following(flags))?, flags)
+        let flags = effective(flags)?;
+        self.open_by(Walk::start(self, from, path)?, path, flags, mode)
     }
 
-    /// Opens a program for reading, which takes only the permission to execute it.
+    pub fn open_confined(
+        &self,
+        (from, path): (DirFd, &[u8]),
+        flags: OpenFlags,
+        mode: Mode,
+        rules: ResolveFlags,
+    ) -> Result<Arc<OpenFile>> {
+        let (flags, confinement) = (effective(flags)?, Confinement::new(self, from, path, rules)?);
+        self.open_by(Walk::confined(self, &confinement), path, flags, mode)
+    }
+
+    fn open_by(
+        &self,
+        walk: Walk,
+        path: &[u8],
+        flags: OpenFlags,
+        mode: Mode,
+    ) -> Result<Arc<OpenFile>> {
+        if flags.contains(OpenFlags::CREAT) {
+            return self.open_or_create(walk, path, flags, mode);
+        }
+        let found = walk.finish(path, !flags.contains(OpenFlags::NOFOLLOW))?;
+        if flags.contains(OpenFlags::UNNAMED) {
+            return self.open_unnamed(found, flags, mode);
+        }
+        self.open_existing(found, flags)
+    }
+
+    /// Opens a program for reading, which takes only the permission to execute it. Until the file is
+    /// closed, nobody can write it.
     pub fn open_executable(
         &self,
         from: DirFd,
@@ -53,7 +69,7 @@ impl Caller {
             return Err(if node.is_symlink() { Errno::ELOOP } else { Errno::EACCES });
         }
         location.check_access(&self.credentials, Access::EXECUTE)?;
-        OpenFile::open(self, location, OpenFlags::RDONLY | OpenFlags::LARGEFILE)
+        OpenFile::open_regular(self, location, OpenFlags::LARGEFILE, Use::Running)
     }
 
     fn open_existing(&self, location: Location, flags: OpenFlags) -> Result<Arc<OpenFile>> {
@@ -91,25 +107,22 @@ impl Caller {
         if flags.contains(OpenFlags::NOATIME) {
             node.check_owner(&self.credentials)?;
         }
+        let file = OpenFile::open(self, location, flags)?;
         if truncates {
-            node.resize(self, 0)?;
+            file.location().truncate(self, 0)?;
         }
-        OpenFile::open(self, location, flags)
+        Ok(file)
     }
 
     #[inline(never)]
     fn open_or_create(
         &self,
-        from: DirFd,
+        mut walk: Walk,
         path: &[u8],
         flags: OpenFlags,
         mode: Mode,
     ) -> Result<Arc<OpenFile>> {
-        if flags.contains(OpenFlags::DIRECTORY) {
-            return Err(Errno::EINVAL);
-        }
         let is_exclusive = flags.contains(OpenFlags::EXCL);
-        let mut walk = Walk::start(self, from, path)?;
         // A link at the end may dangle, and then its target is what is made.
         let mut link_target: Option<Bytes> = None;
         loop {
@@ -155,16 +168,10 @@ impl Caller {
     #[cold]
     fn open_unnamed(
         &self,
-        from: DirFd,
-        path: &[u8],
+        parent: Location,
         flags: OpenFlags,
         mode: Mode,
     ) -> Result<Arc<OpenFile>> {
-        let is_well_formed = flags & (OpenFlags::TMPFILE | OpenFlags::CREAT) == OpenFlags::TMPFILE;
-        if !is_well_formed || !flags.intersects(OpenFlags::ACCMODE) {
-            return Err(Errno::EINVAL);
-        }
-        let parent = self.resolve(from, path, following(flags))?;
         parent.node().check_search(&self.credentials)?;
         if parent.mount.file_system.is_synthetic() {
             return Err(Errno::EOPNOTSUPP);
@@ -179,7 +186,16 @@ impl Caller {
     }
 }
 
+/// Drops the flags that mean nothing, and refuses those that contradict each other.
 #[inline]
-fn following(flags: OpenFlags) -> AtFlags {
-    if flags.contains(OpenFlags::NOFOLLOW) { AtFlags::SYMLINK_NOFOLLOW } else { AtFlags::empty() }
+fn effective(flags: OpenFlags) -> Result<OpenFlags> {
+    if flags.contains(OpenFlags::PATH) {
+        return Ok(flags & OpenFlags::FOR_PATH);
+    }
+    let is_unnamed_and_useless = flags.contains(OpenFlags::UNNAMED)
+        && !(flags.contains(OpenFlags::DIRECTORY) && flags.intersects(OpenFlags::ACCMODE));
+    if is_unnamed_and_useless || flags.contains(OpenFlags::CREAT | OpenFlags::DIRECTORY) {
+        return Err(Errno::EINVAL);
+    }
+    Ok(flags & (OpenFlags::all() | OpenFlags::ACCMODE) | OpenFlags::LARGEFILE)
 }

@@ -4,7 +4,7 @@ use bulkhead_base::{Errno, Result};
 
 use super::Location;
 use crate::node::Node;
-use crate::{Caller, DirFd};
+use crate::{Caller, Changes, DirFd};
 
 impl Caller {
     pub fn unlink(&self, from: DirFd, path: &[u8]) -> Result<()> {
@@ -53,6 +53,12 @@ impl Caller {
         directory.retire(&dentry)?;
         directory.table.remove(name);
         parent.node().times.note_modification();
+        let node = dentry.node.clone();
+        if !node.is_directory() {
+            node.report(Changes::ATTRIB);
+        }
+        drop(dentry);
+        parent.node().report_name(Changes::DELETE, name, &node, 0);
         // Freeing a large file takes long, so it happens after this.
         drop(directory);
         Ok(())

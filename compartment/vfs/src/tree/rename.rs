@@ -7,7 +7,9 @@ use bulkhead_base::{Credentials, Errno, Result};
 use super::walk::Last;
 use super::{Dentry, Location, LockedDirectory};
 use crate::bytes::Bytes;
-use crate::{Access, Caller, DirFd, RenameFlags};
+use crate::node::Node;
+use crate::notify::new_cookie;
+use crate::{Access, Caller, Changes, DirFd, RenameFlags};
 
 /// The directories that a name leaves and enters, locked.
 struct Parents<'a> {
@@ -140,9 +142,23 @@ fn rename(
     if !exchange {
         parents.old.table.remove(old.name);
     }
+    let (from, to) = (parents.old.location.node(), parents.destination().location.node());
+    let replaced = target.as_deref().filter(|_| !exchange);
+    report((from, old.name), (to, new.name), &moved, replaced);
+    if let Some(target) = target.as_deref().filter(|_| exchange) {
+        report((to, new.name), (from, old.name), target, None);
+    }
     // Freeing the target can take long, so it happens after this.
     drop(parents);
     Ok(())
+}
+
+fn report(from: (&Node, &[u8]), to: (&Node, &[u8]), moved: &Dentry, replaced: Option<&Dentry>) {
+    let cookie = new_cookie();
+    from.0.report_name(Changes::MOVED_FROM, from.1, &moved.node, cookie);
+    to.0.report_name(Changes::MOVED_TO, to.1, &moved.node, cookie);
+    replaced.inspect(|replaced| replaced.node.report(Changes::ATTRIB));
+    moved.node.report(Changes::MOVE_SELF);
 }
 
 fn leave(directory: &LockedDirectory, dentry: &Dentry) {

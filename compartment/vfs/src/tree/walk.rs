@@ -6,7 +6,7 @@ use alloc::vec::Vec;
 
 use bulkhead_base::{Errno, Result};
 
-use super::{Dentry, Location};
+use super::{Confinement, Dentry, Location};
 use crate::bytes::Bytes;
 use crate::node::Body;
 use crate::{AtFlags, Caller, DirFd, Fd};
@@ -17,6 +17,7 @@ pub(super) struct Walk<'a> {
     caller: &'a Caller,
     pub at: Location,
     links_followed: u32,
+    confinement: Option<&'a Confinement>,
 }
 
 /// A path's last component.
@@ -68,7 +69,20 @@ impl<'a> Walk<'a> {
             Some(b'/') => caller.view.root(),
             Some(_) => caller.location_of(from)?,
         };
-        Ok(Self { caller, at, links_followed: 0 })
+        Ok(Self { caller, at, links_followed: 0, confinement: None })
+    }
+
+    pub fn confined(caller: &'a Caller, confinement: &'a Confinement) -> Self {
+        let at = confinement.start.clone();
+        Self { caller, at, links_followed: 0, confinement: Some(confinement) }
+    }
+
+    /// Goes to what the whole path names.
+    #[inline]
+    pub fn finish(mut self, path: &[u8], follow: bool) -> Result<Location> {
+        let last = self.enter_parent(path)?;
+        self.enter_last(last, follow)?;
+        Ok(self.at)
     }
 
     /// Goes to the directory that holds the last component, and checks that it may be searched.
@@ -89,7 +103,7 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    pub fn enter_last(&mut self, last: Last, follow: bool) -> Result<()> {
+    fn enter_last(&mut self, last: Last, follow: bool) -> Result<()> {
         self.step(last.name, follow || last.has_slash)?;
         if last.has_slash && !self.at.node().is_directory() { Err(Errno::ENOTDIR) } else { Ok(()) }
     }
@@ -107,9 +121,11 @@ impl<'a> Walk<'a> {
         match name {
             [] | [b'.'] => Ok(None),
             [b'.', b'.'] => {
-                self.at.ascend(&self.caller.view.root());
-                self.cross_mounts();
-                Ok(None)
+                match self.confinement {
+                    None => self.at.ascend(&self.caller.view.root()),
+                    Some(confinement) => confinement.ascend(&mut self.at)?,
+                }
+                self.cross_mounts().map(|()| None)
             }
             _ => self.enter(self.at.child(self.caller, name)?, follow),
         }
@@ -123,29 +139,35 @@ impl<'a> Walk<'a> {
             return self.start_link(&child);
         }
         self.at.dentry = child;
-        self.cross_mounts();
-        Ok(None)
+        self.cross_mounts().map(|()| None)
     }
 
     #[inline]
-    fn cross_mounts(&mut self) {
-        if self.at.dentry.is_mounted_on() {
-            self.caller.view.mounts.cross(&mut self.at);
+    fn cross_mounts(&mut self) -> Result<()> {
+        if !self.at.dentry.is_mounted_on() {
+            return Ok(());
         }
+        self.caller.view.mounts.cross(&mut self.at);
+        self.confinement.map_or(Ok(()), |confinement| confinement.check_mount(&self.at))
     }
 
     #[inline(never)]
     fn start_link(&mut self, link: &Dentry) -> Result<Option<Bytes>> {
         self.links_followed += 1;
+        self.confinement.map_or(Ok(()), Confinement::check_link)?;
         match &link.node.body {
             _ if self.links_followed > MAX_LINKS => Err(Errno::ELOOP),
             Body::Magic { target, .. } => {
                 self.at = target.clone().ok_or(Errno::ELOOP)?;
+                self.confinement.map_or(Ok(()), |rules| rules.check_magic_link(&self.at))?;
                 Ok(None)
             }
             Body::Symlink(target) if !target.is_empty() => {
                 if target.starts_with(b"/") {
-                    self.at = self.caller.view.root();
+                    self.at = match self.confinement {
+                        None => self.caller.view.root(),
+                        Some(confinement) => confinement.root()?,
+                    };
                 }
                 Ok(Some(target.clone()))
             }
@@ -191,10 +213,7 @@ impl Caller {
         if path.is_empty() && flags.contains(AtFlags::EMPTY_PATH) {
             return self.location_of(from);
         }
-        let mut walk = Walk::start(self, from, path)?;
-        let last = walk.enter_parent(path)?;
-        walk.enter_last(last, !flags.contains(AtFlags::SYMLINK_NOFOLLOW))?;
-        Ok(walk.at)
+        Walk::start(self, from, path)?.finish(path, !flags.contains(AtFlags::SYMLINK_NOFOLLOW))
     }
 
     pub(super) fn resolve_parent<'p>(
@@ -207,7 +226,7 @@ impl Caller {
         Ok((walk.at, last))
     }
 
-    fn location_of(&self, from: DirFd) -> Result<Location> {
+    pub(super) fn location_of(&self, from: DirFd) -> Result<Location> {
         match from {
             DirFd::CWD => Ok(self.view.working_directory()),
             DirFd(number) => Ok(self.descriptors.get_any(Fd(number))?.location().clone()),

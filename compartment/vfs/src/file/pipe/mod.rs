@@ -1,12 +1,19 @@
 //! Pipes and FIFOs. See pipe(7) and fifo(7).
 
+mod packets;
+mod ring;
+mod splice;
+
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 
 use bulkhead_base::{Credentials, Deadline, Errno, Mutex, Result, UserAddress, WaitQueue};
 use linux_raw_sys::general::CAP_SYS_RESOURCE;
 use linux_raw_sys::ioctl::FIONREAD;
 
-use super::ring::Ring;
+use self::packets::Packets;
+use self::ring::Ring;
+pub use self::splice::Splice;
 use super::{Events, FileOperations, Request, Sink, Source};
 use crate::{Access, Caller, OpenFlags};
 
@@ -16,7 +23,6 @@ const DEFAULT_CAPACITY: usize = 64 * 1024;
 /// Linux's `pipe-max-size`.
 const UNPRIVILEGED_CAPACITY: usize = 1024 * 1024;
 
-// GAP: reads and writes do not change a FIFO's times.
 #[derive(Default)]
 pub(crate) struct Pipe {
     state: Mutex<State>,
@@ -27,6 +33,9 @@ pub(crate) struct Pipe {
 #[derive(Default)]
 struct State {
     ring: Ring,
+    packets: Option<Box<Packets>>,
+    /// The first bytes are on their way to another file, and other readers have to wait.
+    is_lent: bool,
     /// Set by the first end to open.
     capacity: usize,
     readers: Side,
@@ -48,20 +57,46 @@ impl Side {
 
 impl State {
     fn room(&self) -> usize {
-        self.capacity - self.ring.len()
+        self.capacity.saturating_sub(self.used())
+    }
+
+    fn used(&self) -> usize {
+        self.ring.len() + self.packets.as_ref().map_or(0, |packets| packets.padding)
+    }
+
+    /// `false` at the end of the stream.
+    #[inline]
+    fn has_input(&self) -> Result<bool> {
+        match self.ring.len() {
+            0 if self.writers.open == 0 => Ok(false),
+            length if length == 0 || self.is_lent => Err(Errno::EAGAIN),
+            _ => Ok(true),
+        }
+    }
+
+    /// Returns how much there is.
+    #[inline]
+    fn room_for(&self, least: usize) -> Result<usize> {
+        match self.room() {
+            _ if self.readers.open == 0 => Err(Errno::EPIPE),
+            room if room < least => Err(Errno::EAGAIN),
+            room => Ok(room),
+        }
     }
 }
 
 pub struct PipeEnd {
     pipe: Arc<Pipe>,
     access: Access,
+    /// If so it keeps no times, since no path leads to it.
+    is_anonymous: bool,
     /// The two sides just after this end opened.
     first_readers: Side,
     first_writers: Side,
 }
 
 impl Pipe {
-    pub fn attach(self: &Arc<Self>, access: Access) -> PipeEnd {
+    pub fn attach(self: &Arc<Self>, access: Access, is_anonymous: bool) -> PipeEnd {
         let state = &mut *self.state.lock();
         if state.readers.open + state.writers.open == 0 {
             state.capacity = DEFAULT_CAPACITY;
@@ -73,7 +108,7 @@ impl Pipe {
             side.ever_opened += u64::from(access.contains(needs));
         }
         let (first_readers, first_writers) = (state.readers, state.writers);
-        PipeEnd { pipe: self.clone(), access, first_readers, first_writers }
+        PipeEnd { pipe: self.clone(), access, is_anonymous, first_readers, first_writers }
     }
 
     /// An end of a FIFO waits for the other side. One of an anonymous pipe, opened by way of `/proc`,
@@ -92,7 +127,7 @@ impl Pipe {
         if needs_reader && self.state.lock().readers.open == 0 {
             return Err(Errno::ENXIO);
         }
-        let end = self.attach(access);
+        let end = self.attach(access, is_anonymous);
         self.wake_both_sides();
         if !is_anonymous && !nonblocking {
             let queue = if access == Access::READ { &self.readable } else { &self.writable };
@@ -126,7 +161,7 @@ impl PipeEnd {
         {
             return Err(Errno::EPERM);
         }
-        if capacity < state.ring.len() {
+        if capacity < state.used() {
             return Err(Errno::EBUSY);
         }
         state.capacity = capacity;
@@ -141,14 +176,21 @@ impl FileOperations for PipeEnd {
         let pipe = &*self.pipe;
         let was_full = request.block_on(&pipe.readable, || {
             let mut state = pipe.state.lock();
-            if state.ring.len() == 0 {
-                return if state.writers.open == 0 { Ok(false) } else { Err(Errno::EAGAIN) };
+            if !state.has_input()? {
+                return Ok(false);
             }
             let was_full = state.room() < PIPE_BUF;
-            state.ring.drain(sink).map(|()| was_full)
+            match state.packets {
+                None => state.ring.drain(sink)?,
+                Some(_) => state.read_packet(sink)?,
+            }
+            Ok(was_full)
         })?;
         if was_full {
             pipe.writable.wake_all();
+        }
+        if !self.is_anonymous && sink.done() != 0 {
+            request.file.note_access();
         }
         Ok(())
     }
@@ -159,12 +201,15 @@ impl FileOperations for PipeEnd {
         while source.remaining() != 0 {
             request.block_on(&pipe.writable, || {
                 let mut state = pipe.state.lock();
-                match state.room() {
-                    _ if state.readers.open == 0 => Err(Errno::EPIPE),
-                    room if room < least => Err(Errno::EAGAIN),
-                    room => state.ring.fill(source, room.min(source.remaining())),
+                if request.file.flags().contains(OpenFlags::DIRECT) {
+                    return state.room_for(PIPE_BUF).and_then(|_| state.write_packet(source));
                 }
+                let room = state.room_for(least)?;
+                state.ring.fill(source, room.min(source.remaining()))
             })?;
+            if !self.is_anonymous && request.file.location().check_writable().is_ok() {
+                request.file.node().times.note_modification();
+            }
             pipe.readable.wake_all();
             if source.done() >= Source::STRIDE && request.caller.sleeper.is_interrupted() {
                 break;
@@ -178,7 +223,7 @@ impl FileOperations for PipeEnd {
         if self.access.contains(Access::READ) {
             // A FIFO has not hung up while its first writer has yet to come.
             let had_writer = state.writers.has_appeared_since(self.first_writers);
-            events.set(Events::READABLE, state.ring.len() != 0);
+            events.set(Events::READABLE, state.has_input() == Ok(true));
             events.set(Events::HUP, state.writers.open == 0 && had_writer);
         }
         if self.access.contains(Access::WRITE) {
@@ -212,6 +257,7 @@ impl Drop for PipeEnd {
         let (readers, writers) = (state.readers.open, state.writers.open);
         if readers + writers == 0 {
             state.ring.clear();
+            state.packets = None;
         }
         drop(state);
         if readers == 0 || writers == 0 {

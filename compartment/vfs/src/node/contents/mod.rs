@@ -1,6 +1,8 @@
 //! A regular file's bytes. They are read from where they lie until the first change, which copies
 //! them to [`Pages`].
 
+mod allocation;
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::ops::Range;
@@ -29,8 +31,13 @@ struct State {
     store: Store,
     seals: Seals,
     was_mapped_for_writing: bool,
+    /// As that, but only since the file last had no mapping.
+    may_have_writable_mapping: bool,
     /// In a file system of limited size.
     charge: Option<Box<Charge>>,
+    /// Memory that was allocated beyond the end, at the same offsets. It cannot be in the store, whose
+    /// size is what mappings go by. A write releases it just before it needs as much.
+    spare: Option<Box<Pages>>,
 }
 
 #[derive(Clone)]
@@ -64,7 +71,7 @@ impl State {
     #[inline]
     fn settle(&mut self) {
         if let (Some(charge), Store::Pages(pages)) = (&mut self.charge, &self.store) {
-            charge.settle(pages.committed());
+            charge.settle(pages.committed() + self.spare.as_deref().map_or(0, Pages::committed));
         }
     }
 
@@ -83,8 +90,14 @@ impl Contents {
     pub fn fixed(bytes: Bytes, image_offset: Option<u64>) -> Self {
         let size = AtomicU64::new(bytes.len() as u64);
         let store = Store::Fixed { bytes, image_offset };
-        let state =
-            State { store, seals: Seals::SEAL, was_mapped_for_writing: false, charge: None };
+        let state = State {
+            store,
+            seals: Seals::SEAL,
+            was_mapped_for_writing: false,
+            may_have_writable_mapping: false,
+            charge: None,
+            spare: None,
+        };
         Self { state: Mutex::new(state), size, may_have_holes: false.into() }
     }
 
@@ -112,9 +125,9 @@ impl Contents {
     #[inline]
     pub fn allocated(&self) -> u64 {
         if self.may_have_holes.load(Relaxed)
-            && let Store::Pages(pages) = &self.state.lock().store
+            && let State { store: Store::Pages(pages), spare, .. } = &*self.state.lock()
         {
-            return pages.committed();
+            return pages.committed() + spare.as_deref().map_or(0, Pages::committed);
         }
         self.size().next_multiple_of(PAGE_SIZE)
     }
@@ -172,6 +185,9 @@ impl Contents {
             return Err(Errno::EFBIG);
         }
         state.check_unsealed(if end > size { WRITE_SEALS | Seals::GROW } else { WRITE_SEALS })?;
+        if state.spare.is_some() {
+            state.release_spare(at..end)?;
+        }
         let end = caller.room_until(at, end, size)?;
         state.pages(size)?;
         let end = state.pay_for(at..end, size)?;
@@ -208,10 +224,15 @@ impl Contents {
     pub fn resize(&self, size: u64) -> Result<()> {
         let mut state = self.state.lock();
         let old_size = self.size();
+        if size != old_size {
+            state.check_unsealed(if size > old_size { Seals::GROW } else { Seals::SHRINK })?;
+        }
+        if size <= old_size {
+            state.release_spare(size.next_multiple_of(PAGE_SIZE)..Pages::MAX_SIZE)?;
+        }
         if size == old_size {
             return Ok(());
         }
-        state.check_unsealed(if size > old_size { Seals::GROW } else { Seals::SHRINK })?;
         match state.store {
             _ if size > Pages::MAX_SIZE => return Err(Errno::EFBIG),
             Store::Fixed { .. } if size == 0 => {
@@ -224,50 +245,6 @@ impl Contents {
             self.may_have_holes.store(size != 0, Relaxed);
         }
         self.size.store(size, Relaxed);
-        Ok(())
-    }
-
-    /// Takes the memory for a range now, so that writing there cannot fail. Grows the file to hold it.
-    pub fn allocate(&self, caller: &Caller, range: Range<u64>) -> Result<()> {
-        let mut state = self.state.lock();
-        let size = self.size();
-        if range.end > Pages::MAX_SIZE {
-            return Err(Errno::EFBIG);
-        }
-        state.check_unsealed(if range.end > size { Seals::GROW } else { Seals::empty() })?;
-        if caller.room_until(range.start, range.end, size)? < range.end {
-            return Err(Errno::ENOSPC);
-        }
-        // GAP: holes within a mapped file stay, since filling one could undo a program's store.
-        let fills_holes = self.may_have_holes.load(Relaxed) && !state.is_mapped();
-        let pages = state.pages(size)?.clone();
-        if range.start > size {
-            self.may_have_holes.store(true, Relaxed);
-        }
-        let mut at = if fills_holes { range.start } else { range.start.max(size) };
-        while at < range.end {
-            at = (at + 1).next_multiple_of(PAGE_SIZE).min(range.end);
-            let paid = caller.check_not_killed().and_then(|()| state.pay_for(at - 1..at, size));
-            if let Err(errno) = paid.and_then(|_| touch(&pages, at - 1, size)) {
-                pages.resize(size)?;
-                state.settle();
-                return Err(errno);
-            }
-        }
-        self.size.store(size.max(range.end), Relaxed);
-        Ok(())
-    }
-
-    pub fn punch_hole(&self, range: Range<u64>) -> Result<()> {
-        let mut state = self.state.lock();
-        state.check_unsealed(WRITE_SEALS)?;
-        let size = self.size();
-        if range.start >= size {
-            return Ok(());
-        }
-        self.may_have_holes.store(true, Relaxed);
-        state.pages(size)?.discard(range.start, range.end.min(size) - range.start)?;
-        state.settle();
         Ok(())
     }
 
@@ -300,9 +277,10 @@ impl Contents {
 
     pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
         let mut state = self.state.lock();
+        state.may_have_writable_mapping &= state.is_mapped();
         if shared_and_writable {
             state.check_unsealed(WRITE_SEALS)?;
-            state.was_mapped_for_writing = true;
+            (state.was_mapped_for_writing, state.may_have_writable_mapping) = (true, true);
         } else if let Store::Fixed { image_offset: Some(offset), .. } = state.store
             && self.size() != 0
         {
@@ -318,21 +296,12 @@ impl Contents {
     pub fn add_seals(&self, seals: Seals) -> Result<()> {
         let mut state = self.state.lock();
         state.check_unsealed(Seals::SEAL)?;
-        // GAP: once the file has been mapped for writing, any mapping counts as a writable one.
+        // GAP: a mapping that was there beside a writable one counts as writable itself.
         let is_new = (seals - state.seals).contains(Seals::WRITE);
-        if is_new && state.was_mapped_for_writing && state.is_mapped() {
+        if is_new && state.may_have_writable_mapping && state.is_mapped() {
             return Err(Errno::EBUSY);
         }
         state.seals |= seals;
         Ok(())
     }
-}
-
-/// Makes the page that holds a byte real, without changing that byte.
-fn touch(pages: &Pages, offset: u64, size: u64) -> Result<()> {
-    let mut byte = [0];
-    if offset < size {
-        pages.read(offset, &mut byte)?;
-    }
-    pages.write(offset, &byte)
 }

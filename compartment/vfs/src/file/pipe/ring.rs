@@ -5,13 +5,13 @@ use core::mem;
 
 use bulkhead_base::{Mutex, Result};
 
-use super::{Sink, Source};
+use crate::{Sink, Source};
 
 const SMALLEST: usize = 128;
 /// An empty ring keeps a buffer of up to this size.
 const SMALL: usize = 4096;
 /// The next size after `SMALL`: a pipe that outgrows that is usually about to fill.
-const LARGE: usize = 64 * 1024;
+pub(super) const LARGE: usize = 64 * 1024;
 
 /// A busy pipe runs empty all the time. These save it from allocating and clearing a buffer each time.
 static SPARES: Mutex<[Vec<u8>; 2]> = Mutex::new([Vec::new(), Vec::new()]);
@@ -48,17 +48,28 @@ impl Ring {
     /// Gives as much as the sink takes. The ring must not be empty.
     #[inline]
     pub fn drain(&mut self, sink: &mut Sink) -> Result<()> {
-        let (first, second) = self.halves();
+        self.peek(sink, self.length).map(|given| self.consume(given))
+    }
+
+    /// Gives up to `limit` bytes and keeps them. Returns how many.
+    #[inline]
+    pub fn peek(&self, sink: &mut Sink, limit: usize) -> Result<usize> {
+        let (first, second) = self.halves(limit.min(self.length));
         let mut given = sink.put(first)?;
         if given == first.len() && !second.is_empty() {
             given += sink.put(second).unwrap_or(0);
         }
-        self.start = (self.start + given) & (self.buffer.len() - 1);
-        self.length -= given;
+        Ok(given)
+    }
+
+    /// The ring must not be empty, nor hold less than that.
+    #[inline]
+    pub fn consume(&mut self, count: usize) {
+        self.start = (self.start + count) & (self.buffer.len() - 1);
+        self.length -= count;
         if self.length == 0 {
             self.clear();
         }
-        Ok(())
     }
 
     #[inline]
@@ -70,16 +81,16 @@ impl Ring {
     }
 
     #[inline]
-    fn halves(&self) -> (&[u8], &[u8]) {
-        let before_wrap = self.length.min(self.buffer.len() - self.start);
-        (&self.buffer[self.start..][..before_wrap], &self.buffer[..self.length - before_wrap])
+    fn halves(&self, count: usize) -> (&[u8], &[u8]) {
+        let before_wrap = count.min(self.buffer.len() - self.start);
+        (&self.buffer[self.start..][..before_wrap], &self.buffer[..count - before_wrap])
     }
 
     #[inline(never)]
     fn grow(&mut self, needed: usize) -> Result<()> {
         let least = if needed > SMALL { LARGE } else { SMALLEST };
         let mut buffer = obtain(needed.next_power_of_two().max(least))?;
-        let (first, second) = self.halves();
+        let (first, second) = self.halves(self.length);
         buffer[..first.len()].copy_from_slice(first);
         buffer[first.len()..self.length].copy_from_slice(second);
         (self.buffer, self.start) = (buffer, 0);
@@ -87,7 +98,7 @@ impl Ring {
     }
 }
 
-fn obtain(size: usize) -> Result<Vec<u8>> {
+pub(super) fn obtain(size: usize) -> Result<Vec<u8>> {
     if size == LARGE
         && let Some(spare) = SPARES.lock().iter_mut().find(|spare| !spare.is_empty())
     {
@@ -100,7 +111,7 @@ fn obtain(size: usize) -> Result<Vec<u8>> {
 }
 
 #[inline(never)]
-fn retire(buffer: Vec<u8>) {
+pub(super) fn retire(buffer: Vec<u8>) {
     if buffer.len() == LARGE
         && let Some(spare) = SPARES.lock().iter_mut().find(|spare| spare.is_empty())
     {
