@@ -13,18 +13,18 @@ use crate::allowance;
 
 const PAGE: usize = PAGE_SIZE as usize;
 /// The most that each holds: one page for each bit of a word.
-pub const SIZE: usize = 64 * PAGE;
+pub const SIZE: usize = 128 * PAGE;
 const SLOT_SIZE: u64 = 2 * SIZE as u64;
 const SLOTS_AT_ONCE: usize = 64;
 /// So many free slots keep their first two pages, which is all that a short connection needs.
 const WARM_SLOTS: usize = 32;
-const WARM_PAGES: u64 = 0b11;
+const WARM_PAGES: u128 = 0b11;
 
 #[derive(Clone, Copy)]
 struct Slot {
     address: u64,
     /// By direction, the pages that are there.
-    present: [u64; 2],
+    present: [u128; 2],
 }
 
 struct Free {
@@ -75,12 +75,12 @@ impl Buffers {
     }
 
     /// From the first of the pages to the last.
-    fn span(&self, direction: Direction, pages: u64) -> Range<u64> {
-        self.addresses(direction, pages.trailing_zeros()..u64::BITS - pages.leading_zeros())
+    fn span(&self, direction: Direction, pages: u128) -> Range<u64> {
+        self.addresses(direction, pages.trailing_zeros()..u128::BITS - pages.leading_zeros())
     }
 
     #[cold]
-    fn provide(&mut self, direction: Direction, missing: u64) -> bool {
+    fn provide(&mut self, direction: Direction, missing: u128) -> bool {
         let is_provided = allowance::claim(missing.count_ones() as usize * PAGE).is_ok()
             && PLATFORM.common.populate(self.span(direction, missing)).is_ok();
         if is_provided {
@@ -90,7 +90,7 @@ impl Buffers {
     }
 
     /// `kept` is a run of pages from the first.
-    fn discard(&mut self, direction: Direction, kept: u64) {
+    fn discard(&mut self, direction: Direction, kept: u128) {
         let pages = self.slot.present[direction as usize] & !kept;
         if pages != 0 {
             self.slot.present[direction as usize] &= kept;
@@ -111,7 +111,7 @@ impl Storage for Buffers {
     #[inline]
     fn prepare(&mut self, direction: Direction, range: Range<usize>) -> bool {
         let Some(last) = range.clone().next_back() else { return true };
-        let pages = (u64::MAX << (range.start / PAGE)) & (u64::MAX >> (63 - last / PAGE));
+        let pages = (u128::MAX << (range.start / PAGE)) & (u128::MAX >> (127 - last / PAGE));
         let missing = pages & !self.slot.present[direction as usize];
         missing == 0 || self.provide(direction, missing)
     }
