@@ -40,16 +40,14 @@ enum Stage {
 }
 
 impl Client {
+    fn new(session: Arc<Session>, role: Role, flags: LaunchFlags) -> Self {
+        let (orders, stage) = (Orders::default(), Stage::AwaitingJob);
+        Client { session, role, flags, orders, is_killed: false, stage }
+    }
+
     pub fn first(session: Arc<Session>, command: Command, root: &View) -> Self {
-        let (role, flags) = (Role::Main, command.flags);
-        let mut client = Client {
-            session,
-            role,
-            flags,
-            orders: Orders::default(),
-            is_killed: false,
-            stage: Stage::AwaitingJob,
-        };
+        let flags = command.flags;
+        let mut client = Client::new(session, Role::Main, flags);
         end_with_main_process(client.has_nothing_to_tell());
         client.stage = match flags.contains(LaunchFlags::HELD) {
             true => Stage::Held(Box::new(command)),
@@ -59,15 +57,7 @@ impl Client {
     }
 
     pub fn further(session: Arc<Session>) -> Self {
-        let (role, flags) = (Role::Guest, LaunchFlags::NOTIFY | LaunchFlags::LINGER);
-        Client {
-            session,
-            role,
-            flags,
-            orders: Orders::default(),
-            is_killed: false,
-            stage: Stage::AwaitingJob,
-        }
+        Client::new(session, Role::Guest, LaunchFlags::NOTIFY | LaunchFlags::LINGER)
     }
 
     /// Whether the compartment's outcome would tell the host all that it is waiting to hear.
