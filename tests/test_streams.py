@@ -21,6 +21,21 @@ def test_any_bytes_pass_through_unchanged_until_input_ends(debian):
         assert stream.encode(errors="surrogateescape") == data
 
 
+def test_the_streams_can_be_spliced_like_any_pipe(debian):
+    script = """
+import ctypes, os
+copy = os.memfd_create("copy")
+while count := ctypes.CDLL(None).tee(0, 1, 1 << 20, 0):
+    assert os.splice(0, copy, count) == count
+os.lseek(copy, 0, os.SEEK_SET)
+while os.splice(copy, 2, 1 << 20):
+    pass
+"""
+    text = random.Random(0).randbytes(200_001).hex()
+    result = debian.run("-i", "debian", "python3", "-c", script, stdin=text.encode())
+    assert result == Result(0, text, text)
+
+
 def test_input_is_empty_without_i(debian):
     assert debian.run("busybox", "wc", "-c", stdin=b"unread") == Result(0, "0\n")
 

@@ -50,3 +50,15 @@ TEST(general_ioctls_work_on_any_file_and_terminal_ones_do_not) {
     FAILS(ioctl(fd, TCGETS, terminal), ENOTTY);
     FAILS(fcntl(fd, 9999), EINVAL);
 }
+
+static void *close_alone(void *fd) {
+    OK(close_range((long)fd, ~0U, CLOSE_RANGE_UNSHARE));
+    FAILS(fcntl((long)fd, F_GETFD), EBADF);
+    return NULL;
+}
+
+TEST(close_range_can_leave_the_other_threads_their_descriptors) {
+    long fd = new_pipe(0).reader;
+    join_thread(start_thread(close_alone, (void *)fd));
+    OK(fcntl(fd, F_GETFD));
+}

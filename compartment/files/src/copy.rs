@@ -25,6 +25,10 @@ impl<'a> Cursor<'a> {
         Ok(Self { file, kept_at: pointer.optional(), offset })
     }
 
+    pub fn at_position(file: &'a OpenFile) -> Self {
+        Self { file, kept_at: None, offset: file.position() }
+    }
+
     /// `None` for a stream.
     pub fn offset_after(&self, count: usize) -> Option<u64> {
         (self.file.seeking() != Seeking::Refused).then(|| self.offset + count as u64)
@@ -112,7 +116,7 @@ pub(crate) fn check_copying(input: &OpenFile, output: &OpenFile) -> Result<()> {
 }
 
 /// Stops at the end of the input, at a short write, or for a signal.
-pub(crate) fn copy(
+fn copy(
     caller: &Caller,
     from: &Cursor,
     output: &OpenFile,

@@ -24,6 +24,7 @@ mod names;
 mod open;
 mod path;
 mod poll;
+mod relay;
 mod select;
 mod special;
 mod splice;

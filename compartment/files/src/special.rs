@@ -13,7 +13,7 @@ flags! { PipeFlags { NONBLOCK = O_NONBLOCK, CLOEXEC = O_CLOEXEC, DIRECT = O_DIRE
 
 flags! { EventFlags { SEMAPHORE = EFD_SEMAPHORE, NONBLOCK = EFD_NONBLOCK, CLOEXEC = EFD_CLOEXEC } }
 
-// GAP: huge pages, and the flags that seal a file against execution.
+// GAP: huge pages.
 flags! { MemfdFlags { CLOEXEC = MFD_CLOEXEC, ALLOW_SEALING = MFD_ALLOW_SEALING } }
 
 pub fn pipe(caller: &Caller, out: UserPointer<[i32; 2]>) -> Result<()> {

@@ -9,7 +9,8 @@ use bulkhead_vfs::{
 };
 use linux_raw_sys::general::{SPLICE_F_GIFT, SPLICE_F_MORE, SPLICE_F_MOVE, SPLICE_F_NONBLOCK};
 
-use crate::copy::{Cursor, copy};
+use crate::copy::Cursor;
+use crate::relay::Relay;
 
 flags! {
     /// All but one are hints.
@@ -46,23 +47,20 @@ pub fn splice(
     }
     let count = count.min(MAX_TRANSFER);
     let [source, target] = [&input, &output].map(|file| Splice::of(caller, file, nonblocking));
+    let relay = Relay { caller, count, nonblocking };
     let moved = match (source, target) {
         _ if input.location().is_same_file(output.location()) => return Err(Errno::EINVAL),
         (Some(source), Some(target)) => between_pipes(&source, &target, count, true)?,
         (Some(source), None) => out_of_pipe(caller, &source, &to, count)?,
+        (None, _) if is_pipe(&input) => relay.out_of(&input, &to, true)?,
         (None, Some(target)) => into_pipe(caller, &from, &target, count)?,
-        // The standard streams look like pipes.
-        (None, None) if is_pipe(&output) && input.seeking() != Seeking::Refused => {
-            copy(caller, &from, &output, None, count)?
-        }
-        // GAP: a standard stream cannot be spliced to a file, nor to or from a socket.
+        (None, None) if is_pipe(&output) => relay.towards(&output, &from)?,
         (None, None) => return Err(Errno::EINVAL),
     };
     from.advance(moved)?;
     to.advance(moved).map(|()| moved)
 }
 
-// GAP: neither end may be a standard stream.
 pub fn tee(
     caller: &Caller,
     in_fd: Fd,
@@ -74,11 +72,16 @@ pub fn tee(
         return Ok(0);
     }
     let (input, output, nonblocking) = open_ends(caller, in_fd, out_fd, flags)?;
+    if !is_pipe(&input) || !is_pipe(&output) || input.location().is_same_file(output.location()) {
+        return Err(Errno::EINVAL);
+    }
     match [&input, &output].map(|file| Splice::of(caller, file, nonblocking)) {
-        [Some(source), Some(target)] if !input.location().is_same_file(output.location()) => {
-            between_pipes(&source, &target, count, false)
-        }
-        _ => Err(Errno::EINVAL),
+        [Some(source), Some(target)] => between_pipes(&source, &target, count, false),
+        _ => Relay { caller, count, nonblocking }.out_of(
+            &input,
+            &Cursor::at_position(&output),
+            false,
+        ),
     }
 }
 

@@ -39,8 +39,8 @@ fn close_range_closes_or_marks_only_its_range() {
     let fd = p.open("/", OpenFlags::PATH).unwrap();
     (1..6).for_each(|new| assert_eq!(dup2(&p, fd, Fd(new)), Ok(new as usize)));
     fcntl(&p, fd, arg(F_DUPFD_CLOEXEC), arg(100)).unwrap();
-    close_range(&p, 4, u32::MAX, CloseRangeFlags::UNSHARE).unwrap();
-    close_range(&p, 1, 2, CloseRangeFlags::CLOEXEC).unwrap();
+    p.descriptors.close_range(4..=u32::MAX);
+    p.descriptors.set_range_close_on_exec(1..=2);
     assert_eq!(p.descriptors.numbers().unwrap(), [0, 1, 2, 3].map(Fd));
     p.descriptors.close_on_exec();
     assert_eq!(p.descriptors.numbers().unwrap(), [0, 3].map(Fd));

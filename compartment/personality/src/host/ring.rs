@@ -87,6 +87,17 @@ impl Ring {
         Ok(())
     }
 
+    /// As `read`, but the bytes stay.
+    pub fn peek(&mut self, sink: &mut Sink) -> Result<()> {
+        match (self.look(1)?, &self.wires) {
+            (View { total: 1.., offset, contiguous, .. }, Some(wires)) => {
+                sink.put_pages(&wires.rings, offset, contiguous).map(drop)
+            }
+            (View { other_finished: true, .. }, _) => Ok(()),
+            _ => Err(Errno::EAGAIN),
+        }
+    }
+
     /// Gives `EAGAIN` unless all went. What is no longer than `whole` goes in one piece.
     pub fn write(&mut self, source: &mut Source, whole: usize) -> Result<()> {
         while source.remaining() > 0 {

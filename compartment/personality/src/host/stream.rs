@@ -42,6 +42,13 @@ impl FileOperations for Stream {
         Ok(())
     }
 
+    fn peek(&self, request: &Request, sink: &mut Sink) -> Result<()> {
+        if self.lane.to_host() {
+            return Err(Errno::EBADF);
+        }
+        request.block_on(self.session.moved(self.lane), || self.ring().peek(sink))
+    }
+
     fn write(&self, request: &mut Request, source: &mut Source) -> Result<()> {
         if !self.lane.to_host() {
             return Err(Errno::EBADF);

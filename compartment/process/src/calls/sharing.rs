@@ -1,10 +1,10 @@
-//! What threads have in common. See unshare(2) and kcmp(2).
+//! What threads have in common. See unshare(2), close_range(2) and kcmp(2).
 
 use alloc::sync::Arc;
 use core::cmp::Ordering;
 
 use bulkhead_base::{Errno, Form, Result, argument, names};
-use bulkhead_vfs::Fd;
+use bulkhead_vfs::{Fd, flags};
 
 use crate::life::CloneFlags;
 use crate::task::is_shared;
@@ -17,6 +17,12 @@ const KCMP_FS: u32 = 3;
 const KCMP_SIGHAND: u32 = 4;
 const KCMP_IO: u32 = 5;
 const KCMP_SYSVSEM: u32 = 6;
+
+// From <linux/close_range.h>.
+const CLOSE_RANGE_UNSHARE: u32 = 1 << 1;
+const CLOSE_RANGE_CLOEXEC: u32 = 1 << 2;
+
+flags! { CloseRangeFlags { UNSHARE = CLOSE_RANGE_UNSHARE, CLOEXEC = CLOSE_RANGE_CLOEXEC } }
 
 pub struct Compared(u32);
 
@@ -33,6 +39,21 @@ argument!(
     ]),
     |value| Compared(value as u32)
 );
+
+pub fn close_range(task: &mut Task, first: u32, last: u32, flags: CloseRangeFlags) -> Result<()> {
+    let flags = flags.only(CloseRangeFlags::all())?;
+    if first > last {
+        return Err(Errno::EINVAL);
+    }
+    if flags.contains(CloseRangeFlags::UNSHARE) {
+        unshare(task, CloneFlags::FILES)?;
+    }
+    match flags.contains(CloseRangeFlags::CLOEXEC) {
+        true => task.caller.descriptors.set_range_close_on_exec(first..=last),
+        false => task.caller.descriptors.close_range(first..=last),
+    }
+    Ok(())
+}
 
 /// This refuses namespaces, as a Linux that was built without them does.
 pub fn unshare(task: &mut Task, flags: CloneFlags) -> Result<()> {

@@ -21,6 +21,11 @@ pub trait FileOperations: Any + Send + Sync {
         Err(Errno::EINVAL)
     }
 
+    /// Gives some of what a read would, and keeps it. For a stream that looks like a pipe.
+    fn peek(&self, _request: &Request, _sink: &mut Sink) -> Result<()> {
+        Err(Errno::EINVAL)
+    }
+
     /// To write somewhere else than at the request's offset, it changes that.
     fn write(&self, _request: &mut Request, _source: &mut Source) -> Result<()> {
         Err(Errno::EINVAL)

@@ -38,6 +38,10 @@ impl OpenFile {
         })
     }
 
+    pub fn peek(&self, caller: &Caller, sink: &mut Sink, flags: TransferFlags) -> Result<usize> {
+        self.operations().peek(&self.request(caller, flags), sink).map(|()| sink.done())
+    }
+
     /// Writes at `offset`, or else at the position, which it then moves.
     #[inline]
     pub fn write(

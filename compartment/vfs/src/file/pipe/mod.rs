@@ -195,6 +195,14 @@ impl FileOperations for PipeEnd {
         Ok(())
     }
 
+    fn peek(&self, request: &Request, sink: &mut Sink) -> Result<()> {
+        request.block_on(&self.pipe.readable, || {
+            let state = self.pipe.state.lock();
+            state.has_input()?;
+            state.ring.peek(sink, usize::MAX).map(drop)
+        })
+    }
+
     fn write(&self, request: &mut Request, source: &mut Source) -> Result<()> {
         let pipe = &*self.pipe;
         let least = if source.remaining() <= PIPE_BUF { source.remaining() } else { 1 };
