@@ -1,13 +1,9 @@
 /* proc(5). */
-#include "harness.h"
+#include "proc.h"
+#include <elf.h>
 #include <mntent.h>
-
-/* The number after "name:" at the start of a line. */
-static long field(const char *path, const char *name) {
-    char *line = strstr(format("\n%s", read_file(path)), format("\n%s:", name));
-    if (!line) FAIL("%s has no %s", path, name);
-    return atol(line + strlen(name) + 2);
-}
+#include <sys/auxv.h>
+#include <sys/prctl.h>
 
 TEST(self_links_to_the_process_its_program_and_its_folder) {
     OK(chdir("/usr/lib"));
@@ -116,3 +112,114 @@ TEST(mounts_lists_the_root_and_proc) {
     }
     CHECK(has_root && has_proc);
 }
+
+/* They are numbered from 1, as in the manual. */
+static long stat_field(const char *path, int number) {
+    char *at = strrchr(read_file(path), ')');
+    for (int i = 2; i < number; i++) at = strchr(at + 1, ' ');
+    return atol(at);
+}
+
+static void spin_for(long time) {
+    for (long end = nanoseconds(CLOCK_THREAD_CPUTIME_ID) + time; nanoseconds(CLOCK_THREAD_CPUTIME_ID) < end;) {}
+}
+
+TEST(stat_has_exactly_its_fields_with_times_faults_and_addresses) {
+    int fields = 1;
+    for (char *c = read_file("/proc/self/stat"); *c; c++) fields += *c == ' ';
+    EQUAL(fields, 52);
+    spin_for(30 * MILLISECOND);
+    const char *own = "/proc/self/stat";
+    CHECK(stat_field(own, 10) > 0 && stat_field(own, 14) + stat_field(own, 15) >= 1 && stat_field(own, 24) > 0);
+    CHECK(stat_field(own, 26) <= (long)spin_for && (long)spin_for < stat_field(own, 27));
+    CHECK(stat_field(own, 47) <= (long)sbrk(0) && stat_field(own, 28) > (long)&fields);
+}
+
+TEST(the_machine_s_times_and_counts_move_on) {
+    long times[4], before = atol(strstr(read_file("/proc/stat"), "\nprocesses ") + 11);
+    SUCCEEDS(CHILD(spin_for(20 * MILLISECOND)));
+    char *text = read_file("/proc/stat");
+    EQUAL(sscanf(text, "cpu %ld %ld %ld %ld", times, times + 1, times + 2, times + 3), 4);
+    CHECK(times[0] + times[2] > 0 && atol(strstr(text, "\nprocesses ") + 11) > before);
+    CHECK(atol(strstr(text, "\nctxt ") + 6) > 0 && atol(strstr(text, "\nprocs_running ") + 15) > 0);
+    CHECK(labs(atol(strstr(text, "\nbtime ") + 7) + atol(read_file("/proc/uptime")) - time(NULL)) < 30);
+}
+
+TEST(loadavg_counts_running_threads_and_names_the_last_process) {
+    double loads[3];
+    int running, all, last;
+    pid_t child = CHILD();
+    EQUAL(sscanf(read_file("/proc/loadavg"), "%lf %lf %lf %d/%d %d", loads, loads + 1, loads + 2, &running, &all, &last), 6);
+    CHECK(running >= 1 && all >= running && last == child);
+}
+
+HELPER(set_title) {
+    char *start = program_invocation_name, *title = "a title that is longer than all of the arguments were";
+    title = format("%s%*s", title, (int)strlen(start), "!");
+    strcpy(start, title);
+    SAME_TEXT(read_file("/proc/self/cmdline"), title);
+    return 0;
+}
+
+TEST(cmdline_shows_a_title_that_runs_into_the_environment) {
+    OK(execve(program_path, HELPER_ARGV(set_title), (char *[]){format("ROOM=%200s", ""), NULL}));
+}
+
+HELPER(check_no_environment) { return environ[0] || *read_file("/proc/self/environ"); }
+
+TEST(a_null_environment_is_an_empty_one) {
+    OK(syscall(SYS_execve, program_path, HELPER_ARGV(check_no_environment), NULL));
+}
+
+TEST(auxv_is_what_the_program_was_given) {
+    Elf64_auxv_t *entry = (void *)read_file("/proc/self/auxv");
+    int matches = 0;
+    for (; entry->a_type != AT_NULL; entry++)
+        if (entry->a_type == AT_ENTRY || entry->a_type == AT_PHDR || entry->a_type == AT_SYSINFO_EHDR)
+            matches += entry->a_un.a_val == getauxval(entry->a_type);
+    EQUAL(matches, 3);
+}
+
+TEST(comm_renames_a_thread_of_the_writer_s_own_process) {
+    pthread_t thread = start_thread(sleep_for_ever, NULL);
+    char name[16];
+    EQUAL(pthread_setname_np(thread, "worker"), 0);
+    EQUAL(pthread_getname_np(thread, name, sizeof name), 0);
+    SAME_TEXT(name, "worker");
+    put(OK(open("/proc/thread-self/comm", O_WRONLY)), "a name that is too long");
+    OK(prctl(PR_GET_NAME, name));
+    SAME_TEXT(name, "a name that is ");
+    FAILS(write(OK(open(format("/proc/%d/comm", getppid()), O_WRONLY)), "x", 1), EINVAL);
+}
+
+TEST(limits_shows_what_setrlimit_set) {
+    OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 200}));
+    CHECK(strstr(read_file("/proc/self/limits"), format("\n%-26s%-21d%-21d%-10s\n", "Max open files", 100, 200, "files")));
+}
+
+TEST(fdinfo_gives_the_position_and_the_flags) {
+    int fd = OK(open("/etc/passwd", O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    OK(lseek(fd, 5, SEEK_SET));
+    char *info = read_file(format("/proc/self/fdinfo/%d", fd));
+    CHECK(field_in(info, "pos") == 5 && field_in(info, "ino") == (long)fstat_of(fd).st_ino);
+    CHECK(strstr(info, "flags:\t02104000\n"));
+}
+
+TEST(processes_share_their_namespaces) {
+    struct stat own, parents;
+    OK(stat("/proc/self/ns/pid", &own));
+    OK(stat(format("/proc/%d/ns/pid", getppid()), &parents));
+    EQUAL(own.st_ino, parents.st_ino);
+    SAME_TEXT(link_target("/proc/self/ns/pid"), format("pid:[%lu]", own.st_ino));
+}
+
+TEST(settings_state_the_limits_that_are_in_force) {
+    long most_files = atol(read_file("/proc/sys/fs/nr_open"));
+    FAILS(setrlimit(RLIMIT_NOFILE, &(struct rlimit){most_files + 1, most_files + 1}), EPERM);
+    EQUAL(atol(read_file("/proc/sys/kernel/ngroups_max")), NGROUPS_MAX);
+    SAME_TEXT(read_file("/proc/sys/kernel/random/boot_id"), read_file("/proc/sys/kernel/random/boot_id"));
+    char *uuid = read_file("/proc/sys/kernel/random/uuid");
+    CHECK(strlen(uuid) == 37 && uuid[14] == '4' && strcmp(uuid, read_file("/proc/sys/kernel/random/uuid")));
+}
+
+TEST(filesystems_lists_the_type_of_proc) { CHECK(strstr(read_file("/proc/filesystems"), "nodev\tproc\n")); }

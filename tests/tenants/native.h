@@ -32,7 +32,7 @@ long grant(const char *name);
 enum { LOCAL = 1, SHARED_MEMORY };
 enum { MAP_IS_SHARED = 1, MAP_IS_EXACT = 2 };
 struct map_request { long address, size, memory, offset; int protection, flags; long tag; };
-struct budget_usage { long memory, peak_memory, limit, threads, cpu_time; };
+struct budget_usage { long memory, peak_memory, stored, limit, threads, thread_limit, cpu_time, quota; };
 
 /* The registers that the program started with: the general ones but rsp, and an XSAVE area. */
 extern uint64_t first_registers[15];

@@ -27,6 +27,9 @@ numbered! {
         BudgetKill,
         /// `budget, &mut BudgetUsage`
         BudgetUsage,
+        /// `budget, &mut [u64; 3]`: how many of its threads have wanted a CPU, in [`LOAD_UNIT`]s,
+        /// averaged over each of the [`LOAD_PERIODS`]
+        BudgetLoad,
         /// `budget?`: it pays too for the CPU time that the caller has used since it last called this
         BudgetBill,
 
@@ -69,8 +72,15 @@ numbered! {
         SpaceMove,
         /// `space?, address, &mut MappingInfo`: the first mapping that ends above `address`
         SpaceQuery,
-        /// `space?` → the bytes of memory that it has present
-        SpaceResident,
+        /// `space?, address, size, tag`: gives a part of one mapping another tag
+        SpaceTag,
+        /// `space?, &mut SpaceUsage`
+        SpaceUsage,
+        /// `space?, address` → the first address from there on that has a page
+        SpaceSeek,
+        /// `space?, address, &mut [PageInfo; SURVEY_PAGES]`: describes the pages from there on, as
+        /// far as that mapping goes
+        SpaceSurvey,
         /// `space?, address, buffer, size`
         SpaceRead,
         /// `space?, address, buffer, size`
@@ -204,6 +214,11 @@ impl Handle {
 }
 
 pub const SPARE_PAGES: usize = 128;
+pub const SURVEY_PAGES: usize = 32;
+
+/// In seconds. Each is the time in which what has passed fades to 1/e of its weight.
+pub const LOAD_PERIODS: [u64; 3] = [60, 300, 900];
+pub const LOAD_UNIT: u64 = 1 << 16;
 
 /// What a program's pages and files must leave of a Budget, so that its Domain can still act.
 pub const HEADROOM: u64 = 256 << 10;
@@ -252,6 +267,17 @@ flags! {
         const ALIKE = 1 << 3;
         /// With `ALIKE`: it goes on from that mapping's end instead.
         const EXTEND = 1 << 4;
+    }
+}
+
+flags! {
+    pub struct PageFlags {
+        /// The Space has it.
+        const PRESENT = 1 << 0;
+        /// It was made for a Space, and belongs to no Memory.
+        const PRIVATE = 1 << 1;
+        /// The mapping's Memory has a page for this place.
+        const BACKED = 1 << 2;
     }
 }
 
@@ -358,9 +384,30 @@ plain! {
     pub struct BudgetUsage {
         pub memory: u64,
         pub peak_memory: u64,
+        /// The part of `memory` that is in its own Memories, and not in those beneath.
+        pub stored: u64,
         pub limit: u64,
         pub threads: u64,
+        pub thread_limit: u64,
         pub cpu_time: u64,
+        /// As in [`BudgetSpec`].
+        pub quota: u64,
+    }
+
+    /// In bytes.
+    pub struct SpaceUsage {
+        pub mapped: u64,
+        pub peak_mapped: u64,
+        /// What is mapped writable, and is not shared.
+        pub writable: u64,
+        pub resident: u64,
+        pub peak_resident: u64,
+    }
+
+    pub struct PageInfo {
+        pub flags: PageFlags,
+        /// At least this many Spaces have it. Zero for the page of zeroes, and for a sealed one.
+        pub sharers: u32,
     }
 
     pub struct ThreadUsage {
@@ -480,6 +527,9 @@ plain! {
 
 pub const MAX_MEMORY_SIZE: u64 = 1 << 48;
 
+/// In one Space. It is Linux's own default.
+pub const MAX_MAPPINGS: usize = 65530;
+
 pub const MESSAGE_HANDLES: usize = 4;
 
 /// The selectors of ring 3. They are Linux's, which some programs look at.
@@ -489,4 +539,10 @@ pub const USER_DATA: u64 = 0x2b;
 impl BudgetSpec {
     pub const UNLIMITED: Self =
         BudgetSpec { reservation: 0, limit: u64::MAX, threads: u64::MAX, cpus: u64::MAX, quota: 0 };
+}
+
+impl BudgetUsage {
+    pub fn free_memory(&self) -> u64 {
+        self.limit.saturating_sub(self.memory)
+    }
 }

@@ -125,6 +125,19 @@ impl Elf {
         self.segments.iter().filter(move |segment| segment.kind == kind)
     }
 
+    /// From the file, as Linux reckons them: all that can be executed, and the last segment.
+    pub fn code_and_data(&self, shift: u64) -> (Range<u64>, Range<u64>) {
+        let (mut code, mut data) = (0..0, 0..0);
+        for segment in self.loads() {
+            let start = segment.address.wrapping_add(shift);
+            data = start..start.wrapping_add(segment.file_size);
+            if segment.protection().contains(Protection::EXECUTE) {
+                code = if code.is_empty() { start } else { code.start }..data.end;
+            }
+        }
+        (code, data)
+    }
+
     pub fn loads(&self) -> impl Iterator<Item = &Segment> {
         self.of_kind(LOAD).filter(|segment| segment.memory_size > 0 || segment.file_size > 0)
     }

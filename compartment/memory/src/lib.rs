@@ -1,29 +1,46 @@
 //! A Linux process's address space: `mmap` and its relatives, and loading ELF programs.
 //!
-//! The kernel keeps the only list of mappings, so `fork` copies none here. Each mapping's tag says
-//! what `/proc/PID/maps` calls it. A Space refuses any address in the personality's range.
+//! The kernel keeps the only list of mappings, so `fork` copies none here. What Linux knows of a
+//! mapping and the kernel does not is in its tag, as [`Marks`]. A Space refuses any address in the
+//! personality's range.
 
 #![cfg_attr(target_os = "none", no_std)]
 
 extern crate alloc;
 
+mod advice;
 mod elf;
+mod growth;
 mod load;
+mod locking;
 mod map;
-mod names;
+mod marks;
+mod objects;
+mod policy;
+mod protect;
 mod remap;
+mod shared;
 mod space;
 mod stack;
+mod survey;
 mod vdso;
 
+pub use advice::Advice;
 use bulkhead_base::Once;
 use bulkhead_task::Memory;
+pub use growth::Allowance;
 pub use load::{Loaded, load};
-pub use map::{Advice, MmapFlags, Prot};
-pub use names::{Mapped, Name};
+pub use locking::LockAllFlags;
+pub use map::MmapFlags;
+pub use marks::Marks;
+pub use objects::Object;
+pub use policy::Policy;
+pub use protect::Prot;
 pub use remap::RemapFlags;
-pub use space::{AddressSpace, Landmarks};
+pub use shared::SharedMemory;
+pub use space::{AddressSpace, LOWEST_ADDRESS, Landmarks};
 pub use stack::{Arguments, Invocation, Strings};
+pub use survey::{Census, Mapping};
 
 /// What every address space in the compartment may map.
 pub struct Sources {

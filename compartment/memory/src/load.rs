@@ -1,6 +1,8 @@
 //! Making a new address space for an ELF program. The caller's own is not touched, so it can go on
 //! if this fails.
 
+use alloc::sync::Arc;
+
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
 use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
 use bulkhead_base::platform::budget;
@@ -10,17 +12,19 @@ use bulkhead_vfs::{AtFlags, Caller, DirFd, OpenFile};
 use linux_raw_sys::auxvec::{AT_BASE, AT_ENTRY, AT_PHDR, AT_PHENT, AT_PHNUM, AT_SYSINFO_EHDR};
 
 use crate::elf::{Elf, Segment};
+use crate::growth::stack_size_for;
+use crate::map::Source;
 use crate::space::{Layout, READ_WRITE};
-use crate::{AddressSpace, Invocation, MmapFlags, names, vdso};
+use crate::{AddressSpace, Invocation, Marks, MmapFlags, Object, vdso};
 
 /// Each base moves by up to this much. The figures are Linux's.
 const MOVABLE_BASE: u64 = 0x5555_5555_4000;
-const MAPPING_RANDOMNESS: u64 = 1 << 40;
+const PROGRAM_RANDOMNESS: u64 = 1 << 40;
 const STACK_RANDOMNESS: u64 = 1 << 34;
 const HEAP_RANDOMNESS: u64 = 1 << 25;
-/// The stack is mapped whole, and gets pages as it is used. Below it lies a gap.
-// GAP: raising `RLIMIT_STACK` takes effect at the next `execve`, and not at once.
-const STACK_SIZES: core::ops::RangeInclusive<u64> = 128 << 10..=4 << 30;
+/// Half of Linux's, since the personality has the top of the range in which sanitizers expect libraries.
+const MAPPING_RANDOMNESS: u64 = 1 << 39;
+/// The least that the stack can grow by, if its limit is raised.
 const STACK_GAP: u64 = 128 << 20;
 
 pub struct Loaded {
@@ -29,7 +33,7 @@ pub struct Loaded {
     pub stack: u64,
 }
 
-pub fn load(caller: &Caller, file: &OpenFile, invocation: &Invocation) -> Result<Loaded> {
+pub fn load(caller: &Caller, file: &Arc<OpenFile>, invocation: &Invocation) -> Result<Loaded> {
     let read = |offset, buffer: &mut [u8]| file.read_at(offset, buffer);
     let program = Elf::read(&read)?;
     let interpreter = program.interpreter(&read)?.map(|path| {
@@ -50,11 +54,9 @@ pub fn load(caller: &Caller, file: &OpenFile, invocation: &Invocation) -> Result
         true => (random::number() % below) & !(PAGE_SIZE - 1),
         false => 0,
     };
-    let stack_size = invocation
-        .stack_limit
-        .clamp(*STACK_SIZES.start(), *STACK_SIZES.end())
-        .next_multiple_of(PAGE_SIZE);
+    let stack_size = stack_size_for(invocation.stack_limit);
     let stack_top = PRIVATE.end - PAGE_SIZE - random_pages(STACK_RANDOMNESS);
+    layout.stack = stack_top - stack_size..stack_top;
     layout.mapping_top = stack_top - stack_size - STACK_GAP - random_pages(MAPPING_RANDOMNESS);
     let protection = if program.wants_executable_stack() { Protection::all() } else { READ_WRITE };
     let stack = MapRequest {
@@ -62,13 +64,14 @@ pub fn load(caller: &Caller, file: &OpenFile, invocation: &Invocation) -> Result
         size: stack_size,
         protection,
         flags: MapFlags::EXACT,
-        tag: names::STACK,
+        tag: Marks::STACK.bits(),
         ..MapRequest::default()
     };
     memory.raw_map(&stack)?;
 
-    let base = MOVABLE_BASE + random_pages(MAPPING_RANDOMNESS);
-    let shift = memory.map_elf(&mut layout, caller, file, &program, base)?;
+    let base = MOVABLE_BASE + random_pages(PROGRAM_RANDOMNESS);
+    let shift = memory.map_elf(&mut layout, file, &program, base)?;
+    (layout.landmarks.code, layout.landmarks.data) = program.code_and_data(shift);
     let heap = program.extent.end.wrapping_add(shift) + random_pages(HEAP_RANDOMNESS);
     layout.landmarks.heap = heap..heap;
     let (mut entry, mut interpreter_shift) = (program.entry.wrapping_add(shift), 0);
@@ -77,7 +80,7 @@ pub fn load(caller: &Caller, file: &OpenFile, invocation: &Invocation) -> Result
             .mapping_top
             .checked_sub(elf.extent.end - elf.extent.start)
             .ok_or(Errno::ELIBBAD)?;
-        interpreter_shift = memory.map_elf(&mut layout, caller, file, elf, base)?;
+        interpreter_shift = memory.map_elf(&mut layout, file, elf, base)?;
         entry = elf.entry.wrapping_add(interpreter_shift);
     }
 
@@ -100,8 +103,7 @@ impl AddressSpace {
     fn map_elf(
         &self,
         layout: &mut Layout,
-        caller: &Caller,
-        file: &OpenFile,
+        file: &Arc<OpenFile>,
         elf: &Elf,
         base: u64,
     ) -> Result<u64> {
@@ -110,8 +112,7 @@ impl AddressSpace {
         } else {
             0
         };
-        let tag = self.tag_for(&mut layout.files, file.location(), &caller.view);
-        let place = |request| self.place(layout, request, MmapFlags::FIXED);
+        let mut place = |request, object| self.place(layout, request, MmapFlags::FIXED, object);
         for segment in elf.loads() {
             let (address, protection) = (segment.address.wrapping_add(shift), segment.protection());
             let (start, file_end) = (address - address % PAGE_SIZE, address + segment.file_size);
@@ -119,18 +120,16 @@ impl AddressSpace {
             if segment.file_size > 0 {
                 mapped_end = file_end.next_multiple_of(PAGE_SIZE);
                 let offset = segment.offset - address % PAGE_SIZE;
-                self.map_file(
-                    file,
-                    MapRequest {
-                        address: start,
-                        size: mapped_end - start,
-                        offset,
-                        protection,
-                        tag,
-                        ..MapRequest::default()
-                    },
-                    place,
-                )?;
+                let size = mapped_end - start;
+                let mut request = MapRequest {
+                    address: start,
+                    size,
+                    offset,
+                    protection,
+                    ..MapRequest::default()
+                };
+                let source = Source::of(Object::File(file.clone(), None), &mut request)?;
+                place(request, source.object)?;
                 if segment.memory_size > segment.file_size && protection.contains(Protection::WRITE)
                 {
                     static ZEROES: [u8; PAGE_SIZE as usize] = [0; _];
@@ -139,12 +138,8 @@ impl AddressSpace {
             }
             let end = (address + segment.memory_size).next_multiple_of(PAGE_SIZE);
             if end > mapped_end {
-                place(MapRequest {
-                    address: mapped_end,
-                    size: end - mapped_end,
-                    protection,
-                    ..MapRequest::default()
-                })?;
+                let (address, size) = (mapped_end, end - mapped_end);
+                place(MapRequest { address, size, protection, ..MapRequest::default() }, None)?;
             }
         }
         Ok(shift)

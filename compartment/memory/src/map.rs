@@ -1,19 +1,18 @@
-//! `mmap`, `munmap`, `mprotect`, `madvise` and `msync`.
+//! `mmap` and `munmap`.
 
+use alloc::sync::Arc;
 use core::ops::Range;
 
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection, Rights};
 use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
 use bulkhead_base::platform::budget;
-use bulkhead_base::{Errno, Form, Pages, Result, argument, names};
-use bulkhead_task::{Capability, Error};
-use bulkhead_vfs::{Backing, MountFlags, OpenFile, View, flags};
+use bulkhead_base::{Errno, Result};
+use bulkhead_task::{Capability, Memory};
+use bulkhead_vfs::{Backing, MountFlags, OpenFile, flags};
 use linux_raw_sys::general::*;
 
 use crate::space::{LOWEST_ADDRESS, Layout, pages, round_up};
-use crate::{AddressSpace, SOURCES};
-
-flags! { Prot { READ = PROT_READ, WRITE = PROT_WRITE, EXEC = PROT_EXEC } }
+use crate::{AddressSpace, Allowance, Marks, Object, Prot, SOURCES, SharedMemory};
 
 flags! {
     MmapFlags [MAP_TYPE: MAP_SHARED, MAP_PRIVATE, MAP_SHARED_VALIDATE] {
@@ -24,32 +23,78 @@ flags! {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Advice(u32);
-
-argument!(
-    Advice,
-    Form::Choice(names![
-        MADV_NORMAL,
-        MADV_RANDOM,
-        MADV_SEQUENTIAL,
-        MADV_WILLNEED,
-        MADV_DONTNEED,
-        MADV_FREE
-    ]),
-    |value| Advice(value as u32)
-);
-
-impl Prot {
-    fn protection(self) -> Protection {
-        Protection::from_bits_truncate(self.bits())
-    }
-}
-
 /// Linux's heuristic: only a request that is plainly too large is refused ahead of use. As in a
 /// container, it goes by the machine and not by the limit.
 pub(crate) fn could_be_backed(size: u64) -> bool {
     size <= SOURCES.node_memory
+}
+
+/// What a new mapping is to show.
+#[derive(Default)]
+pub(crate) struct Source {
+    pub object: Option<Object>,
+    /// The request may name this handle, whose rights bound the mapping for good.
+    _narrowed: Option<Memory>,
+}
+
+impl Source {
+    /// Makes `request` ask for the object.
+    pub fn of(object: Object, request: &mut MapRequest) -> Result<Self> {
+        request.tag |= Marks::OBJECT.bits();
+        let (memory, is_writable) = match &object {
+            Object::File(file, _) => return Self::of_file(file, request),
+            Object::Shared { memory, is_writable } => (memory.pages.memory(), *is_writable),
+        };
+        let narrow = || memory.duplicate(Rights::READ | Rights::EXECUTE);
+        let narrowed = (!is_writable).then(narrow).transpose()?;
+        request.memory = narrowed.as_ref().unwrap_or(memory).handle();
+        Ok(Source { object: Some(object), _narrowed: narrowed })
+    }
+
+    fn of_zeroes(request: &mut MapRequest) -> Result<Self> {
+        request.offset = 0;
+        request.tag &= !Marks::OBJECT.bits();
+        if !request.flags.contains(MapFlags::SHARED) {
+            return Ok(Source::default());
+        }
+        let memory = SharedMemory::new(request.size, None)?;
+        Self::of(Object::Shared { memory, is_writable: true }, request)
+    }
+
+    fn of_file(file: &Arc<OpenFile>, request: &mut MapRequest) -> Result<Self> {
+        let shared = request.flags.contains(MapFlags::SHARED);
+        if request.offset.checked_add(request.size).is_none_or(|end| end > i64::MAX as u64) {
+            return Err(Errno::EOVERFLOW);
+        }
+        let writes = shared && request.protection.contains(Protection::WRITE);
+        if !file.is_readable() || (writes && !file.is_writable()) {
+            return Err(Errno::EACCES);
+        }
+        let no_code = file.location().mount_flags().contains(MountFlags::NOEXEC);
+        if no_code && request.protection.contains(Protection::EXECUTE) {
+            return Err(Errno::EPERM);
+        }
+        let (may_write, backing) = match file.backing(shared && file.is_writable()) {
+            // A file that is sealed against writing can still be mapped, but never to write.
+            Err(Errno::EPERM) if shared && !writes => (false, file.backing(false)?),
+            backing => (file.is_writable() || !shared, backing?),
+        };
+        let mut rights = Rights::READ;
+        rights.set(Rights::WRITE, may_write);
+        rights.set(Rights::EXECUTE, !no_code);
+        let (narrowed, pages) = match backing {
+            Backing::Zero => return Self::of_zeroes(request),
+            Backing::Pages(pages) if may_write && !no_code => (None, Some(pages)),
+            Backing::Pages(pages) => (Some(pages.memory().duplicate(rights)?), Some(pages)),
+            Backing::Image { offset, size } => {
+                let size = size.next_multiple_of(PAGE_SIZE);
+                (Some(SOURCES.image.slice(budget(), offset, size)?), None)
+            }
+        };
+        let memory = narrowed.as_ref().or_else(|| pages.as_ref().map(|pages| pages.memory()));
+        request.memory = memory.ok_or(Errno::ENODEV)?.handle();
+        Ok(Source { object: Some(Object::File(file.clone(), pages)), _narrowed: narrowed })
+    }
 }
 
 impl AddressSpace {
@@ -60,8 +105,8 @@ impl AddressSpace {
         size: u64,
         prot: Prot,
         flags: MmapFlags,
-        file: Option<(&OpenFile, u64)>,
-        view: &View,
+        file: Option<(Arc<OpenFile>, u64)>,
+        allowance: &Allowance,
     ) -> Result<u64> {
         let shared = match flags.bits() & MAP_TYPE {
             MAP_PRIVATE => false,
@@ -74,36 +119,59 @@ impl AddressSpace {
             MAP_SHARED_VALIDATE if file.is_some() => true,
             _ => return Err(Errno::EINVAL),
         };
-        // GAP: `MAP_GROWSDOWN` mappings do not grow.
-        if size == 0 || flags.contains(MmapFlags::HUGETLB) {
+        if size == 0 || (flags.contains(MmapFlags::GROWSDOWN) && (shared || file.is_some())) {
             return Err(Errno::EINVAL);
+        }
+        if flags.contains(MmapFlags::HUGETLB) {
+            // The pool of huge pages is empty, and no file lies in it.
+            return Err(if file.is_some() { Errno::EINVAL } else { Errno::ENOMEM });
         }
         let size = round_up(size).filter(|&size| size <= PRIVATE.end).ok_or(Errno::ENOMEM)?;
         let needs_memory = if shared { file.is_none() } else { prot.contains(Prot::WRITE) };
         if needs_memory && !flags.contains(MmapFlags::NORESERVE) && !could_be_backed(size) {
             return Err(Errno::ENOMEM);
         }
-
-        let how = if shared { MapFlags::SHARED } else { MapFlags::empty() };
-        let mut request = MapRequest {
+        if flags.contains(MmapFlags::LOCKED) {
+            allowance.check_may_lock()?;
+        }
+        let request = MapRequest {
             address,
             size,
+            offset: file.as_ref().map_or(0, |(_, offset)| *offset),
             protection: prot.protection(),
-            flags: how,
+            flags: if shared { MapFlags::SHARED } else { MapFlags::empty() },
             ..MapRequest::default()
         };
-        let layout = &mut *self.layout.lock();
-        let start = match file {
-            Some((file, offset)) => {
-                (request.offset, request.tag) =
-                    (offset, self.tag_for(&mut layout.files, file.location(), view));
-                self.map_file(file, request, |request| self.place(layout, request, flags))
-            }
-            None => self.map_zeroes(request, |request| self.place(layout, request, flags)),
+        let object = file.map(|(file, _)| Object::File(file, None));
+        self.add(&mut self.layout.lock(), request, flags, object, allowance)
+    }
+
+    /// Makes a new mapping of the object, or else of zeroes, within the process's limits.
+    pub(crate) fn add(
+        &self,
+        layout: &mut Layout,
+        mut request: MapRequest,
+        flags: MmapFlags,
+        object: Option<Object>,
+        allowance: &Allowance,
+    ) -> Result<u64> {
+        let mut marks = Marks::from_bits_retain(request.tag) | layout.future_locks;
+        marks.set(Marks::GROWS_DOWN, flags.contains(MmapFlags::GROWSDOWN));
+        if flags.contains(MmapFlags::LOCKED) {
+            marks |= Marks::LOCKED;
+        }
+        layout.marks_used |= marks;
+        request.tag = marks.bits();
+        let source = match object {
+            Some(object) => Source::of(object, &mut request),
+            None => Source::of_zeroes(&mut request),
         }?;
-        if flags.intersects(MmapFlags::POPULATE | MmapFlags::LOCKED) {
+        self.check_room_for(layout, &request, flags.contains(MmapFlags::FIXED), allowance)?;
+        let start = self.place(layout, request, flags, source.object)?;
+        let populates = flags & (MmapFlags::POPULATE | MmapFlags::NONBLOCK) == MmapFlags::POPULATE;
+        if populates || marks & Marks::LOCKS == Marks::LOCKED {
             // As on Linux, what could not be had now is left to faults.
-            let _ = self.space.populate(start..start + size);
+            let _ = self.space.populate(start..start + request.size);
         }
         Ok(start)
     }
@@ -111,137 +179,51 @@ impl AddressSpace {
     /// Decides where the mapping goes, and makes it.
     pub(crate) fn place(
         &self,
-        layout: &Layout,
+        layout: &mut Layout,
         request: MapRequest,
         flags: MmapFlags,
+        object: Option<Object>,
     ) -> Result<u64> {
         let at = |address, how| {
             self.raw_map(&MapRequest { address, flags: request.flags | how, ..request })
         };
+        if object.is_some() {
+            layout.objects.reserve()?;
+        }
         if flags.intersects(MmapFlags::FIXED | MmapFlags::FIXED_NOREPLACE) {
-            if pages(request.address, request.size, Errno::ENOMEM)?.start < LOWEST_ADDRESS {
+            let range = pages(request.address, request.size, Errno::ENOMEM)?;
+            if range.start < LOWEST_ADDRESS {
                 return Err(Errno::EPERM);
             }
+            layout.objects.reserve_to_clear(&range)?;
             let replaces = !flags.contains(MmapFlags::FIXED_NOREPLACE);
-            return Ok(at(
-                request.address,
-                if replaces { MapFlags::REPLACE } else { MapFlags::EXACT },
-            )?);
+            at(range.start, if replaces { MapFlags::REPLACE } else { MapFlags::EXACT })?;
+            layout.objects.set(range, object);
+            return Ok(request.address);
         }
-        let hint = request.address - request.address % PAGE_SIZE;
-        if hint != 0
-            && let Ok(start) = at(hint.max(LOWEST_ADDRESS), MapFlags::EXACT)
-        {
-            return Ok(start);
-        }
-        let top = if flags.contains(MmapFlags::LOW) { 1 << 31 } else { layout.mapping_top };
-        Ok(at(top, MapFlags::empty())?)
-    }
-
-    fn map_zeroes(
-        &self,
-        request: MapRequest,
-        place: impl FnOnce(MapRequest) -> Result<u64>,
-    ) -> Result<u64> {
-        if !request.flags.contains(MapFlags::SHARED) {
-            return place(MapRequest { offset: 0, tag: 0, ..request });
-        }
-        let pages = Pages::new()
-            .and_then(|pages| pages.resize(request.size).map(|()| pages))
-            .map_err(|_| Errno::ENOMEM)?;
-        place(MapRequest {
-            memory: pages.memory().handle(),
-            offset: 0,
-            tag: crate::names::SHARED_ZEROES,
-            ..request
-        })
-    }
-
-    pub(crate) fn map_file(
-        &self,
-        file: &OpenFile,
-        request: MapRequest,
-        place: impl FnOnce(MapRequest) -> Result<u64>,
-    ) -> Result<u64> {
-        let shared = request.flags.contains(MapFlags::SHARED);
-        if request.offset.checked_add(request.size).is_none_or(|end| end > i64::MAX as u64) {
-            return Err(Errno::EOVERFLOW);
-        }
-        if !file.is_readable()
-            || (shared && request.protection.contains(Protection::WRITE) && !file.is_writable())
-        {
-            return Err(Errno::EACCES);
-        }
-        let no_code = file.location().mount_flags().contains(MountFlags::NOEXEC);
-        if no_code && request.protection.contains(Protection::EXECUTE) {
-            return Err(Errno::EPERM);
-        }
-        // A handle's rights bound the mapping for good, which is what holds `mprotect` back.
-        let mut rights = Rights::READ;
-        rights.set(Rights::WRITE, file.is_writable() || !shared);
-        rights.set(Rights::EXECUTE, !no_code);
-        let memory = match file.backing(shared && file.is_writable())? {
-            Backing::Zero => return self.map_zeroes(request, place),
-            Backing::Pages(pages) if rights.contains(Rights::WRITE | Rights::EXECUTE) => {
-                return place(MapRequest { memory: pages.memory().handle(), ..request });
-            }
-            Backing::Pages(pages) => pages.memory().duplicate(rights)?,
-            Backing::Image { offset, size } => {
-                SOURCES.image.slice(budget(), offset, size.next_multiple_of(PAGE_SIZE))?
-            }
+        let is_low = flags.contains(MmapFlags::LOW);
+        let top = if is_low { 1 << 31 } else { layout.mapping_top };
+        let hint = Some(request.address - request.address % PAGE_SIZE)
+            .filter(|&hint| hint != 0 && !(is_low && hint.saturating_add(request.size) > top));
+        let start = match hint.map(|hint| at(hint.max(LOWEST_ADDRESS), MapFlags::EXACT)) {
+            Some(Ok(start)) => start,
+            _ => at(top, MapFlags::empty())?,
         };
-        place(MapRequest { memory: memory.handle(), ..request })
+        if object.is_some() {
+            layout.objects.set(start..start + request.size, object);
+        }
+        Ok(start)
     }
 
     pub fn unmap(&self, address: u64, size: u64) -> Result<()> {
-        let range = Some(pages(address, size, Errno::EINVAL)?)
-            .filter(|range| !range.is_empty())
-            .ok_or(Errno::EINVAL)?;
-        let _layout = self.layout.lock();
-        self.raw_unmap(range)
+        let range = Some(pages(address, size, Errno::EINVAL)?).filter(|range| !range.is_empty());
+        self.remove(&mut self.layout.lock(), range.ok_or(Errno::EINVAL)?)
     }
 
-    pub fn protect(&self, address: u64, size: u64, prot: Prot) -> Result<()> {
-        let range = pages(address, size, Errno::ENOMEM)?;
-        let protection = prot.only(Prot::all())?.protection();
-        let _layout = self.layout.lock();
-        match range.start {
-            _ if range.is_empty() => Ok(()),
-            0 => Err(Errno::ENOMEM),
-            _ => self.raw_protect(range, protection),
-        }
-    }
-
-    fn check_mapped(&self, range: &Range<u64>) -> Result<()> {
-        let mut covered = range.start;
-        while covered < range.end {
-            let next = self.space.mapping_from(covered).filter(|info| info.start <= covered);
-            covered = next.ok_or(Error::Unmapped)?.end;
-        }
+    pub(crate) fn remove(&self, layout: &mut Layout, range: Range<u64>) -> Result<()> {
+        layout.objects.reserve_to_clear(&range)?;
+        self.raw_unmap(range.clone())?;
+        layout.objects.set(range, None);
         Ok(())
-    }
-
-    pub fn advise(&self, address: u64, size: u64, advice: Advice) -> Result<()> {
-        let range = pages(address, size, Errno::ENOMEM)?;
-        let _layout = self.layout.lock();
-        match advice.0 {
-            MADV_DONTNEED | MADV_FREE if range.start > 0 => self.raw_discard(range.clone())?,
-            // Hints, which Linux is free to ignore too. There are no core dumps.
-            MADV_DONTNEED | MADV_FREE | MADV_NORMAL | MADV_RANDOM | MADV_SEQUENTIAL
-            | MADV_WILLNEED | MADV_DONTDUMP | MADV_DODUMP | MADV_COLD | MADV_PAGEOUT => {}
-            // GAP: `MADV_REMOVE`, `MADV_DONTFORK`, `MADV_WIPEONFORK` and `MADV_POPULATE_*`.
-            _ => return Err(Errno::EINVAL),
-        }
-        self.check_mapped(&range)
-    }
-
-    /// A shared mapping is the file's own pages, so there is never anything to write back.
-    pub fn synchronise(&self, address: u64, size: u64, flags: u32) -> Result<()> {
-        if flags & !(MS_ASYNC | MS_SYNC | MS_INVALIDATE) != 0
-            || flags & (MS_ASYNC | MS_SYNC) == MS_ASYNC | MS_SYNC
-        {
-            return Err(Errno::EINVAL);
-        }
-        self.check_mapped(&pages(address, size, Errno::ENOMEM)?)
     }
 }

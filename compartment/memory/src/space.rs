@@ -1,18 +1,20 @@
 //! The address space itself.
 
+use alloc::sync::Arc;
 use core::ops::Range;
 
-use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
+use bulkhead_abi::call::{MapFlags, MapRequest, MappingInfo, Protection};
 use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
 use bulkhead_base::platform::budget;
 use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_task::{Error, Space};
 use bulkhead_vfs::Location;
 
-use crate::names::{self, FileNames};
+use crate::objects::Objects;
+use crate::{Marks, Object};
 
 /// Linux's usual `vm.mmap_min_addr`.
-pub(crate) const LOWEST_ADDRESS: u64 = 0x1_0000;
+pub const LOWEST_ADDRESS: u64 = 0x1_0000;
 pub(crate) const READ_WRITE: Protection = Protection::READ.union(Protection::WRITE);
 
 pub struct AddressSpace {
@@ -27,15 +29,31 @@ pub(crate) struct Layout {
     pub landmarks: Landmarks,
     /// Mappings without an address of their own go below this.
     pub mapping_top: u64,
-    pub files: FileNames,
+    /// All that the first thread's stack may grow to.
+    pub stack: Range<u64>,
+    pub objects: Objects,
+    /// No mapping has a mark that is not among these, so most work on marks can be skipped.
+    pub marks_used: Marks,
+    /// What `mlockall` gives each new mapping.
+    pub future_locks: Marks,
+}
+
+impl Layout {
+    pub fn object_of(&self, mapping: &MappingInfo) -> Option<&Object> {
+        Marks::of(mapping).contains(Marks::OBJECT).then(|| self.objects.at(mapping.start))?
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct Landmarks {
+    pub code: Range<u64>,
+    pub data: Range<u64>,
     pub heap: Range<u64>,
     pub stack: u64,
     pub arguments: Range<u64>,
     pub environment: Range<u64>,
+    /// As the program was given it.
+    pub auxiliary_vector: Option<Arc<[u8]>>,
 }
 
 pub(crate) fn round_up(size: u64) -> Option<u64> {
@@ -71,19 +89,17 @@ impl AddressSpace {
     pub fn fork(&self) -> Result<Self> {
         let layout = self.layout.lock();
         let space = self.space.copy_on_write(budget())?;
-        Ok(AddressSpace {
-            space,
-            executable: self.executable.clone(),
-            layout: Mutex::new(layout.clone()),
-        })
+        let executable = self.executable.clone();
+        let copy = AddressSpace { space, executable, layout: Mutex::new(layout.clone()) };
+        let marks = layout.marks_used | layout.future_locks;
+        if marks.intersects(Marks::LOCKED | Marks::DONT_FORK | Marks::WIPE_ON_FORK) {
+            copy.disinherit()?;
+        }
+        Ok(copy)
     }
 
     pub fn landmarks(&self) -> Landmarks {
         self.layout.lock().landmarks.clone()
-    }
-
-    pub fn resident(&self) -> u64 {
-        self.space.resident().unwrap_or(0)
     }
 
     // No reference points into a program's range, and a private Space holds nothing else. That
@@ -126,32 +142,5 @@ impl AddressSpace {
             Error::NoMemory => Errno::ENOMEM,
             _ => Errno::EFAULT,
         })
-    }
-
-    /// Returns the new end of the heap, which is the old one if it could not be moved.
-    pub fn set_break(&self, wanted: u64) -> u64 {
-        let heap = &mut self.layout.lock().landmarks.heap;
-        if (heap.start..PRIVATE.end).contains(&wanted) {
-            let (old, new) =
-                (heap.end.next_multiple_of(PAGE_SIZE), wanted.next_multiple_of(PAGE_SIZE));
-            let moved = if new > old {
-                let (size, flags) = (new - old, MapFlags::EXACT);
-                let request = MapRequest {
-                    address: old,
-                    size,
-                    protection: READ_WRITE,
-                    flags,
-                    tag: names::HEAP,
-                    ..MapRequest::default()
-                };
-                crate::map::could_be_backed(size) && self.raw_map(&request).is_ok()
-            } else {
-                new == old || self.raw_unmap(new..old).is_ok()
-            };
-            if moved {
-                heap.end = wanted;
-            }
-        }
-        heap.end
     }
 }

@@ -166,6 +166,8 @@ impl Invocation<'_> {
             push(0);
         }
         facts.iter().chain(&own_facts).flat_map(|&(key, value)| [key.into(), value]).for_each(push);
+        let vector_size = 16 * (facts.len() + own_facts.len());
+        landmarks.auxiliary_vector = Some(stack[stack.len() - vector_size..].into());
         stack.resize((text_start - landmarks.stack) as usize, 0);
         parts.iter().for_each(|part| stack.extend_from_slice(part));
         memory

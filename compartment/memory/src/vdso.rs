@@ -8,7 +8,7 @@ use bulkhead_abi::layout::{PAGE_SIZE, PROGRAM_BASE};
 use bulkhead_base::Result;
 use bulkhead_task::Capability;
 
-use crate::{AddressSpace, SOURCES, names};
+use crate::{AddressSpace, Marks, SOURCES};
 
 core::arch::global_asm!(
     include_str!("vdso.s"),
@@ -31,7 +31,7 @@ pub fn map(memory: &AddressSpace, top: u64) -> Result<u64> {
         offset: 0,
         protection,
         flags: MapFlags::SHARED,
-        tag: names::CLOCK,
+        tag: Marks::CLOCK.bits(),
     };
     Ok(memory.raw_map(&MapRequest {
         address: memory.raw_map(&request)? + PAGE_SIZE,
@@ -40,6 +40,6 @@ pub fn map(memory: &AddressSpace, top: u64) -> Result<u64> {
         offset: (&raw const vdso_start as u64).wrapping_sub(PROGRAM_BASE),
         protection: Protection::READ | Protection::EXECUTE,
         flags: MapFlags::REPLACE,
-        tag: names::VDSO,
+        tag: Marks::VDSO.bits(),
     })?)
 }

@@ -67,6 +67,7 @@ fn furnish(grants: Grants, command: &Command, image: &'static [u8]) -> Result<Vi
     initial_view(Setup {
         image,
         proc: Arc::new(bulkhead_procfs::Root),
+        system: Some(bulkhead_procfs::system_files),
         host_name: &HOST_NAME,
         capacity,
         read_only: command.flags.contains(LaunchFlags::READ_ONLY),
@@ -78,5 +79,5 @@ fn furnish(grants: Grants, command: &Command, image: &'static [u8]) -> Result<Vi
 
 fn capacity() -> Capacity {
     let usage = memory_usage();
-    Capacity { total: usage.limit, free: usage.limit.saturating_sub(usage.memory) }
+    Capacity { total: usage.limit, free: usage.free_memory() }
 }

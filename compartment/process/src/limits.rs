@@ -8,8 +8,6 @@ use linux_raw_sys::general::*;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const UNLIMITED: u64 = u64::MAX;
-/// Linux's `fs.nr_open`.
-const MOST_FILES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Resource(pub u32);
@@ -57,10 +55,13 @@ impl Limit {
 }
 
 /// Changed only with the process's state locked.
-// GAP: only the limits that `Resource` names are enforced.
+// GAP: the limits on file locks and on real-time threads are not enforced.
 pub struct Limits([[AtomicU64; 2]; RLIM_NLIMITS as usize]);
 
 impl Limits {
+    /// Linux's `fs.nr_open`.
+    pub const MOST_FILES: u64 = 1 << 20;
+
     fn from_fn(limit: impl Fn(u32) -> [u64; 2]) -> Self {
         Limits(core::array::from_fn(|index| limit(index as u32).map(AtomicU64::new)))
     }
@@ -69,7 +70,7 @@ impl Limits {
         Self::from_fn(|resource| match resource {
             RLIMIT_STACK | RLIMIT_MEMLOCK => [8 << 20, UNLIMITED],
             RLIMIT_CORE => [0, UNLIMITED],
-            RLIMIT_NOFILE => [MOST_FILES; 2],
+            RLIMIT_NOFILE => [Self::MOST_FILES; 2],
             RLIMIT_SIGPENDING => [32768; 2],
             RLIMIT_MSGQUEUE => [819_200; 2],
             RLIMIT_NICE | RLIMIT_RTPRIO => [0; 2],
@@ -94,7 +95,7 @@ impl Limits {
             return Err(Errno::EINVAL);
         }
         if (new.hard > self.get(resource).hard && !may_raise)
-            || (resource == Resource::OPEN_FILES && new.hard > MOST_FILES)
+            || (resource == Resource::OPEN_FILES && new.hard > Self::MOST_FILES)
         {
             return Err(Errno::EPERM);
         }

@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::platform::PLATFORM;
 use bulkhead_base::{Errno, Result};
+use bulkhead_memory::Policy;
 use linux_raw_sys::general::SCHED_NORMAL;
 use linux_raw_sys::prctl::PR_MCE_KILL_DEFAULT;
 
@@ -28,6 +29,9 @@ pub struct Settings {
     /// There are no huge pages in any case, and no machine checks.
     pub(crate) refuses_huge_pages: bool,
     pub(crate) machine_check_policy: u32,
+    pub(crate) memory_policy: Policy,
+    /// Linux's `oom_score_adj`. All of a process's threads have the same.
+    pub expendability: i16,
 }
 
 impl Settings {
@@ -47,6 +51,8 @@ impl Settings {
             persona: 0,
             refuses_huge_pages: false,
             machine_check_policy: PR_MCE_KILL_DEFAULT,
+            memory_policy: Policy::default(),
+            expendability: 0,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The contents of `/proc`. See proc(5).
+//! The contents of `/proc` and `/sys`. See proc(5) and sysfs(5).
 //!
 //! A compartment sees only itself here: its own processes, its own memory, and nothing of the node.
 
@@ -10,11 +10,20 @@ extern crate alloc;
 mod cpus;
 mod descriptors;
 mod directory;
+mod limits;
 mod mappings;
+mod memory;
+mod namespaces;
 mod network;
 mod process;
+mod program;
+mod snapshot;
+mod stat;
 mod status;
+mod sys;
+mod sysctl;
 mod system;
 mod text;
 
+pub use sys::system_files;
 pub use system::Root;

@@ -1,52 +1,193 @@
-//! `/proc/PID/maps`.
+//! `/proc/PID/maps`, `smaps` and `smaps_rollup`.
 
 use alloc::vec::Vec;
+use core::ops::Range;
 
-use bulkhead_abi::call::{MapFlags, Protection};
+use bulkhead_abi::call::Protection;
+use bulkhead_abi::layout::PAGE_SIZE;
 use bulkhead_base::Result;
-use bulkhead_memory::{AddressSpace, Mapped};
-use bulkhead_vfs::Caller;
+use bulkhead_memory::{AddressSpace, Census, Mapping, Marks, Object};
+use bulkhead_vfs::{Caller, Device};
 
 use crate::process::Subject;
 use crate::text::Text;
 
 const NAME_COLUMN: usize = 73;
 
+/// Linux keeps shared memory in a file system of its own, which no mount shows.
+const SHARED_MEMORY: Device = Device { major: 0, minor: 0xff };
+
+const ACCESSES: [(Protection, &str, &str); 3] = [
+    (Protection::READ, "r", "rd"),
+    (Protection::WRITE, "w", "wr"),
+    (Protection::EXECUTE, "x", "ex"),
+];
+
+const NAMES: [(Marks, &str); 4] = [
+    (Marks::HEAP, "[heap]"),
+    (Marks::STACK, "[stack]"),
+    (Marks::VDSO, "[vdso]"),
+    (Marks::CLOCK, "[vvar]"),
+];
+
+const FLAGS: [(Marks, &str); 11] = [
+    (Marks::STACK.union(Marks::GROWS_DOWN), "gd"),
+    (Marks::LOCKED, "lo"),
+    (Marks::ON_FAULT, "lf"),
+    (Marks::SEQUENTIAL, "sr"),
+    (Marks::RANDOM, "rr"),
+    (Marks::DONT_FORK, "dc"),
+    (Marks::WIPE_ON_FORK, "wf"),
+    (Marks::DONT_DUMP, "dd"),
+    (Marks::HUGE, "hg"),
+    (Marks::NOT_HUGE, "nh"),
+    (Marks::MERGEABLE, "mg"),
+];
+
+/// A zombie has none.
+fn visit(
+    subject: &Subject,
+    caller: &Caller,
+    visit: &mut dyn FnMut(&AddressSpace, Mapping) -> Result<()>,
+) -> Result<()> {
+    let Some(resources) = subject.inspect_if_alive(caller)? else { return Ok(()) };
+    resources.memory.visit_mappings(&mut |mapping| {
+        caller.check_not_killed()?;
+        visit(&resources.memory, mapping)
+    })
+}
+
 pub fn maps(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
     let mut text = Text::default();
-    if let Some(resources) = subject.inspect_if_alive(caller)? {
-        resources.memory.visit_mappings(|mapped| line(&mut text, mapped))?;
-    }
+    visit(subject, caller, &mut |_, mapping| heading(&mut text, caller, &mapping))?;
     Ok(text.0)
 }
 
-fn line(text: &mut Text, Mapped { info, name }: Mapped) -> Result<()> {
-    let start = text.0.len();
-    write!(text, "{:08x}-{:08x} ", info.start, info.end)?;
-    for (access, letter) in
-        [(Protection::READ, b"r"), (Protection::WRITE, b"w"), (Protection::EXECUTE, b"x")]
-    {
-        text.push(if info.protection.contains(access) { letter } else { b"-" })?;
-    }
-    text.push(if info.flags.contains(MapFlags::SHARED) { b"s" } else { b"p" })?;
-    write!(
-        text,
-        " {:08x} {:02x}:{:02x} {} ",
-        info.offset, name.device.major, name.device.minor, name.inode
+pub fn smaps(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
+    let mut text = Text::default();
+    visit(subject, caller, &mut |memory, mapping| {
+        let (mut tally, size) = (Tally::default(), mapping.range.end - mapping.range.start);
+        tally.add(memory, &mapping);
+        heading(&mut text, caller, &mapping)?;
+        text.push_sizes(&[
+            ("Size:", size),
+            ("KernelPageSize:", PAGE_SIZE),
+            ("MMUPageSize:", PAGE_SIZE),
+        ])?;
+        tally.write(&mut text, &[])?;
+        text.push(b"THPeligible:    0\nVmFlags: ")?;
+        let accesses = ACCESSES.iter().filter(|access| mapping.protection.contains(access.0));
+        let flags = FLAGS.iter().filter(|flag| mapping.marks.intersects(flag.0)).map(|flag| flag.1);
+        for flag in
+            accesses.map(|access| access.2).chain(mapping.is_shared.then_some("sh")).chain(flags)
+        {
+            write!(text, "{flag} ")?;
+        }
+        text.push(b"\n")
+    })?;
+    Ok(text.0)
+}
+
+pub fn smaps_rollup(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
+    let (mut tally, mut text, mut whole) = (Tally::default(), Text::default(), None::<Range<u64>>);
+    visit(subject, caller, &mut |memory, mapping| {
+        tally.add(memory, &mapping);
+        whole.get_or_insert(mapping.range.clone()).end = mapping.range.end;
+        Ok(())
+    })?;
+    let Some(Range { start, end }) = whole else { return Ok(text.0) };
+    write!(text, "{start:08x}-{end:08x} ---p 00000000 00:00 0 ")?;
+    push_name(&mut text, 0, b"[rollup]")?;
+    let Census { anonymous_share, stored_share, .. } = tally.census;
+    tally.write(
+        &mut text,
+        &[("Pss_Anon:", anonymous_share), ("Pss_File:", 0), ("Pss_Shmem:", stored_share)],
     )?;
-    if !name.path.is_empty() {
+    Ok(text.0)
+}
+
+fn heading(text: &mut Text, caller: &Caller, mapping: &Mapping) -> Result<()> {
+    let (device, inode, name) = match mapping.object {
+        Some(Object::File(file, _)) => {
+            let (status, path) = (file.status(), file.location().path(&caller.view));
+            (status.device, status.number, path.unwrap_or_default())
+        }
+        Some(Object::Shared { memory, .. }) => {
+            let name = match memory.key {
+                Some(key) => Text::of(format_args!("/SYSV{key:08x} (deleted)"))?,
+                None => b"/dev/zero (deleted)".into(),
+            };
+            (SHARED_MEMORY, memory.number, name)
+        }
+        None => {
+            let name = NAMES.iter().find(|name| mapping.marks.contains(name.0));
+            (Device::default(), 0, name.map_or("", |name| name.1).into())
+        }
+    };
+    let (start, Device { major, minor }) = (text.0.len(), device);
+    write!(text, "{:08x}-{:08x} ", mapping.range.start, mapping.range.end)?;
+    for (access, letter, _) in ACCESSES {
+        text.push(if mapping.protection.contains(access) { letter.as_bytes() } else { b"-" })?;
+    }
+    text.push(if mapping.is_shared { b"s" } else { b"p" })?;
+    write!(text, " {:08x} {major:02x}:{minor:02x} {inode} ", mapping.offset)?;
+    push_name(text, start, &name)
+}
+
+/// Ends the line that began at `start`.
+fn push_name(text: &mut Text, start: usize, name: &[u8]) -> Result<()> {
+    if !name.is_empty() {
         let padding = NAME_COLUMN.saturating_sub(text.0.len() - start);
         write!(text, "{:padding$}", "")?;
-        text.push_escaped(&name.path, b"\\012")?;
+        text.push_escaped(name, b"\\012")?;
     }
     text.push(b"\n")
 }
 
-pub fn total_size(memory: &AddressSpace) -> u64 {
-    let mut total = 0;
-    let Ok(()) = memory.visit_mappings::<core::convert::Infallible>(|Mapped { info, .. }| {
-        total += info.end - info.start;
-        Ok(())
-    });
-    total
+#[derive(Default)]
+struct Tally {
+    census: Census,
+    locked: u64,
+}
+
+impl Tally {
+    fn proportional(&self) -> u64 {
+        self.census.anonymous_share + self.census.stored_share
+    }
+
+    fn add(&mut self, memory: &AddressSpace, mapping: &Mapping) {
+        let before = self.proportional();
+        memory.count_pages(mapping, &mut self.census);
+        if mapping.marks.contains(Marks::LOCKED) {
+            self.locked += self.proportional() - before;
+        }
+    }
+
+    /// Only the image's pages are clean, since no other has a second place to be in. Nobody pays for
+    /// those, so they are in nobody's proportional size.
+    fn write(&self, text: &mut Text, shares: &[(&str, u64)]) -> Result<()> {
+        let Census { sealed, stored, anonymous, exclusive, .. } = self.census;
+        let (resident, proportional) = (self.census.resident(), self.proportional());
+        text.push_sizes(&[
+            ("Rss:", resident),
+            ("Pss:", proportional),
+            ("Pss_Dirty:", proportional),
+        ])?;
+        text.push_sizes(shares)?;
+        text.push_sizes(&[
+            ("Shared_Clean:", sealed),
+            ("Shared_Dirty:", stored + anonymous - exclusive),
+            ("Private_Clean:", 0),
+            ("Private_Dirty:", exclusive),
+            ("Referenced:", resident),
+            ("Anonymous:", anonymous),
+            ("LazyFree:", 0),
+            ("AnonHugePages:", 0),
+            ("Shared_Hugetlb:", 0),
+            ("Private_Hugetlb:", 0),
+            ("Swap:", 0),
+            ("SwapPss:", 0),
+            ("Locked:", self.locked),
+        ])
+    }
 }

@@ -1,17 +1,15 @@
 //! `/proc/PID`, and `/proc/PID/task/TID`.
 
 use alloc::sync::{Arc, Weak};
-use alloc::vec::Vec;
-use core::ops::Range;
 
 use bulkhead_base::{Errno, Result};
-use bulkhead_memory::Landmarks;
 use bulkhead_process::{Process, Resources, Thread, table};
-use bulkhead_vfs::{Caller, Entry, FileType, Location, Synthetic};
+use bulkhead_vfs::{Caller, Entry, FileType, Location, Synthetic, View};
 
 use crate::descriptors::OpenFiles;
 use crate::directory::{self, Fixed, Item, Items, Listing};
-use crate::{mappings, network, status};
+use crate::namespaces::Namespaces;
+use crate::{limits, mappings, network, program, stat, status};
 
 /// It keeps nothing alive, since a process can hold its own directory open.
 #[derive(Clone)]
@@ -22,53 +20,43 @@ pub struct Subject {
     pub is_whole: bool,
 }
 
-/// A thread's directory lacks the first.
+/// Each id stands for itself.
+const SAME_IDS: &str = "         0          0 4294967295";
+
+/// A thread's directory lacks the first, and a process's the last.
 const ITEMS: Items<Subject> = &[
     ("task", Item::Directory(|subject| Arc::new(Threads(subject.clone())))),
-    (
-        "cmdline",
-        Item::File(|subject, _| {
-            strings(subject.thread()?.resources(), |landmarks| landmarks.arguments)
-        }),
-    ),
-    ("comm", Item::File(|subject, _| Ok([subject.thread()?.name().text(), b"\n"].concat()))),
-    (
-        "cwd",
-        Item::Link(|subject, caller| {
-            link(caller, subject.inspect(caller)?.view.working_directory())
-        }),
-    ),
-    (
-        "environ",
-        Item::File(|subject, caller| {
-            strings(subject.inspect_if_alive(caller)?, |landmarks| landmarks.environment)
-        }),
-    ),
-    (
-        "exe",
-        Item::Link(|subject, caller| {
-            link(caller, subject.inspect(caller)?.memory.executable.clone())
-        }),
-    ),
-    ("fd", Item::Directory(|subject| Arc::new(OpenFiles(subject.clone())))),
+    ("auxv", Item::File(program::auxiliary_vector)),
+    ("cgroup", Item::Line("0::/")),
+    ("cmdline", Item::File(program::command_line)),
+    ("comm", Item::Setting(program::name, program::rename)),
+    ("cpuset", Item::Line("/")),
+    ("cwd", Item::Link(|subject, by| link(by, subject.inspect(by)?.view.working_directory()))),
+    ("environ", Item::File(program::environment)),
+    ("exe", Item::Link(|subject, by| link(by, subject.inspect(by)?.memory.executable.clone()))),
+    ("fd", Item::Directory(|subject| open_files(subject, true))),
+    ("fdinfo", Item::Directory(|subject| open_files(subject, false))),
+    ("gid_map", Item::Line(SAME_IDS)),
+    ("limits", Item::File(limits::limits)),
     ("maps", Item::File(mappings::maps)),
-    (
-        "mountinfo",
-        Item::File(|subject, _| {
-            subject.thread()?.resources().ok_or(Errno::EINVAL)?.view.print_mountinfo()
-        }),
-    ),
-    (
-        "mounts",
-        Item::File(|subject, _| {
-            subject.thread()?.resources().ok_or(Errno::EINVAL)?.view.print_mounts()
-        }),
-    ),
+    ("mountinfo", Item::File(|subject, _| subject.view()?.print_mountinfo())),
+    ("mounts", Item::File(|subject, _| subject.view()?.print_mounts())),
     ("net", Item::Directory(|_| Arc::new(Fixed(network::NET)))),
-    ("root", Item::Link(|subject, caller| link(caller, subject.inspect(caller)?.view.root()))),
-    ("stat", Item::File(status::stat)),
-    ("statm", Item::File(status::statm)),
+    ("ns", Item::Directory(|subject| Arc::new(Namespaces(subject.clone())))),
+    ("oom_score", Item::File(program::oom_score)),
+    ("oom_score_adj", Item::Setting(program::expendability, program::set_expendability)),
+    ("personality", Item::File(program::personality)),
+    ("root", Item::Link(|subject, by| link(by, subject.inspect(by)?.view.root()))),
+    ("schedstat", Item::File(stat::schedstat)),
+    ("smaps", Item::File(mappings::smaps)),
+    ("smaps_rollup", Item::File(mappings::smaps_rollup)),
+    ("stat", Item::File(stat::stat)),
+    ("statm", Item::File(stat::statm)),
     ("status", Item::File(status::status)),
+    ("uid_map", Item::Line(SAME_IDS)),
+    // As from a Linux that has no names for its functions.
+    ("wchan", Item::File(|_, _| Ok(b"0".into()))),
+    ("children", Item::File(program::children)),
 ];
 
 impl Subject {
@@ -107,7 +95,11 @@ impl Subject {
     }
 
     fn items(&self) -> Items<Subject> {
-        &ITEMS[usize::from(!self.is_whole)..]
+        if self.is_whole { &ITEMS[..ITEMS.len() - 1] } else { &ITEMS[1..] }
+    }
+
+    fn view(&self) -> Result<Arc<View>> {
+        Ok(self.thread()?.resources().ok_or(Errno::EINVAL)?.view)
     }
 }
 
@@ -152,16 +144,6 @@ pub fn link(caller: &Caller, target: Location) -> Result<Entry> {
     Ok(Entry::Magic { text: target.path(&caller.view)?, target })
 }
 
-/// As they are now, for a program may rewrite them. Empty if it has unmapped them.
-fn strings(resources: Option<Resources>, choose: fn(Landmarks) -> Range<u64>) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if let Some(Resources { memory, .. }) = resources {
-        let range = choose(memory.landmarks());
-        bytes.try_reserve_exact((range.end - range.start) as usize)?;
-        bytes.resize((range.end - range.start) as usize, 0);
-        if memory.space.read(range.start, &mut bytes).is_err() {
-            bytes.clear();
-        }
-    }
-    Ok(bytes)
+fn open_files(subject: &Subject, has_links: bool) -> Arc<dyn Synthetic> {
+    Arc::new(OpenFiles { subject: subject.clone(), has_links })
 }

@@ -1,35 +1,52 @@
 //! `/proc` itself, and the files about the whole compartment.
 
 use alloc::format;
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use bulkhead_abi::call::LOAD_UNIT;
 use bulkhead_base::clock::{SECOND, monotonic, realtime_offset};
-use bulkhead_base::platform::{PLATFORM, memory_usage};
+use bulkhead_base::platform::{PLATFORM, budget, memory_usage};
 use bulkhead_base::{Errno, Result};
-use bulkhead_process::calls::{HOST_NAME, RELEASE, VERSION};
-use bulkhead_process::{TICK, table};
+use bulkhead_process::calls::{RELEASE, VERSION};
+use bulkhead_process::{TICK, Usage, table};
 use bulkhead_vfs::{Caller, Entry, FileType, Synthetic};
 
-use crate::cpus::cpuinfo;
-use crate::directory::{self, Fixed, Item, Items, Listing};
-use crate::network::SYS_NET;
+use crate::cpus::{self, cpuinfo};
+use crate::directory::{self, Item, Items, Listing};
+use crate::memory::{meminfo, vmstat};
 use crate::process::Subject;
+use crate::snapshot::{RUNNING, state_of};
+use crate::sysctl;
 use crate::text::Text;
 
 pub struct Root;
 
+/// Each controller is in the one hierarchy of version 2, whose number is zero.
+const CONTROLLERS: &str = "#subsys_name\thierarchy\tnum_cgroups\tenabled\n\
+    cpuset\t0\t1\t1\ncpu\t0\t1\t1\ncpuacct\t0\t1\t1\nmemory\t0\t1\t1\npids\t0\t1\t1";
+
+const DEVICES: &str =
+    "Character devices:\n  1 mem\n  5 /dev/tty\n  5 /dev/ptmx\n136 pts\n\nBlock devices:";
+
+const FILE_SYSTEMS: &str = "nodev\tsysfs\nnodev\ttmpfs\nnodev\tproc\nnodev\tcgroup2\n\
+    nodev\tdevpts\nnodev\tmqueue\nnodev\toverlay";
+
 const ITEMS: Items<()> = &[
+    ("cgroups", Item::Line(CONTROLLERS)),
+    ("cmdline", Item::Line("")),
     ("cpuinfo", Item::File(|_, _| cpuinfo())),
+    ("devices", Item::Line(DEVICES)),
+    ("diskstats", Item::File(|_, _| Ok(Vec::new()))),
+    ("filesystems", Item::Line(FILE_SYSTEMS)),
+    ("loadavg", Item::File(|_, _| load_averages())),
     ("meminfo", Item::File(|_, _| meminfo())),
     ("mounts", Item::Link(|_, _| Ok(Entry::Link(b"self/mounts".into())))),
     ("net", Item::Link(|_, _| Ok(Entry::Link(b"self/net".into())))),
-    (
-        "self",
-        Item::Link(|_, caller| Ok(Entry::Link(format!("{}", caller.owner.process_id()).into()))),
-    ),
+    ("partitions", Item::Line("major minor  #blocks  name\n")),
+    ("self", Item::Link(|_, by| Ok(Entry::Link(format!("{}", by.owner.process_id()).into())))),
     ("stat", Item::File(|_, _| stat())),
-    ("sys", Item::Directory(|_| Arc::new(Fixed(SYS)))),
+    ("swaps", Item::Line("Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority")),
+    ("sys", Item::Directory(|_| sysctl::root())),
     (
         "thread-self",
         Item::Link(|_, Caller { owner, .. }| {
@@ -38,18 +55,7 @@ const ITEMS: Items<()> = &[
     ),
     ("uptime", Item::File(|_, _| uptime())),
     ("version", Item::File(|_, _| Text::of(format_args!("Linux version {RELEASE} {VERSION}\n")))),
-];
-
-const SYS: Items<()> = &[
-    ("kernel", Item::Directory(|_| Arc::new(Fixed(SYS_KERNEL)))),
-    ("net", Item::Directory(|_| Arc::new(Fixed(SYS_NET)))),
-];
-
-const SYS_KERNEL: Items<()> = &[
-    ("hostname", Item::File(|_, _| Ok([&HOST_NAME[..], b"\n"].concat()))),
-    ("osrelease", Item::File(|_, _| Text::of(format_args!("{RELEASE}\n")))),
-    ("ostype", Item::File(|_, _| Ok(b"Linux\n".into()))),
-    ("pid_max", Item::File(|_, _| Text::of(format_args!("{}\n", table::ID_LIMIT)))),
+    ("vmstat", Item::File(|_, _| vmstat())),
 ];
 
 impl Synthetic for Root {
@@ -71,24 +77,32 @@ impl Synthetic for Root {
     }
 }
 
-/// Files that were written count as used, and the image does not count at all.
-fn meminfo() -> Result<Vec<u8>> {
-    let (usage, mut text) = (memory_usage(), Text::default());
-    let free = usage.limit.saturating_sub(usage.memory);
-    let sizes = [("MemTotal:", usage.limit), ("MemFree:", free), ("MemAvailable:", free)];
-    for (name, bytes) in sizes
-        .into_iter()
-        .chain(["Buffers:", "Cached:", "SwapTotal:", "SwapFree:"].map(|name| (name, 0)))
-    {
-        writeln!(text, "{name:<16}{:>8} kB", bytes >> 10)?;
+// GAP: what a process used is lost if nobody waits for it.
+pub fn usage_of_all() -> Usage {
+    table::lock().members().map(table::Member::process).fold(Usage::default(), |sum, process| {
+        sum.and(process.usage()).and(process.children_usage())
+    })
+}
+
+fn running_threads() -> usize {
+    let table = table::lock();
+    let threads = table.members().flat_map(|member| member.process().threads());
+    threads.filter(|thread| state_of(thread) == RUNNING).count()
+}
+
+fn load_averages() -> Result<Vec<u8>> {
+    let mut text = Text::default();
+    for hundredths in budget().load()?.map(|load| (100 * load + LOAD_UNIT / 2) / LOAD_UNIT) {
+        write!(text, "{}.{:02} ", hundredths / 100, hundredths % 100)?;
     }
-    Ok(text.0)
+    let (running, table) = (running_threads(), table::lock());
+    writeln!(text, "{running}/{} {}", table.thread_count(), table.last_id()).map(|()| text.0)
 }
 
 /// The CPU time that the compartment has used, and the rest, in ticks.
 fn busy_and_idle() -> (u64, u64) {
-    let busy = memory_usage().cpu_time / TICK;
-    (busy, (monotonic() / TICK * u64::from(PLATFORM.cpus)).saturating_sub(busy))
+    let busy = memory_usage().cpu_time;
+    (busy / TICK, (monotonic() * u64::from(PLATFORM.cpus)).saturating_sub(busy) / TICK)
 }
 
 fn uptime() -> Result<Vec<u8>> {
@@ -96,14 +110,22 @@ fn uptime() -> Result<Vec<u8>> {
     Text::of(format_args!("{}.{:02} {}.{:02}\n", up / 100, up % 100, idle / 100, idle % 100))
 }
 
-/// A compartment is not told which CPU it used, so each gets an equal part.
+/// A compartment is not told which CPU it used, so each gets an equal part. It gets no interrupts.
 fn stat() -> Result<Vec<u8>> {
-    let ((busy, idle), cpus, mut text) =
-        (busy_and_idle(), u64::from(PLATFORM.cpus), Text::default());
+    let ((busy, idle), count) = (busy_and_idle(), u64::from(PLATFORM.cpus));
+    let (usage, started, mut text) = (usage_of_all(), table::lock().last_id(), Text::default());
     writeln!(text, "cpu  {busy} 0 0 {idle} 0 0 0 0 0 0")?;
-    for cpu in 0..cpus {
-        writeln!(text, "cpu{cpu} {} 0 0 {} 0 0 0 0 0 0", busy / cpus, idle / cpus)?;
+    for cpu in cpus::online() {
+        writeln!(text, "cpu{cpu} {} 0 0 {} 0 0 0 0 0 0", busy / count, idle / count)?;
     }
-    writeln!(text, "btime {}", realtime_offset() / SECOND)?;
+    text.push(&Text::counters(&[
+        ("intr", 0),
+        ("ctxt", usage.sleeps + usage.preemptions),
+        ("btime", realtime_offset() / SECOND),
+        ("processes", started.into()),
+        ("procs_running", running_threads() as u64),
+        ("procs_blocked", 0),
+        ("softirq", 0),
+    ])?)?;
     Ok(text.0)
 }

@@ -15,6 +15,22 @@ impl Text {
         text.write_fmt(arguments).map(|()| text.0)
     }
 
+    pub fn line(value: &dyn fmt::Display) -> Result<Vec<u8>> {
+        Text::of(format_args!("{value}\n"))
+    }
+
+    /// Lines of the form `name value`.
+    pub fn counters(counters: &[(&str, u64)]) -> Result<Vec<u8>> {
+        let mut text = Text::default();
+        counters.iter().try_for_each(|(name, value)| writeln!(text, "{name} {value}"))?;
+        Ok(text.0)
+    }
+
+    /// Lines in the form of `meminfo`'s, from sizes in bytes.
+    pub fn push_sizes(&mut self, sizes: &[(&str, u64)]) -> Result<()> {
+        sizes.iter().try_for_each(|(name, bytes)| writeln!(self, "{name:<16}{:>8} kB", bytes >> 10))
+    }
+
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
         self.0.try_reserve(bytes.len())?;
         self.0.extend_from_slice(bytes);
@@ -35,5 +51,48 @@ impl Text {
 impl fmt::Write for Text {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.push(text.as_bytes()).map_err(|_| fmt::Error)
+    }
+}
+
+/// A set of CPUs, written as `0-2,5`.
+pub struct CpuList(pub u64);
+
+impl fmt::Display for CpuList {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (mut left, mut separator) = (self.0, "");
+        while left != 0 {
+            let first = left.trailing_zeros();
+            let last = first + (left >> first).trailing_ones() - 1;
+            write!(out, "{separator}{first}")?;
+            if last > first {
+                write!(out, "-{last}")?;
+            }
+            (left, separator) = (left & !(u64::MAX >> (63 - last)), ",");
+        }
+        Ok(())
+    }
+}
+
+/// A set of CPUs, written in hexadecimal words of 32.
+pub struct CpuMask(pub u64);
+
+impl fmt::Display for CpuMask {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match (self.0 >> 32, self.0 as u32) {
+            (0, low) => write!(out, "{low:x}"),
+            (high, low) => write!(out, "{high:x},{low:08x}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sets_of_cpus_are_written_as_ranges_and_as_words() {
+        let lists = [0, 0b1, 0b10_0111, 1 << 63, u64::MAX].map(|set| CpuList(set).to_string());
+        assert_eq!(lists, ["", "0", "0-2,5", "63", "0-63"]);
+        assert_eq!([3, 1 << 32 | 1].map(|set| CpuMask(set).to_string()), ["3", "1,00000001"]);
     }
 }

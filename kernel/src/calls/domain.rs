@@ -32,6 +32,11 @@ pub fn kill_budget(body: &Body, budget: u64, signal: u64) -> Result<u64> {
     Budget::kill(&body.get(budget, Rights::MANAGE)?, when_free).map(|()| 0)
 }
 
+pub fn budget_load(body: &mut Body, budget: u64, answer: u64) -> Result<u64> {
+    let averages = body.get::<Budget>(budget, Rights::READ)?.load.averages();
+    body.write(answer, &averages)
+}
+
 pub fn budget_usage(body: &mut Body, budget: u64, answer: u64) -> Result<u64> {
     body.write(answer, &body.get::<Budget>(budget, Rights::READ)?.usage())
 }

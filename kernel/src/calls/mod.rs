@@ -127,6 +127,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::BudgetCreate => domain::create_budget(body, a, b),
         Call::BudgetKill => domain::kill_budget(body, a, b),
         Call::BudgetUsage => domain::budget_usage(body, a, b),
+        Call::BudgetLoad => domain::budget_load(body, a, b),
         Call::BudgetBill => domain::bill(body, a),
 
         Call::DomainCreate => domain::create(body, a, b),
@@ -149,7 +150,10 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::SpacePopulate => space::populate(body, a, b, c),
         Call::SpaceMove => space::move_pages(body, a, b, c, d),
         Call::SpaceQuery => space::query(body, a, b, c),
-        Call::SpaceResident => space::resident(body, a),
+        Call::SpaceTag => space::tag(body, a, b, c, d),
+        Call::SpaceUsage => space::usage(body, a, b),
+        Call::SpaceSeek => space::seek(body, a, b),
+        Call::SpaceSurvey => space::survey(body, a, b, c),
         Call::SpaceRead => space::read(body, a),
         Call::SpaceWrite => space::write(body, a),
 

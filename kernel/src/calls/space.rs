@@ -173,8 +173,21 @@ pub fn query(body: &mut Body, space: u64, address: u64, answer: u64) -> Result<u
     )
 }
 
-pub fn resident(body: &Body, space: u64) -> Result<u64> {
-    Ok(space_or_own(body, space, Rights::READ)?.resident())
+pub fn tag(body: &Body, space: u64, address: u64, size: u64, tag: u64) -> Result<u64> {
+    let space = space_or_own(body, space, Rights::MANAGE)?;
+    space.tag(space.range(address, size)?, tag).map(|()| 0)
+}
+
+pub fn usage(body: &mut Body, space: u64, answer: u64) -> Result<u64> {
+    body.write(answer, &space_or_own(body, space, Rights::READ)?.usage())
+}
+
+pub fn seek(body: &Body, space: u64, address: u64) -> Result<u64> {
+    space_or_own(body, space, Rights::READ)?.next_page(address)
+}
+
+pub fn survey(body: &mut Body, space: u64, address: u64, answer: u64) -> Result<u64> {
+    body.write(answer, &space_or_own(body, space, Rights::READ)?.survey(address)?)
 }
 
 pub fn read(body: &mut Body, space: u64) -> Result<u64> {

@@ -9,6 +9,7 @@ use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 use bulkhead_kernel_abi::call::{BudgetSpec, BudgetUsage, Ending, Error};
 use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
+use super::load::Load;
 use super::{Domain, Signal};
 use crate::arch::Lock;
 use crate::pages::{Heap, Object, Ref};
@@ -25,6 +26,8 @@ pub struct Budget {
     /// In pages. Signed, since a refund can reach a parent before the charge that it undoes.
     used: AtomicI64,
     peak: AtomicI64,
+    /// The pages that its own Memories hold.
+    pub stored: AtomicU64,
     reservation: i64,
     limit: i64,
     threads: AtomicU64,
@@ -34,6 +37,7 @@ pub struct Budget {
     members: Lock<Members>,
     pub cpus: u64,
     pub share: Share,
+    pub load: Load,
     /// How many of its own objects wait for the reaper to free them.
     pub garbage: AtomicUsize,
     pub heap: Lock<Heap>,
@@ -58,6 +62,7 @@ impl Budget {
             parent,
             used: AtomicI64::new(0),
             peak: AtomicI64::new(0),
+            stored: AtomicU64::new(0),
             reservation: spec.reservation.div_ceil(PAGE_SIZE) as i64,
             limit: (spec.limit / PAGE_SIZE) as i64,
             threads: AtomicU64::new(0),
@@ -67,6 +72,7 @@ impl Budget {
             members: Lock::new(Members { by_id: Tree::new(), next_to_kill: 0, when_free: None }),
             cpus: spec.cpus,
             share: Share::new(spec),
+            load: Load::new(),
             garbage: AtomicUsize::new(0),
             heap: Lock::new(Heap::EMPTY),
         }
@@ -176,7 +182,13 @@ impl Budget {
 
     pub fn charge_time(&self, nanoseconds: u64) {
         for budget in self.competitors() {
-            budget.cpu_time.fetch_add(nanoseconds, Relaxed);
+            let before = budget.cpu_time.fetch_add(nanoseconds, Relaxed);
+            let samples = (before % Load::INTERVAL + nanoseconds) / Load::INTERVAL;
+            if samples != 0 {
+                // Each seat that runs stands for its part of the threads that have none.
+                let (time, seats) = (samples * Load::INTERVAL, u64::from(budget.cpus.count_ones()));
+                budget.load.add(time + time * budget.share.unseated() / seats);
+            }
             budget.share.spend(nanoseconds);
         }
     }
@@ -192,9 +204,12 @@ impl Budget {
         BudgetUsage {
             memory: bytes(self.used.load(SeqCst)),
             peak_memory: bytes(self.peak.load(Relaxed)),
+            stored: self.stored.load(Relaxed) * PAGE_SIZE,
             limit: bytes(self.limit),
             threads: self.threads.load(Relaxed),
+            thread_limit: self.thread_limit,
             cpu_time: self.cpu_time.load(Relaxed),
+            quota: self.share.quota,
         }
     }
 

@@ -3,15 +3,12 @@
 
 use core::ops::Range;
 
-use bulkhead_kernel_abi::call::{Error, Protection};
+use bulkhead_kernel_abi::call::{Error, MAX_MAPPINGS, Protection};
 
 use super::{Budget, Memory};
 use crate::pages::Ref;
 use crate::tree::{Item, Node, Tree};
 use crate::{Result, in_batches, require};
-
-/// Linux's own default.
-const MAX_MAPPINGS: usize = 65530;
 
 #[derive(Clone, PartialEq)]
 pub struct Source {
@@ -34,6 +31,13 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// Its size, and that again if writing it makes private pages.
+    fn sizes(&self) -> (u64, u64) {
+        let size = self.range.end - self.range.start;
+        let is_shared = self.source.as_ref().is_some_and(|source| source.shared);
+        (size, if self.protection.contains(Protection::WRITE) && !is_shared { size } else { 0 })
+    }
+
     fn continues(&self, before: &Mapping) -> bool {
         let nature = |mapping: &Mapping| (mapping.protection, mapping.allowed, mapping.tag);
         before.range.end == self.range.start
@@ -69,10 +73,14 @@ impl Item for Entry {
 pub struct Mappings {
     entries: Tree<Entry>,
     count: usize,
+    pub size: u64,
+    pub peak_size: u64,
+    pub writable_size: u64,
 }
 
 impl Mappings {
-    pub const EMPTY: Mappings = Mappings { entries: Tree::new(), count: 0 };
+    pub const EMPTY: Mappings =
+        Mappings { entries: Tree::new(), count: 0, size: 0, peak_size: 0, writable_size: 0 };
 
     /// The first mapping that ends above `address`.
     #[inline]
@@ -115,12 +123,21 @@ impl Mappings {
     }
 
     pub fn put(&mut self, node: Node<Entry>) {
+        let (size, writable) = node.mapping.sizes();
         self.count += 1;
+        self.size += size;
+        self.writable_size += writable;
+        self.peak_size = self.peak_size.max(self.size);
         self.entries.insert(node);
     }
 
     fn take(&mut self, start: u64) -> Option<Node<Entry>> {
-        self.entries.remove(start).inspect(|_| self.count -= 1)
+        let node = self.entries.remove(start)?;
+        let (size, writable) = node.mapping.sizes();
+        self.count -= 1;
+        self.size -= size;
+        self.writable_size -= writable;
+        Some(node)
     }
 
     /// Adds a mapping in a free range, and joins it to neighbours that it continues.
@@ -167,9 +184,9 @@ impl Mappings {
         })
     }
 
-    pub fn protect(&mut self, start: u64, protection: Protection) {
+    pub fn change(&mut self, start: u64, change: impl FnOnce(&mut Mapping)) {
         if let Some(mut node) = self.take(start) {
-            node.mapping.protection = protection;
+            change(&mut node.mapping);
             self.insert(node);
         }
     }

@@ -1,6 +1,7 @@
 //! A Memory: pages that exist apart from any Space.
 
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_kernel_abi::call::{Error, MAX_MEMORY_SIZE, MemoryInfo, MemoryKind, PhysicalKind};
 use bulkhead_kernel_abi::layout::PAGE_SIZE;
@@ -96,6 +97,13 @@ impl Memory {
         }
     }
 
+    pub fn has_page(&self, index: u64) -> bool {
+        match self {
+            Memory::Physical(range, _) => index < (range.end - range.start) / PAGE_SIZE,
+            Memory::Paged(paged) => paged.contents.lock().pages.get(index).is_some(),
+        }
+    }
+
     /// It may first set `eviction`, and ask to be called again. To `Fill`, the page may lie past the
     /// end of a local Memory.
     pub fn page(
@@ -164,13 +172,19 @@ impl Paged {
             leaf.allow_writing(index);
             return leaf.look(index, Page::clone).ok_or(Stop::Again);
         }
-        let page = leaf.look(index, Page::clone).unwrap_or_else(Page::zeroes).copy(&self.budget)?;
+        let old = leaf.look(index, Page::clone);
+        let is_new = old.is_none();
+        let page = old.unwrap_or_else(Page::zeroes).copy(&self.budget)?;
+        self.budget.stored.fetch_add(is_new.into(), Relaxed);
         leaf.set(index, page.clone());
         Ok(page)
     }
 
     pub(super) fn drop_pages(&self, contents: &mut Contents, pages: Range<u64>) -> Result<()> {
-        contents.pages.remove(pages, &self.budget, &NOBODY)
+        let before = contents.pages.count();
+        let result = contents.pages.remove(pages, &self.budget, &NOBODY);
+        self.budget.stored.fetch_sub(before - contents.pages.count(), Relaxed);
+        result
     }
 
     pub fn next_data(&self, offset: u64) -> u64 {
@@ -190,6 +204,7 @@ impl Paged {
         let (mut from, mut to) = (self.contents.lock(), copy.paged_as(self.kind)?.contents.lock());
         // The copy's Spaces will start with the private mappings' pages that the original's have.
         (to.pages, to.size, to.mapped) = (from.pages.share(), from.size, from.mapped);
+        budget.stored.fetch_add(to.pages.count(), Relaxed);
         // If the clone is given up, Spaces that it has not reached keep their shared pages.
         from.lent |= from.mapped;
         drop(to);
@@ -200,6 +215,6 @@ impl Paged {
 impl Object for Memory {
     fn dismantle(&mut self) -> Result<()> {
         let Memory::Paged(paged) = self else { return Ok(()) };
-        paged.contents.get_mut().pages.remove(0..u64::MAX, &paged.budget, &NOBODY)
+        paged.drop_pages(&mut paged.contents.lock(), 0..u64::MAX)
     }
 }

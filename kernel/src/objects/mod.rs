@@ -10,10 +10,12 @@ mod eviction;
 mod fault;
 mod handles;
 mod interrupt;
+mod load;
 mod mappings;
 mod memory;
 mod port;
 mod space;
+mod survey;
 mod thread;
 mod waiters;
 

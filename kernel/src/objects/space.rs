@@ -36,6 +36,8 @@ pub(super) struct State {
     pub pages: PageTree,
     /// Counts changes to the mappings, so that a long operation can tell that there were any.
     pub changes: u64,
+    /// The most that it held before any were dropped.
+    pub peak_pages: u64,
 }
 
 static LOADED: PerCpu<Lock<Option<Ref<Space>>>> = arch::per_cpu!(Lock::new(None));
@@ -55,7 +57,7 @@ impl Space {
             viewers: Viewers::none(),
             budget: budget.clone(),
             root: bare_root.as_ref().unwrap_or(&pages).root_address(),
-            state: Lock::new(State { mappings: Mappings::EMPTY, pages, changes: 0 }),
+            state: Lock::new(State { mappings: Mappings::EMPTY, pages, changes: 0, peak_pages: 0 }),
             common,
             _bare_root: bare_root,
             family: Lock::new(Tree::new()),
@@ -191,6 +193,7 @@ impl Space {
     }
 
     pub(super) fn drop_pages(&self, state: &mut State, range: &Range<u64>) -> Result<()> {
+        state.peak_pages = state.peak_pages.max(state.pages.count());
         state.pages.remove(page_numbers(range), &self.budget, &self.viewers)
     }
 
@@ -222,7 +225,7 @@ impl Space {
                 let mut leaf = state.pages.leaf(first, &self.budget, &self.viewers)?;
                 leaf.limit(first..step.end / PAGE_SIZE, protection);
             }
-            state.mappings.protect(step.start, protection);
+            state.mappings.change(step.start, |mapping| mapping.protection = protection);
             range.start = step.end;
             Ok(true)
         })
@@ -258,8 +261,14 @@ impl Space {
         self.state.lock().mappings.first_from(address).cloned()
     }
 
-    pub fn resident(&self) -> u64 {
-        self.state.lock().pages.count() * PAGE_SIZE
+    pub fn tag(&self, range: Range<u64>, tag: u64) -> Result<()> {
+        let state = &mut *self.state.lock();
+        let end = state.mappings.at(range.start)?.range.end;
+        require(!range.is_empty() && range.end <= end, Error::BadArgument)?;
+        state.changes += 1;
+        state.mappings.split_around(&range, &self.budget)?;
+        state.mappings.change(range.start, |mapping| mapping.tag = tag);
+        Ok(())
     }
 
     /// Names a word, so that all who share it give it the same name.

@@ -132,6 +132,25 @@ impl PageTree {
         Some(Page::clone(&page))
     }
 
+    /// At least this many trees hold the page, each by a table of its own or by sharing one of this
+    /// tree's. Zero if nobody counts them.
+    pub fn holders(&self, index: u64) -> u64 {
+        let (mut entry, mut holders) = (self.root.load(Relaxed), 1);
+        for level in (0..=self.height).rev() {
+            if entry & COUNTED == 0 {
+                return 0;
+            }
+            // SAFETY: a counted entry owns a reference, and above level 0 that is to a table.
+            unsafe {
+                holders += Physical(entry & ADDRESS).record().references.load(Relaxed) - 1;
+                if level > 0 {
+                    entry = Table::at(entry).entries()[slot_of(index, level)].load(Relaxed);
+                }
+            }
+        }
+        holders
+    }
+
     fn reach(&self) -> Range<u64> {
         self.fixed.clone().unwrap_or(0..span(self.height))
     }

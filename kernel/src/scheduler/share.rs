@@ -4,8 +4,8 @@
 //! The rest wait here, and take turns. Time is charged to the seat, and what a seat has had beyond its
 //! share stays with the Budget, so neither many threads nor short-lived ones win it any more.
 
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use bulkhead_kernel_abi::call::BudgetSpec;
 
@@ -21,14 +21,15 @@ const MOST_WEIGHT: u64 = 1 << 20;
 
 pub struct Share {
     seats: Lock<Seats>,
-    has_waiting: AtomicBool,
+    /// How many threads wait for a seat. It changes with the seats locked.
+    unseated: AtomicU64,
     /// Its seats that want a CPU, and its children that have any such.
     claims: AtomicU64,
     /// Nanoseconds that no seat has been charged for yet.
     debt: AtomicU64,
     /// The virtual time by which its seats were ahead when they stopped wanting a CPU.
     pub(super) lead: AtomicU64,
-    quota: u64,
+    pub quota: u64,
     /// The moment by which the quota will have paid for all the time used.
     paid_up_at: AtomicU64,
 }
@@ -52,7 +53,7 @@ impl Share {
     pub fn new(spec: &BudgetSpec) -> Self {
         Share {
             seats: Lock::new(Seats { free: spec.cpus.count_ones(), waiting: Tree::new(), turn: 0 }),
-            has_waiting: AtomicBool::new(false),
+            unseated: AtomicU64::new(0),
             claims: AtomicU64::new(0),
             debt: AtomicU64::new(0),
             lead: AtomicU64::new(0),
@@ -64,13 +65,13 @@ impl Share {
     fn wait(&self, seats: &mut Seats, mut body: Node<Body>) {
         body.standing.virtual_time = seats.settle(&mut body);
         seats.waiting.insert(body);
-        self.has_waiting.store(true, Relaxed);
+        self.unseated.store(self.unseated() + 1, Relaxed);
     }
 
     fn next(&self, seats: &mut Seats) -> Option<Node<Body>> {
         let body = seats.waiting.remove_first()?;
         seats.turn = body.standing.turn;
-        self.has_waiting.store(seats.waiting.root().is_some(), Relaxed);
+        self.unseated.store(self.unseated() - 1, Relaxed);
         Some(body)
     }
 
@@ -110,7 +111,11 @@ impl Share {
 
     /// Whether a thread of this Budget may soon have to make way, even with its CPU to itself.
     pub(super) fn is_rationed(&self) -> bool {
-        self.quota != 0 || self.has_waiting.load(Relaxed)
+        self.quota != 0 || self.unseated() != 0
+    }
+
+    pub fn unseated(&self) -> u64 {
+        self.unseated.load(Relaxed)
     }
 
     pub fn owe(&self, nanoseconds: u64) {

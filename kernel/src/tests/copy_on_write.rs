@@ -13,7 +13,7 @@ fn a_clone_costs_the_same_however_many_pages_there_are() {
         main.must(SpacePopulate, &[0, BASE, pages * PAGE]);
         let payer = main.create_budget(budget, spec(0, 99)).unwrap();
         let copy = main.must(SpaceClone, &[0, payer]);
-        assert_eq!(main.must(SpaceResident, &[copy]), pages * PAGE);
+        assert_eq!(main.space_usage(copy).resident, pages * PAGE);
         main.pages_used(payer)
     });
     assert_eq!(costs[0], costs[1]);

@@ -142,7 +142,8 @@ fn calls_on_more_mappings_and_pages_than_a_batch_see_them_all_through() {
     assert_eq!((query_all(main).len(), main.store(last, 0u8)), (200, Err(Error::Denied)));
     main.map(0, MapRequest { protection: Protection::READ, ..request(2 * BASE, 1600, 0) }).unwrap();
     main.must(SpaceMove, &[0, BASE, size, 2 * BASE]);
-    assert_eq!((main.load(last + BASE), main.must(SpaceResident, &[])), (Ok(7u8), size));
+    assert_eq!((main.load(last + BASE), main.space_usage(0).resident), (Ok(7u8), size));
     main.must(SpaceUnmap, &[0, BASE, 2 * BASE]);
-    assert_eq!((query_all(main).len(), main.must(SpaceResident, &[])), (0, 0));
+    assert_eq!((query_all(main).len(), main.space_usage(0).resident), (0, 0));
+    assert_eq!(main.space_usage(0).peak_resident, size);
 }

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use bulkhead_kernel_abi::call::{BudgetSpec, BudgetUsage, Call, Handle, ThreadSpec, Upcalls};
+use bulkhead_kernel_abi::call::{
+    BudgetSpec, BudgetUsage, Call, Handle, SpaceUsage, ThreadSpec, Upcalls,
+};
 use bulkhead_kernel_abi::layout::COMMON;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -102,6 +104,10 @@ impl Task {
 
     pub fn pages_used(self, budget: u64) -> u64 {
         self.ask::<BudgetUsage>(BudgetUsage, &[budget]).unwrap().memory / PAGE
+    }
+
+    pub fn space_usage(&self, space: u64) -> SpaceUsage {
+        self.ask(SpaceUsage, &[space]).unwrap()
     }
 
     /// Moves to a new, empty Space.

@@ -24,6 +24,10 @@ impl Budget {
         let _ = harmless(Call::BudgetBill, [optional(payer)]);
     }
 
+    pub fn load(&self) -> Result<[u64; 3]> {
+        Ok(query(Call::BudgetLoad, |load| [self.0, load])?.1)
+    }
+
     pub fn usage(&self) -> Result<BudgetUsage> {
         Ok(query(Call::BudgetUsage, |usage| [self.0, usage])?.1)
     }

@@ -1,6 +1,8 @@
 use core::ops::Range;
 
-use bulkhead_abi::call::{Call, MapRequest, MappingInfo, Protection};
+use bulkhead_abi::call::{
+    Call, MapRequest, MappingInfo, PageInfo, Protection, SURVEY_PAGES, SpaceUsage,
+};
 
 use crate::handle::{capability, create};
 use crate::raw::{address_of, call, harmless, query};
@@ -76,8 +78,23 @@ impl Space {
         query(Call::SpaceQuery, |info| [self.0, address, info]).ok().map(|(_, info)| info)
     }
 
-    pub fn resident(&self) -> Result<u64> {
-        harmless(Call::SpaceResident, [self.0])
+    /// The range must lie within one mapping.
+    pub fn tag(&self, range: Range<u64>, tag: u64) -> Result<()> {
+        // SAFETY: what the range reads as does not change.
+        unsafe { self.change(Call::SpaceTag, range, tag) }
+    }
+
+    pub fn usage(&self) -> Result<SpaceUsage> {
+        Ok(query(Call::SpaceUsage, |usage| [self.0, usage])?.1)
+    }
+
+    /// The first address from there on that has a page.
+    pub fn next_page(&self, address: u64) -> Option<u64> {
+        harmless(Call::SpaceSeek, [self.0, address]).ok()
+    }
+
+    pub fn survey(&self, address: u64) -> Result<[PageInfo; SURVEY_PAGES]> {
+        Ok(query(Call::SpaceSurvey, |pages| [self.0, address, pages])?.1)
     }
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Result<()> {

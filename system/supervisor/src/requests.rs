@@ -88,7 +88,7 @@ impl Supervisor {
         let status = Status {
             monotonic: system.now(),
             memory_total: usage.limit,
-            memory_free: usage.limit.saturating_sub(usage.memory),
+            memory_free: usage.free_memory(),
             cpus: system.info.cpus as u32,
             compartments: self.compartments.len() as u32,
             network_restarts: self.services.network.as_ref().map_or(0, |it| it.restarts),

@@ -84,6 +84,7 @@ pub fn setup(image: &[u8]) -> Setup<'static> {
     Setup {
         image,
         proc,
+        system: None,
         host_name: b"box",
         capacity,
         network: None,

@@ -59,6 +59,7 @@ pub fn setup(image: &'static [u8]) -> Setup<'static> {
     let capacity = || Capacity { total: 1 << 30, free: 1 << 29 };
     let (proc, host_name) = (Arc::new(Proc), b"box");
     Setup {
+        system: None,
         image,
         proc,
         host_name,

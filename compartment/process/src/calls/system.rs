@@ -2,8 +2,9 @@
 
 use alloc::vec::Vec;
 
+use bulkhead_abi::call::LOAD_UNIT;
 use bulkhead_base::clock::{SECOND, monotonic};
-use bulkhead_base::platform::memory_usage;
+use bulkhead_base::platform::{budget, memory_usage};
 use bulkhead_base::{Errno, Once, Output, Result, UserPointer, random};
 use bulkhead_vfs::{MAX_TRANSFER, Sink, flags};
 use linux_raw_sys::general::{GRND_INSECURE, GRND_NONBLOCK, GRND_RANDOM};
@@ -18,6 +19,7 @@ pub const VERSION: &str = concat!("#1 SMP Bulkhead ", env!("CARGO_PKG_VERSION"))
 pub static HOST_NAME: Once<Vec<u8>> = Once::unset();
 
 const NAME_SIZE: usize = 65;
+const SI_LOAD_SHIFT: u32 = 16;
 
 flags! {
     RandomFlags { NONBLOCK = GRND_NONBLOCK, RANDOM = GRND_RANDOM, INSECURE = GRND_INSECURE }
@@ -47,13 +49,13 @@ pub fn uname(_: &Task, result: UserPointer<[[u8; NAME_SIZE]; 6]>) -> Result<()> 
     }))
 }
 
-// GAP: load averages are not kept.
 pub fn sysinfo(_: &Task, result: UserPointer<SystemInfo>) -> Result<()> {
     let (usage, threads) = (memory_usage(), table::lock().thread_count());
     result.write(&SystemInfo {
         uptime: monotonic().div_ceil(SECOND),
+        loads: budget().load()?.map(|load| (load << SI_LOAD_SHIFT) / LOAD_UNIT),
         total_memory: usage.limit,
-        free_memory: usage.limit.saturating_sub(usage.memory),
+        free_memory: usage.free_memory(),
         threads: threads.min(u16::MAX.into()) as u64,
         memory_unit: 1,
         ..SystemInfo::default()

@@ -90,5 +90,8 @@ fn exchange_limit(task: &Task, id: u32, resource: Resource, new: Option<Limit>) 
     if new.is_some() && resource == Resource::CPU_TIME {
         thread.process.watch_cpu_limit();
     }
+    if let Some(new) = new.filter(|_| resource == Resource::STACK) {
+        thread.resources().inspect(|resources| resources.memory.fit_stack(new.soft));
+    }
     Ok(old)
 }

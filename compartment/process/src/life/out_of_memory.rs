@@ -1,24 +1,48 @@
-//! When the compartment has no page left to give, its largest process goes.
+//! When the compartment has no page left to give, its largest process goes, unless another has
+//! put itself forward.
 
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::launch::OutcomeKind;
-use bulkhead_base::Deadline;
+use bulkhead_base::platform::memory_usage;
+use bulkhead_base::{Deadline, Errno, Result};
 
 use super::Status;
-use crate::{Signal, Thread, end_compartment, table};
+use crate::{Process, Signal, Thread, end_compartment, table};
 
 /// How long to give a victim before faulting again.
 const PAUSE: u64 = 1_000_000;
 
+impl Thread {
+    /// The bytes that it counts for when a victim is chosen. `None` once it has ended.
+    pub fn badness(&self, limit: u64) -> Option<u64> {
+        Some(self.resident()? + limit / 1000 * self.settings().expendability as u64)
+    }
+}
+
+impl Process {
+    /// In thousandths of the compartment's memory. To go below zero takes `CAP_SYS_RESOURCE`, which
+    /// nobody has.
+    pub fn set_expendability(&self, expendability: i16) -> Result<()> {
+        match expendability {
+            0..=1000 => {}
+            -1000..0 => return Err(Errno::EACCES),
+            _ => return Err(Errno::EINVAL),
+        }
+        let threads = &self.state.lock().threads;
+        threads.iter().for_each(|thread| thread.settings.lock().expendability = expendability);
+        Ok(())
+    }
+}
+
 pub fn free_some_memory(thread: &Thread) {
     let (mut victim, mut is_one_dying) = (None, false);
-    let table = table::lock();
+    let (limit, table) = (memory_usage().limit, table::lock());
     // This must not allocate.
     for process in table.members().map(table::Member::process) {
         let state = process.state.lock();
         is_one_dying |= state.ending.is_some() && !state.threads.is_empty();
-        let size = state.threads.iter().find_map(|thread| thread.resident());
+        let size = state.threads.iter().find_map(|thread| thread.badness(limit));
         if size > victim.map(|(size, _)| size) {
             victim = size.map(|size| (size, process));
         }

@@ -5,6 +5,7 @@ use alloc::sync::Arc;
 use bulkhead_base::{Errno, MutexGuard, Result};
 use bulkhead_image::MAX_NAME;
 
+use super::initial::SYSTEM_FOLDER;
 use super::{Dentry, Location};
 use crate::bytes::Bytes;
 use crate::node::{Body, Node, Table};
@@ -63,6 +64,9 @@ impl LockedDirectory<'_> {
         self.table.reserve()?;
         let node = self.location.mount.file_system.image_node(entry.inode)?;
         let dentry = Dentry::new(Some(&self.location.dentry), Bytes::Static(entry.name), node);
+        if name == SYSTEM_FOLDER && self.location.is_mount_root() && dentry.node.is_directory() {
+            dentry.mark_mounted_on();
+        }
         self.table.cache(entry.name, dentry.clone());
         Ok(Some(dentry))
     }

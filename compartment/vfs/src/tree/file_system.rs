@@ -8,12 +8,14 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_image::{Device, FileType, Image, Inode, InodeNumber};
 use linux_raw_sys::general::{
-    ANON_INODE_FS_MAGIC, DEVPTS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC,
-    SOCKFS_MAGIC, TMPFS_MAGIC,
+    ANON_INODE_FS_MAGIC, CGROUP2_SUPER_MAGIC, DEVPTS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC,
+    PIPEFS_MAGIC, PROC_SUPER_MAGIC, SOCKFS_MAGIC, SYSFS_MAGIC, TMPFS_MAGIC,
 };
 
 use super::{Location, View};
 use crate::node::{Body, Node, Ownership, Quota};
+
+const MQUEUE_MAGIC: u32 = 0x1980_0202;
 
 pub(crate) enum Kind {
     /// An image under a writable layer.
@@ -21,6 +23,10 @@ pub(crate) enum Kind {
     /// The same layer with nothing under it, and maybe a size.
     Tmpfs(Option<Arc<Quota>>),
     Proc,
+    System,
+    ControlGroup,
+    #[expect(dead_code)]
+    MessageQueues,
     Terminals,
     /// Holds the files that have no path.
     Anonymous,
@@ -68,13 +74,16 @@ impl FileSystem {
             Kind::Overlay(_) => "overlay",
             Kind::Tmpfs(_) => "tmpfs",
             Kind::Proc => "proc",
+            Kind::System => "sysfs",
+            Kind::ControlGroup => "cgroup2",
+            Kind::MessageQueues => "mqueue",
             Kind::Terminals => "devpts",
             Kind::Anonymous => "anon_inodefs",
         }
     }
 
     pub fn is_synthetic(&self) -> bool {
-        matches!(self.kind, Kind::Proc)
+        matches!(self.kind, Kind::Proc | Kind::System | Kind::ControlGroup)
     }
 
     pub fn quota(&self) -> Option<&Arc<Quota>> {
@@ -142,6 +151,9 @@ impl Location {
             (Kind::Overlay(_), _) => (OVERLAYFS_SUPER_MAGIC, true),
             (Kind::Tmpfs(_), _) | (Kind::Anonymous, Some(FileType::Regular)) => (TMPFS_MAGIC, true),
             (Kind::Proc, _) => (PROC_SUPER_MAGIC, false),
+            (Kind::System, _) => (SYSFS_MAGIC, false),
+            (Kind::ControlGroup, _) => (CGROUP2_SUPER_MAGIC, false),
+            (Kind::MessageQueues, _) => (MQUEUE_MAGIC, false),
             (Kind::Terminals, _) => (DEVPTS_SUPER_MAGIC, false),
             (Kind::Anonymous, Some(FileType::Fifo)) => (PIPEFS_MAGIC, false),
             (Kind::Anonymous, Some(FileType::Socket)) => (SOCKFS_MAGIC, false),

@@ -1,9 +1,10 @@
-//! The tree that a compartment starts with. This lies on the path of every start, so `/dev` and the
-//! files in `/etc` are made only when a program first looks there.
+//! The tree that a compartment starts with. This lies on the path of every start, so `/dev`, `/sys` and
+//! the files in `/etc` are made only when a program first looks there.
 
 use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 
 use bulkhead_abi::launch::Tmpfs;
 use bulkhead_base::{Errno, Result};
@@ -22,6 +23,9 @@ use crate::node::{Body, Contents, Ownership, Populate};
 /// The files in `/etc` that each start makes anew.
 pub const GENERATED_FILES: [&[u8]; 3] = [b"hosts", b"hostname", b"resolv.conf"];
 
+/// It is marked as a mount point from the first, and mounted on when a walk reaches it.
+pub(super) const SYSTEM_FOLDER: &[u8] = b"sys";
+
 const DEFAULT_SHM_SIZE: u64 = 64 << 20;
 const DATA_ONLY: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
@@ -33,9 +37,13 @@ pub struct NetworkFiles {
     pub resolver: String,
 }
 
+/// Gives the folders of `/sys` by name, and the root of the control group's file system.
+pub type SystemFiles = fn() -> (Vec<(&'static [u8], Arc<dyn Synthetic>)>, Arc<dyn Synthetic>);
+
 pub struct Setup<'a> {
     pub image: &'static [u8],
     pub proc: Arc<dyn Synthetic>,
+    pub system: Option<SystemFiles>,
     pub host_name: &'a [u8],
     /// Asked by `statfs`. Files share the compartment's memory with its programs.
     pub capacity: fn() -> Capacity,
@@ -54,12 +62,19 @@ pub fn initial_view(setup: Setup) -> Result<View> {
     let file_system = FileSystem::new(Kind::Overlay(image));
     let root_node = file_system.image_node(InodeNumber::ROOT)?;
     let flags = if setup.read_only { MountFlags::RDONLY } else { MountFlags::empty() };
-    let mounts = MountTable::new(Mount::new(file_system, root_node, None, flags), setup.capacity);
+    let mounts = MountTable::new(
+        Mount::new(file_system, root_node, None, flags),
+        setup.capacity,
+        setup.system,
+    );
     let root = mounts.top();
 
     let mut top = root.lock_directory()?;
     if top.table.get_lower(b"tmp").is_none() {
         add_directory(&mut top, b"tmp", 0o1777)?;
+    }
+    if setup.system.is_some() && top.table.get_lower(SYSTEM_FOLDER).is_none() {
+        add_directory(&mut top, SYSTEM_FOLDER, 0o555)?.mark_mounted_on();
     }
     let etc = match top.lookup(b"etc")? {
         Some(etc) => etc,
@@ -92,6 +107,28 @@ fn mount_point(top: &mut LockedDirectory, name: &'static [u8]) -> Result<Locatio
 fn mount_proc(at: Location, contents: Arc<dyn Synthetic>) -> Arc<Mount> {
     let root = Entry::Directory(contents).into_node(1, (0, 0));
     Mount::new(FileSystem::new(Kind::Proc), root, Some(at), DATA_ONLY)
+}
+
+/// The way to the control group is through stored folders, since only those can be mounted on.
+pub(super) fn mount_system(mounts: &MountTable, files: SystemFiles) -> Result<()> {
+    let (top, flags) = (mounts.top(), DATA_ONLY | MountFlags::RDONLY);
+    let dentry = top.lock_directory()?.lookup(SYSTEM_FOLDER)?;
+    let Some(dentry) = dentry.filter(|dentry| dentry.is_mounted_on()) else { return Ok(()) };
+    let (file_system, (folders, group)) = (FileSystem::new(Kind::System), files());
+    let root = file_system.new_node(S_IFDIR | 0o555, Ownership::ROOT, Body::empty_directory());
+    let system = Mount::new(file_system, root, Some(top.with(dentry)), flags);
+    let root = system.top();
+    let mut directory = root.lock_directory()?;
+    for (name, contents) in folders {
+        directory.count_subdirectories(1);
+        add(&mut directory, name, S_IFDIR | 0o555, Body::Synthetic(contents))?;
+    }
+    let holder = root.with(add_directory(&mut directory, b"fs", 0o755)?);
+    let at = holder.with(add_directory(&mut holder.lock_directory()?, b"cgroup", 0o555)?);
+    let group = Entry::Directory(group).into_node(1, (0, 0));
+    mounts.add(system);
+    mounts.add(Mount::new(FileSystem::new(Kind::ControlGroup), group, Some(at), flags));
+    Ok(())
 }
 
 fn mount_dev(at: Location, mounts: Arc<MountTable>, shm_size: u64) -> Arc<Mount> {

@@ -11,6 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_base::{Mutex, Result};
 
 use super::file_system::FileSystem;
+use super::initial::{SystemFiles, mount_system};
 use super::{Capacity, Dentry, Location, View};
 use crate::MountFlags;
 use crate::bytes::Bytes;
@@ -76,13 +77,20 @@ pub(crate) struct MountTable {
     mounts: Mutex<Vec<Arc<Mount>>>,
     pub capacity: fn() -> Capacity,
     pub allowance: Allowance,
+    /// Until `/sys` has been mounted. Locked before the directories and the mounts.
+    system: Mutex<Option<SystemFiles>>,
 }
 
 impl MountTable {
-    pub fn new(root: Arc<Mount>, capacity: fn() -> Capacity) -> Arc<Self> {
+    pub fn new(
+        root: Arc<Mount>,
+        capacity: fn() -> Capacity,
+        system: Option<SystemFiles>,
+    ) -> Arc<Self> {
         let mut mounts = Vec::with_capacity(4);
         mounts.push(root);
-        Arc::new(Self { mounts: Mutex::new(mounts), capacity, allowance: Allowance::default() })
+        let (mounts, system) = (Mutex::new(mounts), Mutex::new(system));
+        Arc::new(Self { mounts, capacity, allowance: Allowance::default(), system })
     }
 
     pub fn add(&self, mount: Arc<Mount>) {
@@ -97,11 +105,26 @@ impl MountTable {
     /// Moves to the root of whatever is mounted there.
     #[inline(never)]
     pub fn cross(&self, at: &mut Location) {
+        if !self.cross_existing(at) && at.dentry.is_mounted_on() {
+            self.add_system();
+            self.cross_existing(at);
+        }
+    }
+
+    fn cross_existing(&self, at: &mut Location) -> bool {
+        let mut has_moved = false;
         for mount in self.mounts.lock().iter() {
             if mount.covers.as_ref() == Some(at) {
-                *at = mount.top();
+                (*at, has_moved) = (mount.top(), true);
             }
         }
+        has_moved
+    }
+
+    /// If memory is short, the next walk that gets there tries again.
+    #[cold]
+    fn add_system(&self) {
+        self.system.lock().take_if(|files| mount_system(self, *files).is_ok());
     }
 }
 
@@ -128,6 +151,7 @@ impl View {
 
     /// Leaves out the mounts that lie outside the root.
     fn print_each_mount(&self, line: impl Fn(&Mount, &[u8]) -> Vec<u8>) -> Result<Vec<u8>> {
+        self.mounts.add_system();
         // Filling `/dev` mounts what is beneath it.
         let early = self.mounts.mounts.lock().clone();
         early.iter().for_each(|mount| drop(mount.top().lock_directory()));

@@ -57,6 +57,9 @@ fn mount_point(root: &Caller, path: &[u8]) -> Result<Location> {
     match at.node().body {
         _ if at == root.view.root() => Err(Errno::EINVAL),
         Body::Directory(_) => Ok(at),
+        _ if at.is_mount_root() && matches!(at.mount.file_system.kind, Kind::ControlGroup) => {
+            Ok(at)
+        }
         _ => Err(Errno::ENOTDIR),
     }
 }
