@@ -28,6 +28,8 @@ impl Errno {
         Self::ERESTARTNOHAND,
         Self::ERESTART_RESTARTBLOCK,
     ];
+    /// Any larger number, negated, is a result and no error.
+    pub const LARGEST: u32 = 4095;
 
     const fn new(number: u32) -> Self {
         Errno(NonZeroU32::new(number).unwrap())

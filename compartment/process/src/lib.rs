@@ -8,7 +8,7 @@
 //!
 //! # Lock order
 //! 1. the futexes' waiters, and then the table;
-//! 2. a timer;
+//! 2. a timer, or a tracee's stop;
 //! 3. a process's state;
 //! 4. one of: the signal actions, a queue of pending signals, a thread's name or resources,
 //!    a process's timers, the pool of stacks; or a thread's settings, and then its handle;
@@ -27,6 +27,7 @@ mod limits;
 #[allow(unsafe_code)]
 mod machine;
 mod process;
+mod seccomp;
 mod secure_bits;
 mod settings;
 mod signal;
@@ -34,6 +35,8 @@ pub mod table;
 mod task;
 mod thread;
 mod timers;
+mod tracing;
+mod watch;
 
 pub use job_control::Control;
 pub use life::{

@@ -42,9 +42,13 @@ pub(crate) struct State {
     pub actions: Arc<Mutex<Actions>>,
     /// Set when all the threads are doomed.
     pub ending: Option<Status>,
+    /// It has been sent `SIGKILL`, maybe when it was ending already.
+    pub was_killed: bool,
     /// The leader's own, which stands if the threads end one by one.
     pub exit_code: u8,
     pub stopped_by: Option<Signal>,
+    /// How often it has been told to stop. A tracee stops only once for each time.
+    pub stops: u64,
     /// How often it has been sent `SIGCONT`.
     pub continues: u64,
     /// How many of the threads have stopped.
@@ -70,8 +74,10 @@ impl Process {
             threads: Vec::new(),
             actions,
             ending: None,
+            was_killed: false,
             exit_code: 0,
             stopped_by: None,
+            stops: 0,
             continues: 0,
             parked: 0,
             used,
@@ -108,6 +114,10 @@ impl Process {
         self.state.lock().stop().is_some()
     }
 
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.state.lock().stopped_by.is_some()
+    }
+
     pub fn cpu_time(&self) -> u64 {
         let state = self.state.lock();
         state.used.cpu_time + state.threads.iter().map(|thread| thread.cpu_time()).sum::<u64>()
@@ -142,10 +152,17 @@ impl Process {
             (state.ending, state.stopped_by) = (Some(status), None);
             state.threads.iter().for_each(|thread| thread.doom());
         }
+        if status == Status::Killed(Signal::KILL) && !core::mem::replace(&mut state.was_killed, true) {
+            state.threads.iter().filter(|thread| thread.is_traced()).for_each(|thread| thread.kick());
+        }
     }
 }
 
 impl State {
+    pub fn status_of_thread(&self, exit_code: u8) -> Status {
+        self.ending.unwrap_or(Status::Exited(exit_code))
+    }
+
     /// The signal that stopped the process, once every thread has obeyed it.
     pub fn stop(&self) -> Option<Signal> {
         self.stopped_by.filter(|_| self.parked == self.threads.len())

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use bulkhead_base::{Errno, Mutex, MutexGuard, Result};
 
 use crate::life::{Phase, Status};
+use crate::tracing::Tracee;
 use crate::{Control, Process, Signal, Thread};
 
 /// Linux's largest `pid_max`, and where it starts again from.
@@ -21,6 +22,7 @@ static TABLE: Mutex<Table> = Mutex::new(Table {
     threads: BTreeMap::new(),
     members: BTreeMap::new(),
     controls: BTreeMap::new(),
+    tracees: BTreeMap::new(),
 });
 
 pub struct Table {
@@ -33,6 +35,7 @@ pub struct Table {
     pub(crate) threads: BTreeMap<u32, Arc<Thread>>,
     pub(crate) members: BTreeMap<u32, Member>,
     pub(crate) controls: BTreeMap<u32, Control>,
+    pub(crate) tracees: BTreeMap<u32, Tracee>,
 }
 
 /// A process's place in the family.
@@ -114,7 +117,8 @@ impl Table {
                 self.members.values().any(|member| member.group == id || member.session == id)
                     || self.controls.values().any(|control| control.foreground == id)
             };
-            if !self.has_wrapped || !(self.threads.contains_key(&id) || names_a_group()) {
+            let names_a_thread = || self.threads.contains_key(&id) || self.tracees.contains_key(&id);
+            if !self.has_wrapped || !(names_a_thread() || names_a_group()) {
                 return id;
             }
         }

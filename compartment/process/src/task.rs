@@ -24,6 +24,8 @@ pub struct Task {
     pub(crate) starved: AtomicBool,
     /// Whether the program runs without the personality in its address space.
     pub(crate) is_guarded: bool,
+    /// The trap flag is its tracer's, and not the program's own.
+    pub(crate) is_stepping: bool,
     pub(crate) dispatch: Dispatch,
     /// The number of the call whose result is in the registers. Kept only on the slow way back.
     pub(crate) current_call: Option<u64>,
@@ -45,6 +47,8 @@ pub(crate) struct Belongings {
     pub vfork_parent: Option<Arc<VforkWait>>,
     pub suspended_call: Option<SuspendedCall>,
     pub exit_code: u8,
+    /// The count of its process's stops when it last told its tracer of one.
+    pub stops_reported: u64,
 }
 
 /// The task has one reference to each of its resources, and its thread another.
@@ -71,7 +75,7 @@ impl Task {
         let frame = UpcallFrame { registers, cause: 0, address: 0 };
         let is_guarded = !caller.credentials.owns_compartment();
         let (starved, current_call) = (false.into(), None);
-        Task { frame, starved, is_guarded, dispatch, current_call, caller, thread, memory, own }
+        Task { frame, starved, is_guarded, is_stepping: false, dispatch, current_call, caller, thread, memory, own }
     }
 
     #[inline(always)]

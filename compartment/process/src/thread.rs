@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 
 use bulkhead_base::{Credentials, Errno, Ids, Mutex, Result, Sleeper, Wake};
 use bulkhead_memory::AddressSpace;
@@ -11,6 +11,8 @@ use linux_raw_sys::general::CAP_SYS_PTRACE;
 
 use crate::life::Usage;
 use crate::machine::{self, Running};
+use crate::seccomp::Confinement;
+use crate::watch::Watch;
 use crate::signal::{Info, Pending, Signal, SignalSet, Signaller};
 use crate::{Process, Resource, Role, Settings};
 
@@ -32,6 +34,10 @@ pub struct Thread {
     pub(crate) running: Mutex<Option<Running>>,
     pub nice: AtomicI32,
     pub(crate) settings: Mutex<Settings>,
+    /// A [`Watch`](crate::watch::Watch).
+    pub(crate) watch: AtomicU8,
+    /// Changes only with the table locked.
+    pub(crate) confinement: Mutex<Confinement>,
     /// The address of its head.
     pub(crate) robust_list: AtomicU64,
     name: Mutex<ThreadName>,
@@ -73,6 +79,8 @@ impl Thread {
         creator: Option<&Thread>,
     ) -> Arc<Self> {
         let (settings, nice) = creator.map_or((Settings::initial(), 0), Thread::bequest);
+        let filtering = creator.map(|creator| creator.watch() & Watch::FILTERED);
+        let confinement = creator.map(Thread::confinement);
         Arc::new(Thread {
             id: id.into(),
             process,
@@ -86,6 +94,8 @@ impl Thread {
             running: Mutex::new(None),
             nice: nice.into(),
             settings: Mutex::new(settings),
+            watch: filtering.map_or(0, |watch| watch.bits()).into(),
+            confinement: Mutex::new(confinement.unwrap_or_default()),
             robust_list: 0.into(),
             name: Mutex::new(creator.map(Thread::name).unwrap_or_default()),
             credentials: Mutex::new(resources.credentials.clone()),
@@ -187,6 +197,11 @@ impl Thread {
     /// Ends its wait or takes it out of program code, so that it attends to what has changed.
     pub(crate) fn interrupt(&self) {
         self.sleeper.set_interrupted(true);
+        self.kick();
+    }
+
+    /// Takes it out of program code, and cuts no call short.
+    pub(crate) fn kick(&self) {
         self.running.lock().as_ref().inspect(|running| machine::kick(running));
     }
 }

@@ -8,6 +8,7 @@ use bulkhead_base::{Errno, Form, Result, UserAddress, UserString, argument, name
 use linux_raw_sys::prctl::*;
 
 use super::capabilities::{control_ambient_set, drop_from_bounding_set, is_in_bounding_set};
+use super::filters::set_seccomp_mode;
 use crate::machine::Segment;
 use crate::secure_bits::{self, KEEP_CAPABILITIES};
 use crate::{Signal, Task, Thread, ThreadName, table};
@@ -96,6 +97,8 @@ pub fn prctl(
         PR_GET_TIMING => PR_TIMING_STATISTICAL.into(),
         PR_MCE_KILL_GET if is_bare => settings.machine_check_policy.into(),
         PR_MCE_KILL if third | fourth == 0 => choose_machine_checks(task, value, second)?,
+        PR_GET_SECCOMP => task.thread.seccomp_status().0.into(),
+        PR_SET_SECCOMP => set_seccomp_mode(task, value, UserAddress(second))?.into(),
         PR_CAPBSET_READ => is_in_bounding_set(task, value)?.into(),
         PR_CAP_AMBIENT if third | fourth == 0 => control_ambient_set(task, value, second)?.into(),
         _ => control(task, option, first, is_alone).map(|()| 0)?,

@@ -36,16 +36,16 @@ struct CloneArguments {
 
 const FIRST_CLONE_ARGUMENTS_SIZE: usize = 64;
 
-pub fn fork(task: &Task) -> Result<u32> {
+pub fn fork(task: &mut Task) -> Result<u32> {
     task.spawn(&CloneRequest::new(CloneFlags::empty(), Signal::CHILD))
 }
 
-pub fn vfork(task: &Task) -> Result<u32> {
+pub fn vfork(task: &mut Task) -> Result<u32> {
     task.spawn(&CloneRequest::new(CloneFlags::VM | CloneFlags::VFORK, Signal::CHILD))
 }
 
 pub fn clone(
-    task: &Task,
+    task: &mut Task,
     flags: CloneFlags,
     stack: UserAddress,
     parent_id: UserAddress,
@@ -64,7 +64,7 @@ pub fn clone(
     task.spawn(&CloneRequest { stack, parent_id, child_id, pidfd, fs_base, ..request })
 }
 
-pub fn clone3(task: &Task, arguments: UserAddress, size: usize) -> Result<u32> {
+pub fn clone3(task: &mut Task, arguments: UserAddress, size: usize) -> Result<u32> {
     if size < FIRST_CLONE_ARGUMENTS_SIZE {
         return Err(Errno::EINVAL);
     }

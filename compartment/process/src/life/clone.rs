@@ -8,6 +8,9 @@ use bulkhead_abi::call::Registers;
 use bulkhead_base::{Deadline, Errno, Mutex, Result, Sleeper, UserAddress, Wake};
 use bulkhead_vfs::{Fd, OpenFlags, flags};
 use linux_raw_sys::general::*;
+use linux_raw_sys::ptrace::{
+    PTRACE_EVENT_CLONE, PTRACE_EVENT_FORK, PTRACE_EVENT_VFORK, PTRACE_EVENT_VFORK_DONE,
+};
 
 use crate::calls::install_pidfd;
 use crate::machine::{self, Segment};
@@ -88,6 +91,16 @@ impl CloneRequest {
         }
     }
 
+    /// What a tracer calls it.
+    fn event(&self) -> Option<u32> {
+        match self.exit_signal {
+            _ if self.has(CloneFlags::UNTRACED) => None,
+            _ if self.has(CloneFlags::VFORK) => Some(PTRACE_EVENT_VFORK),
+            Signal::CHILD => Some(PTRACE_EVENT_FORK),
+            _ => Some(PTRACE_EVENT_CLONE),
+        }
+    }
+
     fn address_if(&self, flag: CloneFlags, address: UserAddress) -> UserAddress {
         if self.has(flag) { address } else { UserAddress(0) }
     }
@@ -95,7 +108,7 @@ impl CloneRequest {
 
 impl Task {
     /// Returns the new thread's id.
-    pub(crate) fn spawn(&self, request: &CloneRequest) -> Result<u32> {
+    pub(crate) fn spawn(&mut self, request: &CloneRequest) -> Result<u32> {
         request.check(self.process())?;
         let resources = self.share_or_copy(request)?;
         let wait = request.has(CloneFlags::VFORK).then(|| {
@@ -125,10 +138,12 @@ impl Task {
         drop(descriptors);
         let id = started.inspect_err(|_| _ = pidfd.map(|fd| self.caller.descriptors.close(fd)))?;
 
-        while wait.as_ref().is_some_and(|wait| !wait.is_over.load(SeqCst))
-            && !self.thread.is_doomed()
-        {
-            let _ = self.thread.sleeper.sleep_through_signals(Deadline::NEVER);
+        request.event().map(|event| self.report_event(event, id.into()));
+        if let Some(wait) = wait {
+            while !wait.is_over.load(SeqCst) && !self.thread.is_doomed() {
+                let _ = self.thread.sleeper.sleep_through_signals(Deadline::NEVER);
+            }
+            self.report_event(PTRACE_EVENT_VFORK_DONE, id.into());
         }
         Ok(id)
     }
@@ -158,7 +173,10 @@ impl Task {
             .address_if(CloneFlags::PARENT_SETTID, request.parent_id)
             .cast()
             .write_optional(&id);
-        table.start_thread(make_task(thread.clone(), resources), Some(&self.thread))?;
+        table.pass_tracer_on(&self.thread, &thread, request.event(), request.has(CloneFlags::PTRACE))?;
+        table
+            .start_thread(make_task(thread.clone(), resources), Some(&self.thread))
+            .inspect_err(|_| table.detach(id, Signal(0)))?;
         if !is_thread {
             let creator = table.member(self.process().id)?;
             let (exit_signal, parent_thread) = if request.has(CloneFlags::PARENT) {

@@ -40,7 +40,7 @@ pub fn end_with_main_process(at_once: bool) {
 /// Frees what the ended processes have left. It closes files, so it cannot be done under the lock.
 pub fn forget_processes() {
     let mut table = table::lock();
-    let left = (take(&mut table.members), take(&mut table.threads));
+    let left = (take(&mut table.members), take(&mut table.threads), take(&mut table.tracees));
     drop(table);
     drop(left);
 }

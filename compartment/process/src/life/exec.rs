@@ -26,7 +26,7 @@ impl Prepared {
     /// `path` is how the file was named, and `is_reachable` whether that will still lead to it.
     pub fn new(
         caller: &Caller,
-        (limits, persona): (&Limits, u32),
+        (limits, persona, is_watched): (&Limits, u32, bool),
         file: Arc<OpenFile>,
         (path, is_reachable): (&[u8], bool),
         arguments: &mut Arguments,
@@ -34,7 +34,7 @@ impl Prepared {
         let file =
             find_program(caller, file, is_reachable.then_some(path), &mut arguments.arguments)?;
         let credentials =
-            credentials_for(&file.location().status_as_program(), &caller.credentials);
+            credentials_for(&file.location().status_as_program(), &caller.credentials, is_watched);
         let stack_limit = limits.get(Resource::STACK).soft;
         let is_randomised = persona & Settings::FIXED_ADDRESSES == 0 || is_privileged(&credentials);
         let loaded = load(
@@ -64,8 +64,10 @@ fn is_privileged(credentials: &Credentials) -> bool {
 
 /// See capabilities(7).
 // GAP: a file's own capabilities are not read.
-fn credentials_for(program: &Status, old: &Credentials) -> Credentials {
-    let applies = |bits| program.mode & bits == bits && !old.no_new_privileges;
+fn credentials_for(program: &Status, old: &Credentials, is_watched: bool) -> Credentials {
+    // What a tracee gained, its tracer would gain too.
+    let may_gain = !old.no_new_privileges && !is_watched;
+    let applies = |bits| program.mode & bits == bits && may_gain;
     let ids = |old: Ids, owner, applies: bool| Ids {
         real: old.real,
         ..Ids::all(if applies { owner } else { old.effective })
@@ -82,7 +84,7 @@ fn credentials_for(program: &Status, old: &Credentials) -> Credentials {
     } else {
         0
     };
-    if old.no_new_privileges {
+    if !may_gain {
         as_root &= sets.permitted;
     }
     sets.permitted = as_root | sets.ambient;
@@ -98,11 +100,12 @@ impl Task {
         path: (&[u8], bool),
         mut arguments: Arguments,
     ) -> Result<()> {
-        let terms = (&self.process().limits, self.thread.settings().persona);
+        let was_watched = self.thread.is_watched();
+        let terms = (&self.process().limits, self.thread.settings().persona, was_watched);
         let prepared = Prepared::new(&self.caller, terms, file, path, &mut arguments)?;
         // The last step that can fail with the old program whole.
         self.end_other_threads()?;
-        self.become_program(prepared)
+        self.become_program(prepared, was_watched)
             .inspect_err(|_| self.process().end(super::Status::Killed(Signal::KILL)))
     }
 
@@ -130,7 +133,7 @@ impl Task {
         Ok(())
     }
 
-    fn become_program(&mut self, prepared: Prepared) -> Result<()> {
+    fn become_program(&mut self, prepared: Prepared, was_watched: bool) -> Result<()> {
         let registers = prepared.registers();
         let Prepared { loaded, credentials, name } = prepared;
         let process = self.process().clone();
@@ -148,14 +151,22 @@ impl Task {
             self.caller.view = Arc::new(self.caller.view.copy());
             self.thread.settings.lock().persona &= !Settings::UNFIT_FOR_PRIVILEGE;
         }
+        let gains = is_privileged
+            || credentials.capabilities.permitted & !self.credentials().capabilities.permitted != 0;
         self.caller.credentials = Arc::new(credentials);
         self.publish_resources();
         self.thread.set_name(name);
         self.caller.descriptors.close_on_exec();
 
         let mut table = table::lock();
-        if self.thread.id() != process.id {
-            table.threads.remove(&self.thread.id.swap(process.id, Relaxed));
+        // From here on its new credentials keep tracers off, but one may have come in between.
+        if gains && !was_watched && self.thread.is_watched() {
+            return Err(Errno::EPERM);
+        }
+        let old_id = self.thread.id.swap(process.id, Relaxed);
+        if old_id != process.id {
+            table.renumber_tracee(old_id, process.id);
+            table.threads.remove(&old_id);
             table.threads.insert(process.id, self.thread.clone());
         }
         let member = table.member_mut(process.id)?;
@@ -176,6 +187,7 @@ impl Task {
         [Segment::Fs, Segment::Gs].into_iter().for_each(|segment| segment.set_base(0));
         VectorState::reset();
         self.replace_registers(registers);
+        self.report_exec(old_id);
         Ok(())
     }
 }

@@ -44,7 +44,12 @@ impl Task {
 impl Table {
     fn remove_thread(&mut self, thread: &Arc<Thread>, code: u8) {
         self.live_threads -= 1;
+        self.release_tracees_of(thread);
         let process = &thread.process;
+        if thread.is_traced() && thread.id() != process.id {
+            let status = process.state.lock().status_of_thread(code);
+            self.tell_tracer(thread.id(), status);
+        }
         let mut state = process.state.lock();
         state.threads.retain(|other| !Arc::ptr_eq(other, thread));
         state.used = state.used.and(thread.usage());
@@ -55,7 +60,7 @@ impl Table {
             self.threads.remove(&thread.id());
         }
         if state.threads.is_empty() {
-            let status = state.ending.unwrap_or(Status::Exited(state.exit_code));
+            let status = state.status_of_thread(state.exit_code);
             drop(state);
             self.bury(process, status);
             return process.thread_left.wake_all();

@@ -10,6 +10,7 @@ mod news;
 mod out_of_memory;
 mod script;
 mod usage;
+mod waiting;
 
 pub(crate) use clone::{CloneFlags, CloneRequest, VforkWait};
 pub(crate) use ending::Phase;
@@ -19,3 +20,4 @@ pub(crate) use news::Status;
 pub use news::TICK;
 pub(crate) use out_of_memory::free_some_memory;
 pub use usage::Usage;
+pub(crate) use waiting::{Children, Collected, Wait, WaitOptions};

@@ -2,12 +2,12 @@
 
 use bulkhead_base::clock::SECOND;
 use linux_raw_sys::general::{
-    CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, SA_NOCLDSTOP, SA_NOCLDWAIT,
+    CLD_CONTINUED, CLD_EXITED, CLD_KILLED, CLD_STOPPED, CLD_TRAPPED, SA_NOCLDSTOP, SA_NOCLDWAIT,
 };
 
 use crate::signal::Info;
-use crate::table::{Member, Table};
-use crate::{Process, Role, Signal};
+use crate::table::Table;
+use crate::{Process, Role, Signal, Thread};
 
 /// The unit of a `clock_t`.
 pub const TICK: u64 = SECOND / 100;
@@ -18,6 +18,8 @@ pub enum Status {
     Killed(Signal),
     Stopped(Signal),
     Continued,
+    /// A tracee's stop: a signal's number, below an event's.
+    Trapped(u32),
 }
 
 impl Status {
@@ -32,18 +34,20 @@ impl Status {
             Status::Killed(signal) => signal.0,
             Status::Stopped(signal) => signal.0 << 8 | 0x7f,
             Status::Continued => 0xffff,
+            Status::Trapped(code) => code << 8 | 0x7f,
         }
     }
 
-    pub fn info(self, signal: Signal, child: &Member) -> Info {
+    pub fn info(self, signal: Signal, child: &Thread) -> Info {
         let (code, value) = match self {
             Status::Exited(code) => (CLD_EXITED, code.into()),
             Status::Killed(signal) => (CLD_KILLED, signal.0),
             Status::Stopped(signal) => (CLD_STOPPED, signal.0),
             Status::Continued => (CLD_CONTINUED, Signal::CONTINUE.0),
+            Status::Trapped(code) => (CLD_TRAPPED, code),
         };
-        let mut info = Info::sent(signal, child.process().id, child.leader.credentials().user.real);
-        (info.fields[1], info.fields[2]) = (value.into(), child.process().cpu_time() / TICK);
+        let mut info = Info::sent(signal, child.id(), child.credentials().user.real);
+        (info.fields[1], info.fields[2]) = (value.into(), child.process.cpu_time() / TICK);
         info.with_code(code as i32)
     }
 }
@@ -65,11 +69,14 @@ impl Table {
         self.report(process, status);
     }
 
-    pub(super) fn report(&mut self, process: &Process, status: Status) {
+    pub(crate) fn report(&mut self, process: &Process, status: Status) {
         let Ok(member) = self.member_mut(process.id) else { return };
         member.news = Some(status);
         let signal = if status.is_final() { member.exit_signal } else { Some(Signal::CHILD) };
-        let info = signal.map(|signal| status.info(signal, member));
+        let info = signal.map(|signal| status.info(signal, &member.leader));
+        if status.is_final() && self.tell_tracer(process.id, status) {
+            return;
+        }
         let parent = self.member_mut(process.parent()).ok();
         let Some(parent) = parent.filter(|parent| parent.process().role != Role::Init) else {
             // Nobody will wait for it.

@@ -12,8 +12,7 @@ use super::Segment;
 use super::stacks::{SLOT_SIZE, Stack, TASK_OFFSET};
 use crate::{Task, end_compartment};
 
-/// Restored by `popfq`, it would trap before the program was reached.
-const TRAP_FLAG: u64 = 1 << 8;
+pub const TRAP_FLAG: u64 = 1 << 8;
 
 core::arch::global_asm!(
     include_str!("entry.s"),
@@ -104,11 +103,19 @@ pub fn start(task: Task) -> Result<()> {
 unsafe extern "C" fn on_call(pointer: *mut Task) -> bool {
     // SAFETY: each entry passes the thread's own task.
     let task = unsafe { &mut *pointer };
+    if task.thread.is_watched() {
+        task.make_watched_call();
+        // SAFETY: as above, and `task` is no longer used.
+        unsafe { leave(pointer) };
+        return false;
+    }
     let number = task.call_number();
     let result = (task.dispatch)(task);
     let thread = &task.thread;
-    let is_plain = !(thread.sleeper.is_interrupted() | thread.has_saved_mask.load(Relaxed))
-        && task.frame.registers.rflags & TRAP_FLAG == 0;
+    let has_news =
+        thread.sleeper.is_interrupted() | thread.has_saved_mask.load(Relaxed) | thread.is_watched();
+    // Restored by `popfq`, that flag would trap before the program was reached.
+    let is_plain = !has_news && task.frame.registers.rflags & TRAP_FLAG == 0;
     let mut may_restart = false;
     match result {
         Ok(value) => task.frame.registers.rax = value,
@@ -150,8 +157,9 @@ unsafe fn leave(pointer: *mut Task) {
     // SAFETY: the caller's promise.
     let task = unsafe { &mut *pointer };
     if task.attend().is_continue() {
-        return;
+        return task.apply_watch();
     }
+    task.report_exit();
     // SAFETY: nothing reads the task's place again, since the thread ends here.
     unsafe { pointer.read() }.finish();
     Stack::exit_thread()

@@ -1,12 +1,13 @@
 //! The program's segment bases and vector state. The personality never uses either, so they stay in
 //! the CPU while it runs.
 
+use alloc::vec::Vec;
 use core::arch::x86_64::__cpuid_count;
 use core::arch::{asm, global_asm};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_base::{Errno, Result, UserAddress};
+use bulkhead_base::{Errno, Result, UserAddress, UserSlice};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 /// Linux marks the two ends of a signal frame's `xsave` area with these.
@@ -182,5 +183,51 @@ impl VectorState {
         checked(unsafe {
             if is_extended { try_xrstor64(area.0, features) } else { try_fxrstor64(area.0) }
         })
+    }
+}
+
+#[repr(C, align(64))]
+#[derive(Clone, FromBytes, IntoBytes, Immutable)]
+struct Line([u8; 64]);
+
+/// A copy of a thread's vector state, as an XSAVE area, for its tracer to read and change.
+pub struct SavedVectors {
+    lines: Vec<Line>,
+    is_changed: bool,
+}
+
+impl SavedVectors {
+    /// The part that `fxsave` would store.
+    pub const LEGACY_SIZE: usize = HEADER_OFFSET as usize;
+
+    pub fn save() -> Result<Self> {
+        let (mut lines, count) = (Vec::new(), (area_size() as usize).div_ceil(size_of::<Line>()));
+        lines.try_reserve_exact(count)?;
+        lines.resize(count, Line([0; 64]));
+        // SAFETY: the area is aligned, and large enough.
+        checked(unsafe { try_xsave64(lines.as_mut_ptr() as u64, enabled_features()) })?;
+        // Debuggers find XCR0 there.
+        let description = &mut lines.as_mut_bytes()[DESCRIPTION_OFFSET as usize..];
+        description[..4].copy_from_slice(enabled_features().as_bytes());
+        Ok(SavedVectors { lines, is_changed: false })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.lines.as_bytes()[..area_size() as usize]
+    }
+
+    pub fn replace(&mut self, new: UserSlice) -> Result<()> {
+        self.is_changed = true;
+        let bytes = self.lines.as_mut_bytes();
+        bytes[HEADER_OFFSET as usize] |= X87_AND_SSE as u8;
+        new.read(bytes).map(drop)
+    }
+
+    /// What the CPU refuses leaves the thread with the initial state.
+    pub fn restore(&self) {
+        // SAFETY: the area is as `save` made it in size, and no Rust code here uses these registers.
+        if self.is_changed && unsafe { try_xrstor64(self.lines.as_ptr() as u64, u32::MAX) } < 0 {
+            VectorState::reset();
+        }
     }
 }

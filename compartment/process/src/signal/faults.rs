@@ -1,6 +1,7 @@
 //! From a CPU exception to its signal (SDM 3, 6.15).
 
 use core::borrow::Borrow;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use bulkhead_abi::call::Cause;
 use bulkhead_abi::layout::PRIVATE;
@@ -41,16 +42,20 @@ impl Task {
     pub(crate) fn fault(&self, info: Info) {
         let (signal, process) = (info.signal(), self.process());
         let mut state = process.state.lock();
-        let is_handled =
-            state.actions.lock().get(signal).disposition(signal) == Disposition::Handle;
-        if is_handled
-            && !self.thread.blocked().contains(signal)
-            && self.thread.pending.add(info, None, 0).is_ok()
-        {
-            self.thread.sleeper.set_interrupted(true);
-        } else {
-            process.end_locked(&mut state, Status::Killed(signal));
+        let blocked = self.thread.blocked();
+        let is_handled = !blocked.contains(signal)
+            && state.actions.lock().get(signal).disposition(signal) == Disposition::Handle;
+        if !is_handled && !self.thread.is_traced() {
+            return process.end_locked(&mut state, Status::Killed(signal));
         }
+        if !is_handled {
+            // The tracer sees it first.
+            state.actions.lock().drop_handler(signal);
+            self.thread.blocked.store((blocked & !signal.set()).0, SeqCst);
+        }
+        // A plain signal is never refused.
+        let _ = self.thread.pending.add(info, None, 0);
+        self.thread.sleeper.set_interrupted(true);
     }
 
     /// For a copy that reports what a call has done. Starting the call again would lose that.
@@ -67,7 +72,7 @@ impl Task {
     /// If a copy has just failed for want of memory, frees some and says so.
     #[cold]
     pub(crate) fn relieve_starvation(&self) -> bool {
-        let starved = self.starved.swap(false, core::sync::atomic::Ordering::Relaxed);
+        let starved = self.starved.swap(false, Relaxed);
         if starved {
             free_some_memory(&self.thread);
         }

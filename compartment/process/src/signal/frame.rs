@@ -17,8 +17,8 @@ use crate::machine::VectorState;
 const RED_ZONE: u64 = 128;
 /// `UC_FP_XSTATE`, `UC_SIGCONTEXT_SS` and `UC_STRICT_RESTORE_SS`.
 const CONTEXT_FLAGS: u64 = 7;
-/// CF, PF, AF, ZF, SF, TF, DF, OF, RF and AC.
-const RESTORED_FLAGS: u64 = 0x5_0dd5;
+/// Those that a frame or a tracer may choose: CF, PF, AF, ZF, SF, TF, DF, OF, RF and AC.
+pub const PROGRAM_FLAGS: u64 = 0x5_0dd5;
 /// TF, DF and RF.
 const FLAGS_CLEARED_FOR_HANDLER: u64 = 0x1_0500;
 
@@ -190,7 +190,7 @@ impl Task {
             .into_iter()
             .zip(context.general)
             .for_each(|(register, value)| *register = value);
-        registers.rflags = flags & !RESTORED_FLAGS | registers.rflags & RESTORED_FLAGS;
+        registers.rflags = flags & !PROGRAM_FLAGS | registers.rflags & PROGRAM_FLAGS;
         self.replace_registers(registers);
         self.thread.set_blocked(context.mask);
         // As on Linux, a stack that cannot be set is no reason to fail.

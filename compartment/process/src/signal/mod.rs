@@ -14,7 +14,7 @@ use core::ops::{BitAnd, BitOr, Not};
 
 pub(crate) use actions::{Action, Actions, Disposition};
 use bulkhead_base::{Errno, Form, Result, argument, names};
-pub(crate) use frame::AlternateStack;
+pub(crate) use frame::{AlternateStack, PROGRAM_FLAGS};
 pub(crate) use info::Info;
 use linux_raw_sys::general::*;
 pub(crate) use pending::{Overruns, Pending};

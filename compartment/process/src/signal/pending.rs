@@ -84,6 +84,10 @@ impl Pending {
         Some(taken.map_or(Info::sent(signal, 0, 0), Queued::finish))
     }
 
+    pub fn peek(&self, index: usize) -> Option<Info> {
+        self.queue.lock().get(index).map(|queued| queued.info)
+    }
+
     /// Takes back the signal of a timer that has been deleted.
     pub fn withdraw(&self, timer: &Arc<Overruns>) {
         let mut queue = self.queue.lock();

@@ -71,6 +71,9 @@ impl Process {
     ) -> Result<()> {
         let (signal, state) = (info.signal(), &mut *self.state.lock());
         if state.ending.is_some() || state.threads.is_empty() {
+            if signal == Signal::KILL {
+                self.end_locked(state, Status::Killed(signal));
+            }
             return Ok(());
         }
         if signal == Signal::CONTINUE {
@@ -84,7 +87,7 @@ impl Process {
         }
 
         let disposition = self.disposition(&state.actions.lock().get(signal), signal);
-        // The action may change before a blocked signal is taken.
+        // The action may change before a signal that is held back is taken.
         if disposition == Disposition::Ignore
             && !thread.unwrap_or(&state.threads[0]).holds_back(signal)
         {
@@ -127,8 +130,8 @@ impl Process {
     }
 
     pub(super) fn begin_stop(&self, state: &mut State, signal: Signal) {
-        if state.ending.is_none() && state.stopped_by.is_none() {
-            state.stopped_by = Some(signal);
+        if state.ending.is_none() {
+            (state.stopped_by, state.stops) = (state.stopped_by.or(Some(signal)), state.stops + 1);
             state.threads.iter().for_each(|thread| thread.interrupt());
         }
     }
@@ -159,9 +162,11 @@ impl Thread {
         self.pending.signals()
     }
 
-    /// Whether the signal is blocked, or `sigtimedwait` has unblocked it only to take it.
+    /// Whether the signal is blocked, `sigtimedwait` has unblocked it only to take it, or a tracer
+    /// must see it first.
     fn holds_back(&self, signal: Signal) -> bool {
         (self.blocked() | SignalSet(self.awaited.load(SeqCst))).contains(signal)
+            || (self.is_traced() && signal != Signal::KILL)
     }
 
     /// Only for the calling thread.
@@ -179,8 +184,12 @@ impl Thread {
     }
 
     /// The mask that the program had before the current call replaced it.
-    pub(super) fn take_saved_mask(&self) -> Option<SignalSet> {
-        self.has_saved_mask.swap(false, Relaxed).then(|| SignalSet(self.saved_mask.load(Relaxed)))
+    pub(crate) fn saved_mask(&self) -> Option<SignalSet> {
+        self.has_saved_mask.load(Relaxed).then(|| SignalSet(self.saved_mask.load(Relaxed)))
+    }
+
+    pub(crate) fn take_saved_mask(&self) -> Option<SignalSet> {
+        self.saved_mask().inspect(|_| self.has_saved_mask.store(false, Relaxed))
     }
 
     pub(crate) fn take_signal(&self, wanted: SignalSet) -> Option<Info> {
