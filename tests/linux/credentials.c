@@ -7,6 +7,7 @@
 #include <sys/auxv.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
+#include <sys/xattr.h>
 
 #define BIT(name) (1u << CAP_##name)
 #define FOR_FILES (BIT(CHOWN) | BIT(DAC_OVERRIDE) | BIT(FOWNER))
@@ -266,4 +267,37 @@ FILE_TEST(a_privileged_program_never_shares_its_working_folder) {
     pid_t child = OK(syscall(SYS_clone, CLONE_FS | SIGCHLD, 0, 0, 0, 0));
     if (child == 0) EXEC_HELPER(change_folder);
     CHECK(wait_status(child) != 0 || !strcmp(getcwd(NULL, 0), "/usr"));
+}
+
+HELPER(exit_with_net_bind_service) {
+    char *status = read_file("/proc/self/status");
+    bool is_effective = strstr(status, "CapEff:\t0000000000000400");
+    EQUAL(getauxval(AT_SECURE), is_effective);
+    return is_effective;
+}
+
+HELPER(exit_with_permitted_set) {
+    return !strstr(read_file("/proc/self/status"), "CapPrm:\t0000000000000000");
+}
+
+TEST(a_file_grants_its_capabilities_unless_the_caller_may_gain_nothing) {
+    enter_scratch_folder("/var/tmp");
+    EQUAL(system(format("cp %s server", program_path)), 0);
+    uint32_t grant[5] = {VFS_CAP_REVISION_2 | VFS_CAP_FLAGS_EFFECTIVE, 1 << CAP_NET_BIND_SERVICE};
+    OK(setxattr("server", "security.capability", grant, sizeof grant, 0));
+    char **arguments = HELPER_ARGV(exit_with_net_bind_service);
+    EXITS(CHILD(become_nobody(); execv("server", arguments)), 1);
+    SUCCEEDS(CHILD({
+        OK(prctl(PR_CAPBSET_DROP, CAP_NET_BIND_SERVICE));
+        FAILS(execv("server", arguments), EPERM);
+    }));
+    become_nobody();
+    OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    EXITS(CHILD(execv("server", HELPER_ARGV(exit_with_permitted_set))), 0);
+}
+
+TEST(only_the_privileged_name_the_host) {
+    become_nobody();
+    FAILS(sethostname("x", 1), EPERM);
+    FAILS(setdomainname("x", 1), EPERM);
 }

@@ -31,6 +31,15 @@ TEST(a_pidfd_becomes_readable_when_its_process_ends) {
     FAILS(waitid(P_PIDFD, entry.fd, &info, WEXITED), ECHILD);
 }
 
+TEST(a_processs_folder_in_proc_serves_to_signal_it) {
+    pid_t child = CHILD(pause());
+    int folder = OK(open(format("/proc/%d", child), O_DIRECTORY));
+    FAILS(send_to(OK(open("/proc", O_DIRECTORY)), 0, NULL), EBADF);
+    OK(send_to(folder, SIGTERM, NULL));
+    DIES_OF(child, SIGTERM);
+    FAILS(send_to(folder, 0, NULL), ESRCH);
+}
+
 TEST(waiting_on_a_nonblocking_pidfd_gives_eagain) {
     pid_t child = CHILD(pause());
     siginfo_t info;

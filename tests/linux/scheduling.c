@@ -172,3 +172,14 @@ TEST(the_limit_on_processes_binds_every_user_but_root) {
     become_nobody();
     FAILS(fork(), EAGAIN);
 }
+
+TEST(time_in_calls_is_system_time_and_time_in_the_program_is_user_time) {
+    struct rusage usage;
+    do OK(getrusage(RUSAGE_SELF, &usage));
+    while (!timerisset(&usage.ru_stime));
+    struct timeval before = usage.ru_utime;
+    do {
+        for (volatile int i = 0; i < 100000; i++) {}
+        OK(getrusage(RUSAGE_SELF, &usage));
+    } while (!timercmp(&usage.ru_utime, &before, >));
+}

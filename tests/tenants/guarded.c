@@ -1,4 +1,5 @@
 /* A process without root's default capabilities cannot reach its personality. */
+#include "../linux/filters.h"
 #include "native.h"
 #include <linux/capability.h>
 #include <linux/futex.h>
@@ -65,6 +66,27 @@ TEST(so_are_its_threads_handlers_and_next_program) {
     DIES_OF(CHILD(join_thread(start_thread(peek, (void *)PERSONALITY_HEAP))), SIGSEGV);
     DIES_OF(CHILD(handle(SIGUSR1, peek_in_handler, 0); raise(SIGUSR1)), SIGSEGV);
     DIES_OF(CHILD(keep_interrupting(0); while (interruptions < 3) {} PEEK(PERSONALITY_HEAP)), SIGSEGV);
+    EXEC_HELPER(is_guarded);
+}
+
+static atomic_int is_filtered;
+
+static void *peek_once_filtered(void *) {
+    while (!is_filtered) {}
+    nap();
+    return peek((void *)PERSONALITY_HEAP);
+}
+
+TEST(root_under_a_seccomp_filter_is_guarded_whatever_it_does_next) {
+    DIES_OF(CHILD({
+        pthread_t thread = start_thread(peek_once_filtered, NULL);
+        OK(ADD_FILTER(SECCOMP_FILTER_FLAG_TSYNC, RETURN(SECCOMP_RET_ALLOW)));
+        is_filtered = 1;
+        join_thread(thread);
+    }), SIGSEGV);
+    OK(ADD_FILTER(0, RETURN(SECCOMP_RET_ALLOW)));
+    DIES_OF(CHILD(OK(setuid(0)); PEEK(PERSONALITY_HEAP)), SIGSEGV);
+    DIES_OF(CHILD(handle(SIGUSR1, peek_in_handler, 0); raise(SIGUSR1)), SIGSEGV);
     EXEC_HELPER(is_guarded);
 }
 

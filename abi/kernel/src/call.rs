@@ -411,7 +411,9 @@ plain! {
     }
 
     pub struct ThreadUsage {
-        pub cpu_time: u64,
+        /// Nanoseconds outside the common range, and inside. Timer interrupts sample which it is.
+        pub program_time: u64,
+        pub native_time: u64,
         pub page_faults: u64,
         /// How often it has left its CPU in order to wait.
         pub sleeps: u64,

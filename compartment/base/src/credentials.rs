@@ -68,6 +68,14 @@ impl Credentials {
         self.user.effective == 0 && has_all
     }
 
+    /// For those that a program starts with: whether they hold more than whoever ran it.
+    pub fn is_elevated(&self) -> bool {
+        let Self { user, group, capabilities, .. } = self;
+        user.effective != user.real
+            || group.effective != group.real
+            || (user.real != 0 && capabilities.permitted != capabilities.ambient)
+    }
+
     /// Takes one of Linux's `CAP_` numbers.
     #[inline]
     pub fn is_capable(&self, capability: u32) -> bool {

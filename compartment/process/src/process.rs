@@ -120,7 +120,7 @@ impl Process {
 
     pub fn cpu_time(&self) -> u64 {
         let state = self.state.lock();
-        state.used.cpu_time + state.threads.iter().map(|thread| thread.cpu_time()).sum::<u64>()
+        state.used.cpu_time() + state.threads.iter().map(|thread| thread.cpu_time()).sum::<u64>()
     }
 
     pub fn usage(&self) -> Usage {
@@ -130,10 +130,6 @@ impl Process {
 
     pub fn children_usage(&self) -> Usage {
         self.state.lock().used_by_children
-    }
-
-    pub fn children_cpu_time(&self) -> u64 {
-        self.children_usage().cpu_time
     }
 
     /// Whether its last thread has gone.

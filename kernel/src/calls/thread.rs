@@ -11,7 +11,7 @@ use super::upcall;
 use crate::arch::{self, Context};
 use crate::objects::{Body, Domain, Space, Thread};
 use crate::pages::Ref;
-use crate::{Result, Stop, require};
+use crate::{Result, Stop, require, scheduler};
 
 /// The entry stub uses these without looking at them again.
 fn check(upcalls: &Upcalls) -> Result<()> {
@@ -85,20 +85,22 @@ fn thread_or_own(body: &Body, thread: u64, needed: Rights) -> Result<Ref<Thread>
     Ok(body.get_optional(thread, needed)?.unwrap_or_else(|| body.thread.clone()))
 }
 
-fn cpu_time(body: &Body, thread: &Ref<Thread>) -> u64 {
-    if *thread == body.thread { body.cpu_time() } else { thread.cpu_time.load(Relaxed) }
-}
-
 pub fn time(body: &Body, thread: u64) -> Result<u64> {
-    Ok(cpu_time(body, &thread_or_own(body, thread, Rights::READ)?))
+    let thread = thread_or_own(body, thread, Rights::READ)?;
+    Ok(if thread == body.thread { body.cpu_time() } else { thread.cpu_time() })
 }
 
 pub fn usage(body: &mut Body, thread: u64, answer: u64) -> Result<u64> {
     let thread = thread_or_own(body, thread, Rights::READ)?;
-    let [page_faults, sleeps, preemptions] =
-        [&thread.page_faults, &thread.sleeps, &thread.preemptions].map(|count| count.load(Relaxed));
-    let cpu_time = cpu_time(body, &thread);
-    body.write(answer, &ThreadUsage { cpu_time, page_faults, sleeps, preemptions })
+    scheduler::charge(body, arch::now());
+    let usage = ThreadUsage {
+        program_time: thread.program_time.load(Relaxed),
+        native_time: thread.native_time.load(Relaxed),
+        page_faults: thread.page_faults.load(Relaxed),
+        sleeps: thread.sleeps.load(Relaxed),
+        preemptions: thread.preemptions.load(Relaxed),
+    };
+    body.write(answer, &usage)
 }
 
 pub fn bind(body: &mut Body, thread: u64, cpus: u64) -> Result<u64> {

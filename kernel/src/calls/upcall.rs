@@ -50,7 +50,7 @@ pub fn deliver_call(body: &mut Body) -> Result<()> {
     Ok(())
 }
 
-fn is_in_program(body: &Body) -> bool {
+pub fn is_in_program(body: &Body) -> bool {
     body.is_guarded || !COMMON.contains(&body.context.registers.rip)
 }
 

@@ -3,8 +3,6 @@
 //! Holding a `Body` is the right to run the thread. It moves between a run queue, a CPU and its
 //! sleeping [`Thread`], so two CPUs cannot run one thread.
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use bulkhead_kernel_abi::call::{Error, Handle, NEVER, Rights, Upcalls};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -105,7 +103,7 @@ impl Body {
 
     /// For the running thread.
     pub fn cpu_time(&self) -> u64 {
-        self.thread.cpu_time.load(Relaxed) + arch::now().saturating_sub(self.standing.charged_until)
+        self.thread.cpu_time() + arch::now().saturating_sub(self.standing.charged_until)
     }
 
     #[inline]

@@ -15,7 +15,8 @@ const NOT_RUNNING: usize = usize::MAX;
 
 pub struct Thread {
     pub domain: Ref<Domain>,
-    pub cpu_time: AtomicU64,
+    pub program_time: AtomicU64,
+    pub native_time: AtomicU64,
     pub page_faults: AtomicU64,
     pub sleeps: AtomicU64,
     pub preemptions: AtomicU64,
@@ -43,7 +44,8 @@ impl Thread {
         let tickets = [Ticket::new(&domain.budget)?, Ticket::new(&domain.budget)?];
         let thread = Thread {
             domain: domain.clone(),
-            cpu_time: AtomicU64::new(0),
+            program_time: AtomicU64::new(0),
+            native_time: AtomicU64::new(0),
             page_faults: AtomicU64::new(0),
             sleeps: AtomicU64::new(0),
             preemptions: AtomicU64::new(0),
@@ -122,8 +124,13 @@ impl Thread {
         self.is_kicked() && self.kicked.swap(false, SeqCst)
     }
 
-    pub fn charge_time(&self, nanoseconds: u64) {
-        self.cpu_time.fetch_add(nanoseconds, Relaxed);
+    pub fn cpu_time(&self) -> u64 {
+        self.program_time.load(Relaxed) + self.native_time.load(Relaxed)
+    }
+
+    pub fn charge_time(&self, nanoseconds: u64, is_native: bool) {
+        let total = if is_native { &self.native_time } else { &self.program_time };
+        total.fetch_add(nanoseconds, Relaxed);
         self.domain.budget.charge_time(nanoseconds);
     }
 }

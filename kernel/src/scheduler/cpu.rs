@@ -198,12 +198,15 @@ fn enter(body: &mut Body) -> Trap {
     body.context.enter()
 }
 
-fn should_make_way(body: &mut Body, may_reap: bool) -> bool {
+fn should_make_way(body: &mut Body, is_timer: bool) -> bool {
     let now = arch::now();
+    if is_timer {
+        body.standing.was_native = !upcall::is_in_program(body);
+    }
     queue::charge(body, now);
     queue::balance(ONLINE.load(SeqCst), now);
     let make_way = queue::review(body, now);
-    while may_reap && reaper::step() && arch::now() < now + REAPING_TIME {}
+    while is_timer && reaper::step() && arch::now() < now + REAPING_TIME {}
     // The reaper has charged its time to those whose objects it freed.
     body.standing.charged_until = arch::now();
     make_way

@@ -8,13 +8,13 @@ mod timers;
 
 #[cfg(target_os = "none")]
 pub use cpu::run;
-pub use queue::{Standing, wake};
+pub use queue::{Standing, charge, wake};
 pub use share::Share;
 pub use timers::{add_timer, cancel_timer};
 #[cfg(test)]
 pub use {
     cpu::{run_thread, take_interrupt},
-    queue::{charge, next, requeue, review, start_slice, suspend},
+    queue::{next, requeue, review, start_slice, suspend},
 };
 
 /// How often a CPU that has a choice of threads looks at them.

@@ -31,6 +31,8 @@ pub struct Standing {
     pub virtual_time: u64,
     /// While it runs: the moment up to which its time has been charged.
     pub charged_until: u64,
+    /// Where the timer last found it. Its time counts as spent there until the next look.
+    pub was_native: bool,
     /// Its place among its Budget's own threads.
     pub(super) turn: u64,
     /// While it sleeps in its seat for want of quota: the CPU that has its timer.
@@ -205,7 +207,7 @@ pub(super) fn set_idle(idle: bool) {
 
 pub fn charge(body: &mut Body, now: u64) {
     let nanoseconds = now.saturating_sub(core::mem::replace(&mut body.standing.charged_until, now));
-    body.thread.charge_time(nanoseconds);
+    body.thread.charge_time(nanoseconds, body.standing.was_native);
     body.standing.turn += nanoseconds;
     let nanoseconds = nanoseconds.min(LONGEST_RUN) + body.domain().budget.share.take_debt();
     body.standing.virtual_time += in_virtual_time(body, nanoseconds);

@@ -120,7 +120,11 @@ pub fn pidfd_send_signal(
     if flags != 0 {
         return Err(Errno::EINVAL);
     }
-    let process = Process::behind(&*task.caller.descriptors.get(fd)?)?;
+    let file = task.caller.descriptors.get(fd)?;
+    let process = Process::behind(&file).or_else(|_| {
+        let id = file.location().process_id()?;
+        table::lock().member(id).map(|member| member.process().clone())
+    })?;
     let info = match info.read_optional()? {
         None => task.own_info(signal),
         Some(given) if given.signal() != signal => return Err(Errno::EINVAL),

@@ -38,12 +38,13 @@ struct Record {
     integer: u32,
     pointer: u64,
     user_time: u64,
-    unused: [u64; 8],
+    system_time: u64,
+    unused: [u64; 7],
 }
 
 impl From<Info> for Record {
     fn from(info: Info) -> Self {
-        let Info { number, errno, code, fields: [sender, value, user_time, _], .. } = info;
+        let Info { number, errno, code, fields: [sender, value, user_time, system_time], .. } = info;
         let (low, high) = (sender as u32, (sender >> 32) as u32);
         let plain = Record { number, errno, code, ..Record::default() };
         let (integer, pointer) = (value as u32, value);
@@ -53,7 +54,7 @@ impl From<Info> for Record {
             _ if info.signal() == Signal::CHILD
                 && ![SI_USER, SI_KERNEL].contains(&(code as u32)) =>
             {
-                Record { process: low, user: high, status: integer, user_time, ..plain }
+                Record { process: low, user: high, status: integer, user_time, system_time, ..plain }
             }
             _ => Record { process: low, user: high, ..plain },
         }

@@ -23,6 +23,7 @@ argument!(Which, Form::Choice(names![ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF]),
     value as u32
 ));
 
+// GAP: `ITIMER_VIRTUAL` counts system time too.
 fn timer(task: &Task, which: Which) -> Result<Arc<Timer>> {
     let process = Arc::downgrade(task.process());
     let (clock, signal) = match which.0 {

@@ -25,7 +25,8 @@ pub struct ResourceUsage {
 impl From<Usage> for ResourceUsage {
     fn from(usage: Usage) -> Self {
         ResourceUsage {
-            user_time: Timeval::from_nanoseconds(usage.cpu_time),
+            user_time: Timeval::from_nanoseconds(usage.user_time),
+            system_time: Timeval::from_nanoseconds(usage.system_time),
             peak_kibibytes: usage.peak_resident >> 10,
             minor_faults: usage.page_faults,
             sleeps: usage.sleeps,
@@ -45,14 +46,9 @@ pub fn getrusage(task: &Task, who: i32, result: UserPointer<ResourceUsage>) -> R
     result.write(&usage.into())
 }
 
-pub fn times(task: &Task, result: UserPointer<[u64; 4]>) -> Result<u64> {
+pub fn times(task: &Task, result: UserPointer<[[u64; 2]; 2]>) -> Result<u64> {
     let process = task.process();
-    result.write_optional(&[
-        process.cpu_time() / TICK,
-        0,
-        process.children_cpu_time() / TICK,
-        0,
-    ])?;
+    result.write_optional(&[process.usage(), process.children_usage()].map(Usage::ticks))?;
     Ok(monotonic() / TICK)
 }
 

@@ -4,15 +4,15 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::call::Registers;
-use bulkhead_base::{Credentials, Deadline, Errno, Ids, Mutex, Result};
+use bulkhead_base::{Credentials, Deadline, Errno, Mutex, Result};
 use bulkhead_memory::{Arguments, Invocation, Loaded, load};
-use bulkhead_vfs::{Caller, OpenFile, Status};
-use linux_raw_sys::general::{S_ISGID, S_ISUID, S_IXGRP};
+use bulkhead_vfs::{Caller, OpenFile};
 
+use super::Status;
+use super::privileges::credentials_for;
 use super::script::find_program;
 use crate::futexes::abandon_locks;
 use crate::machine::{Segment, VectorState};
-use crate::secure_bits::{KEEP_CAPABILITIES, NO_ROOT};
 use crate::{Limits, Resource, Settings, Signal, Task, ThreadName, table};
 
 /// A program that is loaded, and that nothing runs yet.
@@ -34,9 +34,9 @@ impl Prepared {
         let file =
             find_program(caller, file, is_reachable.then_some(path), &mut arguments.arguments)?;
         let credentials =
-            credentials_for(&file.location().status_as_program(), &caller.credentials, is_watched);
+            credentials_for(file.location(), &caller.credentials, is_watched)?;
         let stack_limit = limits.get(Resource::STACK).soft;
-        let is_randomised = persona & Settings::FIXED_ADDRESSES == 0 || is_privileged(&credentials);
+        let is_randomised = persona & Settings::FIXED_ADDRESSES == 0 || credentials.is_elevated();
         let loaded = load(
             caller,
             &file,
@@ -57,42 +57,6 @@ impl Prepared {
     }
 }
 
-fn is_privileged(credentials: &Credentials) -> bool {
-    credentials.user.effective != credentials.user.real
-        || credentials.group.effective != credentials.group.real
-}
-
-/// See capabilities(7).
-// GAP: a file's own capabilities are not read.
-fn credentials_for(program: &Status, old: &Credentials, is_watched: bool) -> Credentials {
-    // What a tracee gained, its tracer would gain too.
-    let may_gain = !old.no_new_privileges && !is_watched;
-    let applies = |bits| program.mode & bits == bits && may_gain;
-    let ids = |old: Ids, owner, applies: bool| Ids {
-        real: old.real,
-        ..Ids::all(if applies { owner } else { old.effective })
-    };
-    let user = ids(old.user, program.uid, applies(S_ISUID));
-    let group = ids(old.group, program.gid, applies(S_ISGID | S_IXGRP));
-    let mut sets = old.capabilities;
-    if user.effective != user.real || group.effective != group.real {
-        sets.ambient = 0;
-    }
-    let is_root = |id| id == 0 && old.secure_bits & NO_ROOT == 0;
-    let mut as_root = if is_root(user.real) || is_root(user.effective) {
-        sets.bounding | sets.inheritable
-    } else {
-        0
-    };
-    if !may_gain {
-        as_root &= sets.permitted;
-    }
-    sets.permitted = as_root | sets.ambient;
-    sets.effective = if is_root(user.effective) { sets.permitted } else { sets.ambient };
-    let secure_bits = old.secure_bits & !KEEP_CAPABILITIES;
-    Credentials { user, group, capabilities: sets, secure_bits, ..old.clone() }
-}
-
 impl Task {
     pub(crate) fn execute(
         &mut self,
@@ -106,7 +70,7 @@ impl Task {
         // The last step that can fail with the old program whole.
         self.end_other_threads()?;
         self.become_program(prepared, was_watched)
-            .inspect_err(|_| self.process().end(super::Status::Killed(Signal::KILL)))
+            .inspect_err(|_| self.process().end(Status::Killed(Signal::KILL)))
     }
 
     fn end_other_threads(&self) -> Result<()> {
@@ -144,7 +108,7 @@ impl Task {
         process.registered_barriers.store(0, Relaxed);
         loaded.memory.space.enter()?;
         self.memory = Arc::new(loaded.memory);
-        let is_privileged = is_privileged(&credentials);
+        let is_privileged = credentials.is_elevated();
         process.is_dumpable.store(!is_privileged, Relaxed);
         if is_privileged {
             // Whoever shares it could change the working directory or the umask under the program.

@@ -8,6 +8,7 @@ mod init;
 mod launch;
 mod news;
 mod out_of_memory;
+mod privileges;
 mod script;
 mod usage;
 mod waiting;

@@ -47,7 +47,8 @@ impl Status {
             Status::Trapped(code) => (CLD_TRAPPED, code),
         };
         let mut info = Info::sent(signal, child.id(), child.credentials().user.real);
-        (info.fields[1], info.fields[2]) = (value.into(), child.process.cpu_time() / TICK);
+        let [user_time, system_time] = child.process.usage().ticks();
+        info.fields[1..].copy_from_slice(&[value.into(), user_time, system_time]);
         info.with_code(code as i32)
     }
 }

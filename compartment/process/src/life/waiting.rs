@@ -79,6 +79,8 @@ impl Wait<'_> {
             let child = self.child(table, id)?;
             match child.news.filter(|&status| self.asks_for(status))? {
                 Status::Stopped(_) if table.is_traced_by(id, &self.waiter.process) => None,
+                // Its tracer has yet to hear of this.
+                status if status.is_final() && table.tracees.contains_key(&id) => None,
                 status => Some((child.leader.clone(), status)),
             }
         })

@@ -26,7 +26,7 @@ pub(super) enum Extra {
 impl Extra {
     const ALL: [Extra; 3] = [Extra::AccessAcl, Extra::DefaultAcl, Extra::Capabilities];
 
-    fn name(self) -> &'static [u8] {
+    pub fn name(self) -> &'static [u8] {
         match self {
             Extra::AccessAcl => b"system.posix_acl_access",
             Extra::DefaultAcl => b"system.posix_acl_default",

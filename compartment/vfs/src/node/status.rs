@@ -1,9 +1,13 @@
 //! What `stat` reports.
 
+use alloc::vec::Vec;
+
+use bulkhead_base::{Credentials, Result};
 use bulkhead_image::{Device, Timestamp};
 use linux_raw_sys::general::{S_ISGID, S_ISUID};
 
 use super::Body;
+use super::extras::Extra;
 use crate::{Location, MountFlags};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +42,14 @@ impl Location {
             status.mode &= !(S_ISUID | S_ISGID);
         }
         status
+    }
+
+    /// Its `security.capability`, if it has one and the mount honours that.
+    #[inline]
+    pub fn capabilities_as_program(&self) -> Result<Option<Vec<u8>>> {
+        let applies =
+            self.node().has(Extra::Capabilities) && !self.mount_flags().contains(MountFlags::NOSUID);
+        applies.then(|| self.xattr(&Credentials::default(), Extra::Capabilities.name())).transpose()
     }
 
     #[inline]

@@ -26,6 +26,11 @@ pub trait Synthetic: Send + Sync {
     fn owner(&self) -> (u32, u32) {
         (0, 0)
     }
+
+    /// The id of the process that it stands for, as a pidfd would.
+    fn process_id(&self) -> Result<u32> {
+        Err(Errno::EBADF)
+    }
 }
 
 /// Runs for the first read of an open file, and again for each read from the start.
@@ -95,6 +100,12 @@ pub(crate) fn child_number(parent: u64, name: &[u8]) -> u64 {
 }
 
 impl Location {
+    /// See [`Synthetic::process_id`].
+    pub fn process_id(&self) -> Result<u32> {
+        let Body::Synthetic(directory) = &self.node().body else { return Err(Errno::EBADF) };
+        directory.process_id()
+    }
+
     #[inline(never)]
     pub(super) fn synthetic_child(
         &self,
