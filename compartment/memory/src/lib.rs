@@ -10,6 +10,7 @@ extern crate alloc;
 
 mod advice;
 mod elf;
+mod foreign;
 mod growth;
 mod load;
 mod locking;

@@ -141,7 +141,7 @@ impl Invocation<'_> {
             (AT_EUID, user.effective.into()),
             (AT_GID, group.real.into()),
             (AT_EGID, group.effective.into()),
-            (AT_SECURE, (user.real != user.effective || group.real != group.effective).into()),
+            (AT_SECURE, self.credentials.is_elevated().into()),
             (AT_RANDOM, seed),
             (AT_EXECFN, path),
             (AT_PLATFORM, platform),

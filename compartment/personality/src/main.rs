@@ -61,14 +61,14 @@ fn furnish(grants: Grants, command: &Command, image: &'static [u8]) -> Result<Vi
     let surroundings = &command.surroundings;
     random::seed(surroundings.seed);
     TERMINAL_DRIVER.set(bulkhead_terminal::open);
-    HOST_NAME.set(surroundings.host_name.clone());
+    HOST_NAME.set(&surroundings.host_name);
     let tmpfs: Vec<_> =
         surroundings.tmpfs.iter().map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
     initial_view(Setup {
         image,
         proc: Arc::new(bulkhead_procfs::Root),
         system: Some(bulkhead_procfs::system_files),
-        host_name: &HOST_NAME,
+        host_name: &surroundings.host_name,
         capacity,
         read_only: command.flags.contains(LaunchFlags::READ_ONLY),
         shm_size: surroundings.shm_size,

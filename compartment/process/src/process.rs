@@ -148,8 +148,14 @@ impl Process {
             (state.ending, state.stopped_by) = (Some(status), None);
             state.threads.iter().for_each(|thread| thread.doom());
         }
-        if status == Status::Killed(Signal::KILL) && !core::mem::replace(&mut state.was_killed, true) {
-            state.threads.iter().filter(|thread| thread.is_traced()).for_each(|thread| thread.kick());
+        if status == Status::Killed(Signal::KILL)
+            && !core::mem::replace(&mut state.was_killed, true)
+        {
+            state
+                .threads
+                .iter()
+                .filter(|thread| thread.is_traced())
+                .for_each(|thread| thread.kick());
         }
     }
 }

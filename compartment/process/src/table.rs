@@ -117,7 +117,8 @@ impl Table {
                 self.members.values().any(|member| member.group == id || member.session == id)
                     || self.controls.values().any(|control| control.foreground == id)
             };
-            let names_a_thread = || self.threads.contains_key(&id) || self.tracees.contains_key(&id);
+            let names_a_thread =
+                || self.threads.contains_key(&id) || self.tracees.contains_key(&id);
             if !self.has_wrapped || !(names_a_thread() || names_a_group()) {
                 return id;
             }

@@ -75,7 +75,18 @@ impl Task {
         let frame = UpcallFrame { registers, cause: 0, address: 0 };
         let is_guarded = !caller.credentials.owns_compartment();
         let (starved, current_call) = (false.into(), None);
-        Task { frame, starved, is_guarded, is_stepping: false, dispatch, current_call, caller, thread, memory, own }
+        Task {
+            frame,
+            starved,
+            is_guarded,
+            is_stepping: false,
+            dispatch,
+            current_call,
+            caller,
+            thread,
+            memory,
+            own,
+        }
     }
 
     #[inline(always)]

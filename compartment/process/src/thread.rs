@@ -12,8 +12,8 @@ use linux_raw_sys::general::CAP_SYS_PTRACE;
 use crate::life::Usage;
 use crate::machine::{self, Running};
 use crate::seccomp::Confinement;
-use crate::watch::Watch;
 use crate::signal::{Info, Pending, Signal, SignalSet, Signaller};
+use crate::watch::Watch;
 use crate::{Process, Resource, Role, Settings};
 
 pub struct Thread {

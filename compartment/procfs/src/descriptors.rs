@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use bulkhead_base::{Errno, Result};
+use bulkhead_process::{Process, table};
 use bulkhead_vfs::{Caller, Entry, Fd, FileType, OpenFile, OpenFlags, Synthetic};
 
 use crate::directory::{self, Listing};
@@ -29,6 +30,10 @@ fn describe(subject: &Subject, caller: &Caller, fd: Fd) -> Result<Vec<u8>> {
     flags.set(OpenFlags::CLOEXEC, closes);
     writeln!(text, "pos:\t{}\nflags:\t0{:o}", file.position(), flags.bits())?;
     writeln!(text, "mnt_id:\t{}\nino:\t{}", file.location().mount_id(), file.status().number)?;
+    if let Ok(process) = Process::behind(&file) {
+        let id = table::lock().leader_of(&process).map_or(-1, |_| process.id as i32);
+        writeln!(text, "Pid:\t{id}\nNSpid:\t{id}")?;
+    }
     Ok(text.0)
 }
 

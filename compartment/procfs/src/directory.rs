@@ -17,6 +17,8 @@ pub enum Item<T: 'static> {
     File(Generate<T>),
     /// A file that its owner may write too.
     Setting(Generate<T>, fn(&T, &Caller, &[u8]) -> Result<()>),
+    /// A file with operations of its own.
+    Special(fn(&T) -> Entry),
     /// A file of one line, which never changes.
     Line(&'static str),
     Constant(u64),
@@ -48,6 +50,7 @@ pub fn find<T: Clone + Send + Sync>(
                 Box::new(move |caller, bytes| accept(&subject, caller, bytes)),
             )
         }
+        Item::Special(make) => make(subject),
         Item::Line(line) => Entry::text(move |_| Text::line(&line)),
         Item::Constant(number) => Entry::text(move |_| Text::line(&number)),
         Item::Number(count) => Entry::text(move |_| Text::line(&count(&own))),

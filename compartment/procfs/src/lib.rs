@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+mod contents;
 mod cpus;
 mod descriptors;
 mod directory;

@@ -6,6 +6,7 @@ use bulkhead_base::{Errno, Result};
 use bulkhead_process::{Process, Resources, Thread, table};
 use bulkhead_vfs::{Caller, Entry, FileType, Location, Synthetic, View};
 
+use crate::contents::contents;
 use crate::descriptors::OpenFiles;
 use crate::directory::{self, Fixed, Item, Items, Listing};
 use crate::namespaces::Namespaces;
@@ -39,6 +40,7 @@ const ITEMS: Items<Subject> = &[
     ("gid_map", Item::Line(SAME_IDS)),
     ("limits", Item::File(limits::limits)),
     ("maps", Item::File(mappings::maps)),
+    ("mem", Item::Special(contents)),
     ("mountinfo", Item::File(|subject, _| subject.view()?.print_mountinfo())),
     ("mounts", Item::File(|subject, _| subject.view()?.print_mounts())),
     ("net", Item::Directory(|_| Arc::new(Fixed(network::NET)))),
@@ -117,6 +119,10 @@ impl Synthetic for Subject {
         self.thread()
             .map(|thread| thread.credentials())
             .map_or((0, 0), |who| (who.user.effective, who.group.effective))
+    }
+
+    fn process_id(&self) -> Result<u32> {
+        if self.is_whole { Ok(self.thread()?.process.id) } else { Err(Errno::EBADF) }
     }
 }
 

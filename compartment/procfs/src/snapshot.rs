@@ -6,7 +6,7 @@ use bulkhead_abi::call::{Protection, SpaceUsage};
 use bulkhead_abi::layout::PAGE_SIZE;
 use bulkhead_base::Result;
 use bulkhead_memory::{AddressSpace, Census, Marks};
-use bulkhead_process::{Resources, Thread};
+use bulkhead_process::{Resources, Thread, table};
 
 use crate::process::Subject;
 
@@ -23,7 +23,12 @@ impl Snapshot {
     pub fn take(subject: &Subject) -> Result<Self> {
         let thread = subject.thread()?;
         let (resources, thread_count) = (thread.resources(), thread.process.threads().len().max(1));
-        let state = if resources.is_some() { state_of(&thread) } else { "Z (zombie)" };
+        let tracer = table::lock().tracer_of(thread.id());
+        let state = match tracer {
+            _ if resources.is_none() => "Z (zombie)",
+            Some((_, true)) => "t (tracing stop)",
+            _ => state_of(&thread),
+        };
         let space = resources.as_ref().map(|theirs| theirs.memory.usage()).unwrap_or_default();
         Ok(Snapshot { thread, resources, state, thread_count, space })
     }

@@ -46,7 +46,7 @@ pub fn stat(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
     write!(text, ") {} {} {group} {session} ", &state[..1], process.parent())?;
     write!(text, "{terminal} {foreground} 0")?;
     push_fields(&mut text, &[own.page_faults, children.page_faults, 0, 0])?;
-    push_fields(&mut text, &[own.cpu_time / TICK, 0, children.cpu_time / TICK, 0])?;
+    push_fields(&mut text, [own.ticks(), children.ticks()].as_flattened())?;
     write!(text, " {} {nice} {thread_count} 0 {}", 20 + nice, process.started_at / TICK)?;
     let resident_limit = process.limits.get(Resource(RLIMIT_RSS)).soft;
     push_fields(&mut text, &[space.mapped, space.resident / PAGE_SIZE, resident_limit])?;
@@ -79,5 +79,5 @@ pub fn statm(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
 // GAP: the time spent waiting for a CPU is not kept.
 pub fn schedstat(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
     let usage = subject.thread()?.usage();
-    Text::of(format_args!("{} 0 {}\n", usage.cpu_time, usage.sleeps + usage.preemptions + 1))
+    Text::of(format_args!("{} 0 {}\n", usage.cpu_time(), usage.sleeps + usage.preemptions + 1))
 }

@@ -21,7 +21,8 @@ pub fn status(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
         write!(text, "\nUmask:\t{:04o}", resources.view.umask().0)?;
     }
     writeln!(text, "\nState:\t{state}\nTgid:\t{}\nNgid:\t0\nPid:\t{}", process.id, thread.id())?;
-    writeln!(text, "PPid:\t{}\nTracerPid:\t0", process.parent())?;
+    let tracer = table::lock().tracer_of(thread.id()).map_or(0, |(tracer, _)| tracer);
+    writeln!(text, "PPid:\t{}\nTracerPid:\t{tracer}", process.parent())?;
     for (name, Ids { real, effective, saved, filesystem }) in
         [("Uid", credentials.user), ("Gid", credentials.group)]
     {
@@ -40,6 +41,8 @@ pub fn status(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
     writeln!(text, "Threads:\t{thread_count}")?;
     push_sets(&mut text, &thread)?;
     writeln!(text, "NoNewPrivs:\t{}", u8::from(credentials.no_new_privileges))?;
+    let (mode, filters) = thread.seccomp_status();
+    writeln!(text, "Seccomp:\t{mode}\nSeccomp_filters:\t{filters}")?;
 
     let (cpus, usage) = (thread.settings().cpus, thread.usage());
     writeln!(text, "Cpus_allowed:\t{}\nCpus_allowed_list:\t{}", CpuMask(cpus), CpuList(cpus))?;

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use bulkhead_abi::call::MAX_MAPPINGS;
 use bulkhead_base::{Errno, Mutex, Result, random};
 use bulkhead_memory::LOWEST_ADDRESS;
-use bulkhead_process::calls::{HOST_NAME, RELEASE, VERSION};
+use bulkhead_process::calls::{DOMAIN_NAME, HOST_NAME, RELEASE, VERSION};
 use bulkhead_process::{Limits, table};
 use bulkhead_vfs::{Caller, Entry, OpenFlags, Synthetic};
 use linux_raw_sys::general::{CAP_LAST_CAP, NGROUPS_MAX};
@@ -43,8 +43,8 @@ const KERNEL: Items<()> = &[
     // An empty pattern means that no core is dumped.
     ("core_pattern", Line("")),
     ("core_uses_pid", Constant(0)),
-    ("domainname", Line("(none)")),
-    ("hostname", File(|_, _| Ok([&HOST_NAME[..], b"\n"].concat()))),
+    ("domainname", File(|_, _| Ok(DOMAIN_NAME.line()))),
+    ("hostname", File(|_, _| Ok(HOST_NAME.line()))),
     ("ngroups_max", Constant(NGROUPS_MAX as u64)),
     ("ns_last_pid", Number(|_| table::lock().last_id().into())),
     ("osrelease", Line(RELEASE)),

@@ -12,7 +12,11 @@ pub struct FilterOperation(u32);
 
 argument!(
     FilterOperation,
-    Form::Choice(names![SECCOMP_SET_MODE_STRICT, SECCOMP_SET_MODE_FILTER, SECCOMP_GET_ACTION_AVAIL]),
+    Form::Choice(names![
+        SECCOMP_SET_MODE_STRICT,
+        SECCOMP_SET_MODE_FILTER,
+        SECCOMP_GET_ACTION_AVAIL
+    ]),
     |value| FilterOperation(value as u32)
 );
 

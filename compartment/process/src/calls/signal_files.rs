@@ -44,7 +44,8 @@ struct Record {
 
 impl From<Info> for Record {
     fn from(info: Info) -> Self {
-        let Info { number, errno, code, fields: [sender, value, user_time, system_time], .. } = info;
+        let Info { number, errno, code, fields: [sender, value, user_time, system_time], .. } =
+            info;
         let (low, high) = (sender as u32, (sender >> 32) as u32);
         let plain = Record { number, errno, code, ..Record::default() };
         let (integer, pointer) = (value as u32, value);
@@ -54,7 +55,14 @@ impl From<Info> for Record {
             _ if info.signal() == Signal::CHILD
                 && ![SI_USER, SI_KERNEL].contains(&(code as u32)) =>
             {
-                Record { process: low, user: high, status: integer, user_time, system_time, ..plain }
+                Record {
+                    process: low,
+                    user: high,
+                    status: integer,
+                    user_time,
+                    system_time,
+                    ..plain
+                }
             }
             _ => Record { process: low, user: high, ..plain },
         }

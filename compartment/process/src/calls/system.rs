@@ -1,24 +1,15 @@
 //! What a program may learn of the system that it runs on.
 
-use alloc::vec::Vec;
-
 use bulkhead_abi::call::LOAD_UNIT;
 use bulkhead_base::clock::{SECOND, monotonic};
 use bulkhead_base::platform::{budget, memory_usage};
-use bulkhead_base::{Errno, Once, Output, Result, UserPointer, random};
+use bulkhead_base::{Errno, Output, Result, UserPointer, random};
 use bulkhead_vfs::{MAX_TRANSFER, Sink, flags};
 use linux_raw_sys::general::{GRND_INSECURE, GRND_NONBLOCK, GRND_RANDOM};
 use zerocopy::{Immutable, IntoBytes};
 
 use crate::{Task, table};
 
-/// The Linux whose interface the personality follows.
-pub const RELEASE: &str = "6.1.0-bulkhead";
-pub const VERSION: &str = concat!("#1 SMP Bulkhead ", env!("CARGO_PKG_VERSION"));
-
-pub static HOST_NAME: Once<Vec<u8>> = Once::unset();
-
-const NAME_SIZE: usize = 65;
 const SI_LOAD_SHIFT: u32 = 16;
 
 flags! {
@@ -37,16 +28,6 @@ pub struct SystemInfo {
     threads: u64,
     high_memory: [u64; 2],
     memory_unit: u64,
-}
-
-pub fn uname(_: &Task, result: UserPointer<[[u8; NAME_SIZE]; 6]>) -> Result<()> {
-    let names: [&[u8]; 6] =
-        [b"Linux", &HOST_NAME, RELEASE.as_bytes(), VERSION.as_bytes(), b"x86_64", b"(none)"];
-    result.write(&names.map(|name| {
-        let (mut padded, length) = ([0; NAME_SIZE], name.len().min(NAME_SIZE - 1));
-        padded[..length].copy_from_slice(&name[..length]);
-        padded
-    }))
 }
 
 pub fn sysinfo(_: &Task, result: UserPointer<SystemInfo>) -> Result<()> {

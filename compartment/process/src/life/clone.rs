@@ -173,7 +173,12 @@ impl Task {
             .address_if(CloneFlags::PARENT_SETTID, request.parent_id)
             .cast()
             .write_optional(&id);
-        table.pass_tracer_on(&self.thread, &thread, request.event(), request.has(CloneFlags::PTRACE))?;
+        table.pass_tracer_on(
+            &self.thread,
+            &thread,
+            request.event(),
+            request.has(CloneFlags::PTRACE),
+        )?;
         table
             .start_thread(make_task(thread.clone(), resources), Some(&self.thread))
             .inspect_err(|_| table.detach(id, Signal(0)))?;

@@ -33,8 +33,7 @@ impl Prepared {
     ) -> Result<Self> {
         let file =
             find_program(caller, file, is_reachable.then_some(path), &mut arguments.arguments)?;
-        let credentials =
-            credentials_for(file.location(), &caller.credentials, is_watched)?;
+        let credentials = credentials_for(file.location(), &caller.credentials, is_watched)?;
         let stack_limit = limits.get(Resource::STACK).soft;
         let is_randomised = persona & Settings::FIXED_ADDRESSES == 0 || credentials.is_elevated();
         let loaded = load(

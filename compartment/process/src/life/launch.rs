@@ -108,7 +108,8 @@ fn search(caller: &Caller, arguments: &Arguments) -> Result<(Arc<OpenFile>, Vec<
 pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result<Arc<Process>> {
     let (file, path) = search(&founder, &arguments)?;
     let limits = Limits::initial();
-    let prepared = Prepared::new(&founder, (&limits, 0, false), file, (&path, true), &mut arguments)?;
+    let prepared =
+        Prepared::new(&founder, (&limits, 0, false), file, (&path, true), &mut arguments)?;
     let init = start.is_under_init.then(|| init::new(&founder, &start.sponsor)).transpose()?;
     let registers = prepared.registers();
     // The founder outlives the lock, so a failure closes no file under it.

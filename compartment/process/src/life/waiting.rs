@@ -62,7 +62,10 @@ impl Wait<'_> {
         let selects = |member| self.selects(thread.id(), member, tracer.id());
         // A thread's process may have been reaped before it.
         tracer.process.id == self.waiter.process.id
-            && table.member(thread.process.id).or(table.member(tracer.process.id)).is_ok_and(selects)
+            && table
+                .member(thread.process.id)
+                .or(table.member(tracer.process.id))
+                .is_ok_and(selects)
     }
 
     fn asks_for(&self, status: Status) -> bool {
@@ -89,7 +92,9 @@ impl Wait<'_> {
     fn is_any_left(&self, table: &Table, family: &Member) -> bool {
         let may_have_news = |&id: &u32| {
             let child = self.child(table, id);
-            child.is_some_and(|child| !child.is_zombie() || self.options.contains(WaitOptions::EXITED))
+            child.is_some_and(|child| {
+                !child.is_zombie() || self.options.contains(WaitOptions::EXITED)
+            })
         };
         let has_child = match self.children {
             Children::One(id) => family.children.get(&id).is_some_and(may_have_news),
@@ -101,8 +106,9 @@ impl Wait<'_> {
     /// `None` if there may yet be news.
     pub fn collect(&self, table: &mut Table) -> Result<Option<Collected>> {
         let family = table.member(self.waiter.process.id)?;
-        let traced = table
-            .tracee_with_news(&|tracee, status| self.asks_for(status) && self.covers(table, tracee));
+        let traced = table.tracee_with_news(&|tracee, status| {
+            self.asks_for(status) && self.covers(table, tracee)
+        });
         let is_traced = traced.is_some();
         let Some((thread, status)) = traced.or_else(|| self.child_with_news(table, family)) else {
             return if self.is_any_left(table, family) { Ok(None) } else { Err(Errno::ECHILD) };

@@ -55,7 +55,8 @@ impl Confinement {
     /// Whether a thread would lose no filter by going from this to `later`.
     pub fn leads_to(&self, later: &Self) -> bool {
         let (Ok(own), Ok(later)) = (self.filters(), later.filters()) else { return false };
-        own.len() <= later.len() && own.iter().zip(later).all(|(one, other)| Arc::ptr_eq(one, other))
+        own.len() <= later.len()
+            && own.iter().zip(later).all(|(one, other)| Arc::ptr_eq(one, other))
     }
 }
 

@@ -84,7 +84,9 @@ impl Stop {
                 return Err(Errno::EINVAL);
             }
             PTRACE_GETSIGMASK => data.cast().write(&self.mask)?,
-            PTRACE_SETSIGMASK => self.mask = data.cast::<SignalSet>().read()? & !SignalSet::UNBLOCKABLE,
+            PTRACE_SETSIGMASK => {
+                self.mask = data.cast::<SignalSet>().read()? & !SignalSet::UNBLOCKABLE
+            }
             PTRACE_GETEVENTMSG => data.cast().write(&self.message)?,
             PTRACE_GET_SYSCALL_INFO => {
                 let (info, size) = self.call_info();
@@ -114,7 +116,13 @@ impl Stop {
     }
 
     /// Copies a set of registers, or as much as there is room for, and returns how much that is.
-    fn copy_set(&mut self, kind: u32, buffer: UserAddress, room: usize, sets: bool) -> Result<usize> {
+    fn copy_set(
+        &mut self,
+        kind: u32,
+        buffer: UserAddress,
+        room: usize,
+        sets: bool,
+    ) -> Result<usize> {
         let bytes = match (kind, &self.vectors) {
             (NT_PRSTATUS, _) => self.registers.as_bytes(),
             (NT_PRFPREG, Ok(vectors)) => &vectors.bytes()[..SavedVectors::LEGACY_SIZE],
@@ -159,7 +167,11 @@ impl Stop {
 
 fn word_index(offset: UserAddress) -> Result<usize> {
     let index = offset.0 as usize / 8;
-    if offset.0.is_multiple_of(8) && index < DEBUG_REGISTERS.end { Ok(index) } else { Err(Errno::EIO) }
+    if offset.0.is_multiple_of(8) && index < DEBUG_REGISTERS.end {
+        Ok(index)
+    } else {
+        Err(Errno::EIO)
+    }
 }
 
 fn peek_signals(thread: &Thread, peek: Peek, results: UserAddress) -> Result<usize> {

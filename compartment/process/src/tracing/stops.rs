@@ -63,7 +63,8 @@ impl Task {
         let (registers, vectors) = (self.user_registers(), SavedVectors::save());
         let mask = self.thread.saved_mask().unwrap_or(self.thread.blocked());
         let (is_listening, resumed_with) = (false, None);
-        let stop = Stop { place, info, message, registers, vectors, mask, is_listening, resumed_with };
+        let stop =
+            Stop { place, info, message, registers, vectors, mask, is_listening, resumed_with };
         let (stop, mut table) = (Arc::new(Mutex::new(stop)), table::lock());
         let Some(tracee) = table.tracees.get_mut(&self.thread.id()) else {
             return Some(info).filter(|_| place == Place::Signal);
@@ -121,7 +122,8 @@ impl Task {
     }
 
     pub(crate) fn stop_at_call(&mut self, place: Place) {
-        let is_marked = self.terms().is_some_and(|terms| terms.options & PTRACE_O_TRACESYSGOOD != 0);
+        let is_marked =
+            self.terms().is_some_and(|terms| terms.options & PTRACE_O_TRACESYSGOOD != 0);
         let message = match place {
             Place::CallEntry => PTRACE_EVENTMSG_SYSCALL_ENTRY,
             _ => PTRACE_EVENTMSG_SYSCALL_EXIT,

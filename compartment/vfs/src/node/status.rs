@@ -47,8 +47,8 @@ impl Location {
     /// Its `security.capability`, if it has one and the mount honours that.
     #[inline]
     pub fn capabilities_as_program(&self) -> Result<Option<Vec<u8>>> {
-        let applies =
-            self.node().has(Extra::Capabilities) && !self.mount_flags().contains(MountFlags::NOSUID);
+        let applies = self.node().has(Extra::Capabilities)
+            && !self.mount_flags().contains(MountFlags::NOSUID);
         applies.then(|| self.xattr(&Credentials::default(), Extra::Capabilities.name())).transpose()
     }
 
