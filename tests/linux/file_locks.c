@@ -76,3 +76,13 @@ FILE_TEST(a_signal_ends_the_wait_for_a_lock) {
     FAILS(flock(other, LOCK_EX), EINTR);
     FAILS(lock(other, F_SETLKW, F_RDLCK, 0, 0), EINTR);
 }
+
+TEST(proc_lists_the_locks) {
+    int fd = OK(memfd_create("f", 0));
+    OK(lock(fd, F_SETLK, F_RDLCK, 3, 4));
+    OK(flock(fd, LOCK_EX));
+    char *list = read_file("/proc/locks");
+    CHECK(strstr(list, format("POSIX  ADVISORY  READ %d 00:", getpid())));
+    CHECK(strstr(list, format("FLOCK  ADVISORY  WRITE %d 00:", getpid())));
+    CHECK(strstr(list, format(":%ld 3 6\n", fstat_of(fd).st_ino)) && strstr(list, format(":%ld 0 EOF\n", fstat_of(fd).st_ino)));
+}

@@ -78,3 +78,18 @@ FILE_TEST(a_file_can_be_read_and_written_through_its_own_mapping) {
     SAME_TEXT(bytes + PAGE, "abc");
     SAME_TEXT(bytes + 2 * PAGE, "abc");
 }
+
+FILE_TEST(a_store_through_a_shared_mapping_changes_the_time_of_modification) {
+    write_file("f", "text", 0600);
+    int fd = OK(open("f", O_RDWR));
+    for (int synchronises = 0; synchronises < 2; synchronises++) {
+        char *readable = OK(mmap(NULL, PAGE, PROT_READ, MAP_SHARED, fd, 0));
+        char *writable = OK(mmap(NULL, PAGE, READ_WRITE, MAP_SHARED, fd, 0));
+        OK(futimens(fd, (struct timespec[]){{1, 0}, {1, 0}}));
+        OK(munmap(readable, PAGE));
+        EQUAL(fstat_of(fd).st_mtime, 1);
+        *writable = 'n';
+        OK(synchronises ? msync(writable, PAGE, MS_SYNC) : munmap(writable, PAGE));
+        CHECK(fstat_of(fd).st_mtime > 1);
+    }
+}

@@ -37,7 +37,8 @@ mod xattr;
 pub use access::*;
 pub use attributes::*;
 pub use bulkhead_vfs::{
-    Access, AtFlags, DirFd, Fd, Mode, OpenFlags, RenameFlags, TransferFlags, Whence, XattrFlags,
+    Access, AllocateMode, AtFlags, DirFd, Fd, Mode, OpenFlags, RenameFlags, TransferFlags, Whence,
+    XattrFlags,
 };
 pub use copy::*;
 pub use descriptors::*;

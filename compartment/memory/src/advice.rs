@@ -139,7 +139,9 @@ impl AddressSpace {
         {
             return Err(Errno::EINVAL);
         }
-        self.for_each_part(pages(address, size, Errno::ENOMEM)?, &mut |part| {
+        let range = pages(address, size, Errno::ENOMEM)?;
+        self.note_stores(&self.layout.lock(), &range);
+        self.for_each_part(range, &mut |part| {
             let is_refused = flags & MS_INVALIDATE != 0 && Marks::of(part).contains(Marks::LOCKED);
             if is_refused { Err(Errno::EBUSY) } else { Ok(()) }
         })

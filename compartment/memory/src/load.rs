@@ -47,6 +47,7 @@ pub fn load(caller: &Caller, file: &Arc<OpenFile>, invocation: &Invocation) -> R
     let memory = AddressSpace {
         space: Space::new(budget())?,
         executable: file.location().clone(),
+        aio_contexts: Mutex::default(),
         layout: Mutex::default(),
     };
     let mut layout = Layout::default();

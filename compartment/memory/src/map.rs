@@ -79,6 +79,9 @@ impl Source {
             Err(Errno::EPERM) if shared && !writes => (false, file.backing(false)?),
             backing => (file.is_writable() || !shared, backing?),
         };
+        if writes {
+            file.note_stores();
+        }
         let mut rights = Rights::READ;
         rights.set(Rights::WRITE, may_write);
         rights.set(Rights::EXECUTE, !no_code);
@@ -217,7 +220,24 @@ impl AddressSpace {
 
     pub fn unmap(&self, address: u64, size: u64) -> Result<()> {
         let range = Some(pages(address, size, Errno::EINVAL)?).filter(|range| !range.is_empty());
-        self.remove(&mut self.layout.lock(), range.ok_or(Errno::EINVAL)?)
+        let (range, layout) = (range.ok_or(Errno::EINVAL)?, &mut *self.layout.lock());
+        self.note_stores(layout, &range);
+        self.remove(layout, range)
+    }
+
+    /// Tells each file that the program may have changed through this range.
+    pub(crate) fn note_stores(&self, layout: &Layout, range: &Range<u64>) {
+        if !layout.objects.show_writable_file(range) {
+            return;
+        }
+        for part in self.parts(range.clone()) {
+            if part.flags.contains(MapFlags::SHARED)
+                && part.protection.contains(Protection::WRITE)
+                && let Some(Object::File(file, _)) = layout.object_of(&part)
+            {
+                file.note_stores();
+            }
+        }
     }
 
     pub(crate) fn remove(&self, layout: &mut Layout, range: Range<u64>) -> Result<()> {

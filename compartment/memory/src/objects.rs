@@ -61,6 +61,11 @@ impl Objects {
         self.0[self.overlapping(&(address..address + 1))].first().map(|span| &span.object)
     }
 
+    pub fn show_writable_file(&self, range: &Range<u64>) -> bool {
+        let is_one = |span: &Span| matches!(&span.object, Object::File(it, _) if it.is_writable());
+        self.0[self.overlapping(range)].iter().any(is_one)
+    }
+
     /// Makes sure that the next `set` cannot fail.
     pub fn reserve(&mut self) -> Result<()> {
         const SPARE: usize = 2;

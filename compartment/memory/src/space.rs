@@ -1,6 +1,8 @@
 //! The address space itself.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
+use core::any::Any;
 use core::ops::Range;
 
 use bulkhead_abi::call::{MapFlags, MapRequest, MappingInfo, Protection};
@@ -20,6 +22,8 @@ pub(crate) const READ_WRITE: Protection = Protection::READ.union(Protection::WRI
 pub struct AddressSpace {
     pub space: Space,
     pub executable: Location,
+    /// Whatever native asynchronous I/O keeps. It ends with the address space, and a fork has none.
+    pub aio_contexts: Mutex<Option<Box<dyn Any + Send>>>,
     /// Held for every change to the mappings.
     pub(crate) layout: Mutex<Layout>,
 }
@@ -75,7 +79,12 @@ impl AddressSpace {
         let range = LOWEST_ADDRESS..LOWEST_ADDRESS + arguments.len() as u64;
         let landmarks = Landmarks { arguments: range, ..Landmarks::default() };
         let layout = Mutex::new(Layout { landmarks, ..Layout::default() });
-        let memory = AddressSpace { space: Space::new(budget())?, executable, layout };
+        let memory = AddressSpace {
+            space: Space::new(budget())?,
+            executable,
+            aio_contexts: Mutex::default(),
+            layout,
+        };
         memory.raw_map(&MapRequest {
             address: LOWEST_ADDRESS,
             size: PAGE_SIZE,
@@ -90,7 +99,12 @@ impl AddressSpace {
         let layout = self.layout.lock();
         let space = self.space.copy_on_write(budget())?;
         let executable = self.executable.clone();
-        let copy = AddressSpace { space, executable, layout: Mutex::new(layout.clone()) };
+        let copy = AddressSpace {
+            space,
+            executable,
+            aio_contexts: Mutex::default(),
+            layout: Mutex::new(layout.clone()),
+        };
         let marks = layout.marks_used | layout.future_locks;
         if marks.intersects(Marks::LOCKED | Marks::DONT_FORK | Marks::WIPE_ON_FORK) {
             copy.disinherit()?;

@@ -9,7 +9,7 @@ use bulkhead_base::platform::{PLATFORM, budget, memory_usage};
 use bulkhead_base::{Errno, Result};
 use bulkhead_process::calls::{RELEASE, VERSION};
 use bulkhead_process::{TICK, Usage, table};
-use bulkhead_vfs::{Caller, Entry, FileType, Synthetic};
+use bulkhead_vfs::{Caller, Entry, FileType, LockKind, RecordLock, Synthetic, visit_locks};
 
 use crate::cpus::{self, cpuinfo};
 use crate::directory::{self, Item, Items, Listing};
@@ -39,6 +39,7 @@ const ITEMS: Items<()> = &[
     ("diskstats", Item::File(|_, _| Ok(Vec::new()))),
     ("filesystems", Item::Line(FILE_SYSTEMS)),
     ("loadavg", Item::File(|_, _| load_averages())),
+    ("locks", Item::File(|_, _| locks())),
     ("meminfo", Item::File(|_, _| meminfo())),
     ("mounts", Item::Link(|_, _| Ok(Entry::Link(b"self/mounts".into())))),
     ("net", Item::Link(|_, _| Ok(Entry::Link(b"self/net".into())))),
@@ -127,5 +128,21 @@ fn stat() -> Result<Vec<u8>> {
         ("procs_blocked", 0),
         ("softirq", 0),
     ])?)?;
+    Ok(text.0)
+}
+
+fn locks() -> Result<Vec<u8>> {
+    let (mut text, mut count) = (Text::default(), 0);
+    visit_locks(&mut |sort, RecordLock { kind, range, process_id }, (device, number)| {
+        count += 1;
+        let access = if kind == LockKind::Shared { "READ" } else { "WRITE" };
+        let holder = process_id.map_or(-1, i64::from);
+        write!(text, "{count}: {sort:6} ADVISORY  {access} {holder} ")?;
+        write!(text, "{:02x}:{:02x}:{number} {} ", device.major, device.minor, range.start)?;
+        match range.end {
+            RecordLock::END => text.push(b"EOF\n"),
+            end => writeln!(text, "{}", end - 1),
+        }
+    })?;
     Ok(text.0)
 }

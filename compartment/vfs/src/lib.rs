@@ -49,7 +49,7 @@ pub use file::{
     Alert, Backing, Courier, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile,
     PipeEnd, Recipient, Request, Seeking, Sink, Source, Splice, Whence,
 };
-pub use locks::{LockKind, RecordLock, RecordOwner};
+pub use locks::{LockKind, RecordLock, RecordOwner, visit_locks};
 pub use node::{NewTime, Status};
 pub use notify::{Changes, Inotify};
 pub use poll::{Watch, wait_for_events};

@@ -32,6 +32,12 @@ fn state(tree: &Tree) -> Vec<(String, String)> {
     tree.describe("/").into_iter().filter(|(path, _)| !path.starts_with("/etc/")).collect()
 }
 
+/// It has a mask, so what inherits it keeps it.
+fn acl() -> Vec<u8> {
+    let entries = [1, 4, 16, 32].map(|tag| [tag, 0, 7, 0, 255, 255, 255, 255]);
+    [&[2, 0, 0, 0], entries.as_flattened()].concat()
+}
+
 /// Many fail, and change nothing.
 fn change(tree: &Tree, kind: u8, path: &str, other: &str) -> Result<(), Errno> {
     let who = &tree.credentials;
@@ -51,6 +57,9 @@ fn change(tree: &Tree, kind: u8, path: &str, other: &str) -> Result<(), Errno> {
         13 => tree.at(path)?.set_owner(who, Some(4_000_000_000), Some(5)),
         14 => tree.at(path)?.set_times(who, time, time),
         15 => tree.at(path)?.set_xattr(who, b"user.a=%3D", other.into(), XattrFlags::empty()),
+        16 => {
+            tree.at(path)?.set_xattr(who, b"system.posix_acl_default", acl(), XattrFlags::empty())
+        }
         _ => tree.at(path)?.remove_xattr(who, b"user.label"),
     }
 }
@@ -58,7 +67,7 @@ fn change(tree: &Tree, kind: u8, path: &str, other: &str) -> Result<(), Errno> {
 fn changes() -> impl Strategy<Value = Vec<(u8, String, String)>> {
     let name = prop_oneof![2 => Just("a"), 3 => prop::sample::select(&NAMES[..])];
     let path = prop::collection::vec(name, 1..3).prop_map(|names| names.join("/"));
-    prop::collection::vec((0..17u8, path.clone(), path), 0..25)
+    prop::collection::vec((0..18u8, path.clone(), path), 0..25)
 }
 
 proptest! {

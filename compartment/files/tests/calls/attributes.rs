@@ -97,7 +97,7 @@ fn extended_attributes_start_as_those_of_the_image() {
     assert_eq!(bytes[..3], *b"old");
     assert_eq!(set(&p, "user.label", XattrFlags::CREATE), Err(Errno::EEXIST));
     assert_eq!(set(&p, "user.x", XattrFlags::REPLACE), Err(Errno::ENODATA));
-    assert_eq!(set(&p, "system.posix_acl_access", arg(0)), Err(Errno::EOPNOTSUPP));
+    assert_eq!(set(&p, "system.unknown", arg(0)), Err(Errno::EOPNOTSUPP));
     assert_eq!(set(&p, "trusted.x", arg(0)), Err(Errno::EPERM));
     assert_eq!(set(&p.fork_as(7), "user.x", arg(0)), Err(Errno::EACCES));
     set(&p, "user.x", arg(0)).and_then(|()| removexattr(&p, path, text("user.label"))).unwrap();

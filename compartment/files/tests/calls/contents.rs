@@ -68,7 +68,7 @@ fn fallocate_grows_a_file_and_punches_holes() {
     let p = Process::start();
     let fd = p.open("file", NEW).unwrap();
     p.write(fd, "x".repeat(9000)).unwrap();
-    fallocate(&p, fd, AllocateMode::all(), 2, 8997).unwrap();
+    fallocate(&p, fd, AllocateMode::PUNCH_HOLE | AllocateMode::KEEP_SIZE, 2, 8997).unwrap();
     assert_eq!(p.status("file").unwrap().allocated, 8192);
     fallocate(&p, fd, AllocateMode::empty(), 0, 9002).unwrap();
     assert_eq!(p.read_file("file").unwrap(), format!("xx{}x\0\0", "\0".repeat(8997)));

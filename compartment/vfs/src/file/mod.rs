@@ -9,6 +9,7 @@ mod observers;
 mod operations;
 mod pipe;
 mod regular;
+mod settings;
 mod text;
 mod transfer;
 
@@ -33,7 +34,7 @@ pub(crate) use self::text::Setting;
 pub use self::transfer::Whence;
 use crate::node::{Body, Node, Use};
 use crate::{
-    Access, Caller, Changes, Fd, FileType, Location, OpenFlags, Status, TERMINAL_DRIVER, locks,
+    Access, Caller, Changes, FileType, Location, OpenFlags, Status, TERMINAL_DRIVER, locks,
 };
 
 /// What POSIX calls an open file description. `dup` and `fork` share one.
@@ -199,42 +200,6 @@ impl OpenFile {
         OpenFlags::from_bits_retain(self.flags.load(Relaxed))
     }
 
-    /// As `F_SETFL`, which ignores the flags that cannot change.
-    pub fn set_flags(&self, caller: &Caller, fd: Fd, flags: OpenFlags) -> Result<()> {
-        let added = flags - self.flags();
-        if added.contains(OpenFlags::NOATIME) {
-            self.node().check_owner(&caller.credentials)?;
-        }
-        let can_be_direct =
-            self.node().contents().is_some() || self.node().file_type() == Some(FileType::Fifo);
-        if added.contains(OpenFlags::DIRECT) && !can_be_direct {
-            return Err(Errno::EINVAL);
-        }
-        let changing =
-            OpenFlags::APPEND | OpenFlags::NONBLOCK | OpenFlags::NOATIME | OpenFlags::DIRECT;
-        self.flags
-            .update(Relaxed, Relaxed, |old| old & !changing.bits() | (flags & changing).bits());
-        // Here it is no error that a file cannot signal.
-        let _ = self.set_asynchronous(caller, fd, flags.contains(OpenFlags::ASYNC));
-        Ok(())
-    }
-
-    pub fn set_nonblocking(&self, nonblocking: bool) {
-        match nonblocking {
-            true => self.flags.fetch_or(OpenFlags::NONBLOCK.bits(), Relaxed),
-            false => self.flags.fetch_and(!OpenFlags::NONBLOCK.bits(), Relaxed),
-        };
-    }
-
-    /// How long what is written is expected to last. Memory has no use for that, and only keeps it.
-    pub fn write_hint(&self) -> u8 {
-        self.node().write_hint.load(Relaxed)
-    }
-
-    pub fn set_write_hint(&self, hint: u8) {
-        self.node().write_hint.store(hint, Relaxed);
-    }
-
     /// What a mapping of the file shows. One that is shared, and is or may become writable, needs a
     /// file that is open for writing. A mapping must keep its `Pages` for as long as it lasts.
     pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
@@ -256,7 +221,7 @@ impl OpenFile {
 impl Drop for OpenFile {
     #[inline]
     fn drop(&mut self) {
-        if self.counted_as != Use::Uncounted && self.node().uses.end(self.counted_as) {
+        if self.node().uses.end(self.counted_as) {
             self.end_lease();
         }
         self.report(if self.is_writable() { Changes::CLOSE_WRITE } else { Changes::CLOSE_NOWRITE });

@@ -52,7 +52,6 @@ impl FileOperations for Regular {
         argument.cast().write(&(unread as i32)).map(|()| 0)
     }
 
-    // GAP: stores through a shared mapping do not change the file's times.
     fn backing(&self, file: &OpenFile, shared_and_writable: bool) -> Result<Backing> {
         file.contents()?.backing(shared_and_writable)
     }
@@ -108,6 +107,15 @@ impl OpenFile {
         self.node().note_write(&caller.credentials);
         self.report(Changes::MODIFY);
         Ok(())
+    }
+
+    /// A store through a mapping leaves no trace, so a shared one that can be written counts as a
+    /// change when it is made, synchronised or removed.
+    // GAP: it counts even if nothing was stored, and not when its process ends.
+    pub fn note_stores(&self) {
+        if self.node().contents().is_some() {
+            self.node().times.note_modification();
+        }
     }
 
     pub fn seals(&self) -> Result<Seals> {

@@ -14,7 +14,7 @@ use bulkhead_base::{Deadline, Errno, Mutex, Result, WaitQueue};
 pub(crate) use self::leases::break_leases;
 use self::table::{Holder, Lock, Table};
 use crate::node::Node;
-use crate::{Caller, Descriptors, OpenFile};
+use crate::{Caller, Descriptors, Device, OpenFile};
 
 static TABLE: Mutex<Table> = Mutex::new(Table::new());
 static RELEASED: WaitQueue = WaitQueue::new();
@@ -56,7 +56,8 @@ impl OpenFile {
             return Ok(());
         }
         release_all(self.node(), holder);
-        let lock = kind.map(|kind| Lock { holder, kind, range: WHOLE_FILE, process_id: None });
+        let (process_id, file) = (Some(caller.owner.process_id()), self.identity());
+        let lock = kind.map(|kind| Lock { holder, kind, range: WHOLE_FILE, process_id, file });
         lock.map_or(Ok(()), |lock| acquire(caller, self.node(), lock, waits))
     }
 
@@ -103,7 +104,11 @@ impl OpenFile {
         range: Range<u64>,
     ) -> Lock {
         let process_id = (owner == RecordOwner::Process).then(|| caller.owner.process_id());
-        Lock { holder: self.holder(caller, owner), kind, range, process_id }
+        Lock { holder: self.holder(caller, owner), kind, range, process_id, file: self.identity() }
+    }
+
+    fn identity(&self) -> (Device, u64) {
+        (self.location().mount.file_system.device, self.node().number)
     }
 
     fn holder(&self, caller: &Caller, owner: RecordOwner) -> Holder {
@@ -116,6 +121,21 @@ impl OpenFile {
     fn address(&self) -> usize {
         core::ptr::from_ref(self).addr()
     }
+}
+
+/// Offers `visit` each lock that is held, with the name of its sort and its file's device and number.
+// GAP: leases, and the locks that are waited for, are left out.
+pub fn visit_locks(
+    visit: &mut dyn FnMut(&str, RecordLock, (Device, u64)) -> Result<()>,
+) -> Result<()> {
+    TABLE.lock().locks().cloned().try_for_each(|Lock { holder, kind, range, process_id, file }| {
+        let sort = match holder {
+            Holder::Process(_) => "POSIX",
+            Holder::OpenFile(_) => "OFDLCK",
+            Holder::Flock(_) => "FLOCK",
+        };
+        visit(sort, RecordLock { kind, range, process_id }, file)
+    })
 }
 
 fn acquire(caller: &Caller, node: &Node, lock: Lock, waits: bool) -> Result<()> {

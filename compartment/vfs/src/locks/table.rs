@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_base::{Errno, Result};
 
 use super::LockKind;
+use crate::Device;
 use crate::node::Node;
 
 /// A descriptor table by its id, or an open file by its address.
@@ -24,6 +25,8 @@ pub(super) struct Lock {
     pub kind: LockKind,
     pub range: Range<u64>,
     pub process_id: Option<u32>,
+    /// Its file system and number.
+    pub file: (Device, u64),
 }
 
 impl Lock {
@@ -64,6 +67,10 @@ pub(super) struct Table {
 impl Table {
     pub const fn new() -> Self {
         Self { held: BTreeMap::new(), waiters: Vec::new() }
+    }
+
+    pub fn locks(&self) -> impl Iterator<Item = &Lock> {
+        self.held.values().flatten()
     }
 
     pub fn kind_held(&self, node: &Node, holder: Holder) -> Option<LockKind> {

@@ -55,6 +55,7 @@ impl Location {
         let refused = if keeps_set_group_id(who, node.owner().gid) { 0 } else { S_ISGID };
         node.mode.update(Relaxed, Relaxed, |old| old & !0o7777 | mode.permissions() & !refused);
         xattrs.iter_mut().for_each(|list| node.fit_acl_to_mode(list));
+        drop(xattrs);
         node.times.note_change();
         self.dentry.report(Changes::ATTRIB);
         Ok(())
@@ -79,6 +80,7 @@ impl Location {
         }
         node.uid.store(uid.unwrap_or(old.uid), Relaxed);
         node.gid.store(gid.unwrap_or(old.gid), Relaxed);
+        drop(xattrs);
         node.times.note_change();
         if uid.is_some() || gid.is_some() {
             self.dentry.report(Changes::ATTRIB);

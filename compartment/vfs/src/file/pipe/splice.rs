@@ -84,6 +84,7 @@ impl<'a> Splice<'a> {
     }
 
     /// Adds what `give` puts in the sink, which has room for up to `limit` bytes.
+    // GAP: if there is then no memory for them, bytes that came from a stream are lost.
     pub fn fill(
         &self,
         limit: usize,

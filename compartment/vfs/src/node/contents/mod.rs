@@ -2,6 +2,7 @@
 //! them to [`Pages`].
 
 mod allocation;
+mod mapping;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -15,7 +16,7 @@ use bulkhead_image::PAGE_SIZE;
 use super::quota::{Charge, Quota};
 use crate::bytes::Bytes;
 use crate::file::Stored;
-use crate::{Backing, Caller, Seals, Sink, Source};
+use crate::{Caller, Seals, Sink, Source};
 
 const WRITE_SEALS: Seals = Seals::WRITE.union(Seals::FUTURE_WRITE);
 
@@ -73,11 +74,6 @@ impl State {
         if let (Some(charge), Store::Pages(pages)) = (&mut self.charge, &self.store) {
             charge.settle(pages.committed() + self.spare.as_deref().map_or(0, Pages::committed));
         }
-    }
-
-    /// Each mapping holds a reference to the pages.
-    fn is_mapped(&self) -> bool {
-        matches!(&self.store, Store::Pages(pages) if Arc::strong_count(pages) > 1)
     }
 
     #[inline]
@@ -269,39 +265,5 @@ impl Contents {
         let mut state = self.state.lock();
         state.store = Store::Fixed { bytes: Bytes::Static(bytes), image_offset: Some(offset) };
         self.size.store(bytes.len() as u64, Relaxed);
-    }
-
-    pub fn was_mapped_for_writing(&self) -> bool {
-        self.state.lock().was_mapped_for_writing
-    }
-
-    pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
-        let mut state = self.state.lock();
-        state.may_have_writable_mapping &= state.is_mapped();
-        if shared_and_writable {
-            state.check_unsealed(WRITE_SEALS)?;
-            (state.was_mapped_for_writing, state.may_have_writable_mapping) = (true, true);
-        } else if let Store::Fixed { image_offset: Some(offset), .. } = state.store
-            && self.size() != 0
-        {
-            return Ok(Backing::Image { offset, size: self.size() });
-        }
-        Ok(Backing::Pages(state.pages(self.size())?.clone()))
-    }
-
-    pub fn seals(&self) -> Seals {
-        self.state.lock().seals
-    }
-
-    pub fn add_seals(&self, seals: Seals) -> Result<()> {
-        let mut state = self.state.lock();
-        state.check_unsealed(Seals::SEAL)?;
-        // GAP: a mapping that was there beside a writable one counts as writable itself.
-        let is_new = (seals - state.seals).contains(Seals::WRITE);
-        if is_new && state.may_have_writable_mapping && state.is_mapped() {
-            return Err(Errno::EBUSY);
-        }
-        state.seals |= seals;
-        Ok(())
     }
 }
