@@ -97,6 +97,7 @@ numbered! {
         /// `memory, offset, buffer, size` → bytes copied, which may be fewer
         MemoryRead,
         /// `memory, offset, buffer, size` → bytes copied, which may be fewer. A local Memory grows.
+        /// With a size of zero, the page at that offset gets memory and keeps its bytes.
         MemoryWrite,
         /// `memory, &mut MemoryInfo`
         MemoryInfo,

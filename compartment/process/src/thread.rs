@@ -4,9 +4,9 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 
-use bulkhead_base::{Credentials, Errno, Ids, Mutex, Result, Sleeper, Wake};
+use bulkhead_base::{Credentials, Errno, Ids, Mutex, Result, Sleeper};
 use bulkhead_memory::AddressSpace;
-use bulkhead_vfs::{Caller, Descriptors, Owner, Recipient, View};
+use bulkhead_vfs::{Caller, Courier, Descriptors, Owner, Recipient, View};
 use linux_raw_sys::general::CAP_SYS_PTRACE;
 
 use crate::life::Usage;
@@ -235,7 +235,7 @@ impl Owner for Thread {
         self.set_blocked(SignalSet(mask));
     }
 
-    fn signaller(&self, recipient: Recipient) -> Result<Arc<dyn Wake>> {
+    fn courier(&self, recipient: Recipient) -> Result<Arc<dyn Courier>> {
         Ok(Arc::new(Signaller::new(recipient, self.credentials().user)?))
     }
 

@@ -2,7 +2,7 @@
 
 use alloc::sync::Arc;
 
-use bulkhead_base::{Credentials, Errno, Result, Sleeper, Wake};
+use bulkhead_base::{Credentials, Errno, Result, Sleeper};
 use linux_raw_sys::general::SIGXFSZ;
 
 use crate::{Courier, Descriptors, Recipient, View};
@@ -29,12 +29,7 @@ pub trait Owner: Send + Sync {
     fn mask_signals_for_call(&self, mask: u64);
 
     /// It will send signals with this thread's rights.
-    fn courier(&self, recipient: Recipient) -> Result<Arc<dyn Courier>> {
-        Ok(Arc::new(self.signaller(recipient)?))
-    }
-
-    /// A watcher that sends `SIGIO`.
-    fn signaller(&self, _recipient: Recipient) -> Result<Arc<dyn Wake>> {
+    fn courier(&self, _recipient: Recipient) -> Result<Arc<dyn Courier>> {
         Err(Errno::ESRCH)
     }
 
@@ -42,13 +37,6 @@ pub trait Owner: Send + Sync {
     /// for no other.
     fn is_signal_fatal(&self) -> bool {
         true
-    }
-}
-
-// GAP: the signal is always `SIGIO`.
-impl Courier for Arc<dyn Wake> {
-    fn send(&self, _: Option<crate::Alert>) {
-        self.wake();
     }
 }
 

@@ -1,23 +1,31 @@
-//! `SIGIO`, for a file that has `O_ASYNC`.
+//! The signals of an open file: for `O_ASYNC`, a lease, or a directory that is watched.
 //!
 //! A file's queue is woken under locks that come after the table's, so a timer that is due at once
 //! has the event thread send the signal.
 
 use alloc::sync::{Arc, Weak};
-use core::sync::atomic::AtomicBool;
-use core::sync::atomic::Ordering::SeqCst;
+use alloc::vec::Vec;
 
 use bulkhead_base::timer::{Alarm, Setting, Timer};
-use bulkhead_base::{Errno, Ids, Result, Wake};
-use bulkhead_vfs::Recipient;
+use bulkhead_base::{Errno, Ids, Mutex, Result};
+use bulkhead_vfs::{Alert, Courier, Recipient};
 use linux_raw_sys::general::SIGIO;
 
 use super::{Info, Signal};
 use crate::{Process, Thread, table};
 
+/// Beyond that, as when a real-time signal cannot be queued, the recipient gets a plain `SIGIO`.
+const MAX_WAITING: usize = 1024;
+
 pub struct Signaller {
     timer: Arc<Timer>,
-    is_due: Arc<AtomicBool>,
+    due: Arc<Mutex<Option<Due>>>,
+}
+
+#[derive(Default)]
+struct Due {
+    alerts: Vec<Alert>,
+    has_plain: bool,
 }
 
 struct Errand {
@@ -26,7 +34,7 @@ struct Errand {
     process: Weak<Process>,
     /// Of whoever named the recipient.
     user: Ids,
-    is_due: Arc<AtomicBool>,
+    due: Arc<Mutex<Option<Due>>>,
 }
 
 impl Signaller {
@@ -38,17 +46,24 @@ impl Signaller {
                 table.members().find(|member| member.group == id).ok_or(Errno::ESRCH)?.process()
             }
         };
-        let (process, is_due) = (Arc::downgrade(process), Arc::<AtomicBool>::default());
-        Ok(Self {
-            timer: Timer::new(Errand { recipient, process, user, is_due: is_due.clone() }),
-            is_due,
-        })
+        let (process, due) = (Arc::downgrade(process), Arc::new(Mutex::new(None)));
+        Ok(Self { timer: Timer::new(Errand { recipient, process, user, due: due.clone() }), due })
     }
 }
 
-impl Wake for Signaller {
-    fn wake(&self) {
-        if !self.is_due.swap(true, SeqCst) {
+impl Courier for Signaller {
+    fn send(&self, alert: Option<Alert>) {
+        let mut slot = self.due.lock();
+        let is_first = slot.is_none();
+        let Due { alerts, has_plain } = slot.get_or_insert_default();
+        match alert {
+            Some(alert) if alerts.len() < MAX_WAITING && alerts.try_reserve(1).is_ok() => {
+                alerts.push(alert)
+            }
+            _ => *has_plain = true,
+        }
+        drop(slot);
+        if is_first {
             self.timer.set(Setting { due: Some(0), interval: 0 });
         }
     }
@@ -66,7 +81,7 @@ impl Alarm for Errand {
     fn ring(&self, _: u64) {
         let mut table = table::lock();
         // Not before: a waker that held the table would wait for this timer, which waits for the table.
-        self.is_due.store(false, SeqCst);
+        let Some(due) = self.due.lock().take() else { return };
         let (processes, thread) = match self.recipient {
             Recipient::Group(id) => (table.audience(|member| member.group == id), None),
             Recipient::Process(_) => (self.process.upgrade().into_iter().collect(), None),
@@ -77,9 +92,14 @@ impl Alarm for Errand {
                 && Arc::ptr_eq(&target.process, &process)
                 && self.may_signal(&target)
             {
-                // Only a real-time signal can be refused.
-                let info = Info::from_kernel(Signal(SIGIO));
-                let _ = table.send(&process, thread.map(|_| &*target), info);
+                let mut send = |info| table.send(&process, thread.map(|_| &*target), info).is_ok();
+                let all_went = due.alerts.iter().all(|alert| {
+                    let fields = [alert.band.bits().into(), alert.fd.0 as u64, 0, 0];
+                    send(Info::new(Signal(alert.signal), alert.code as i32, fields))
+                });
+                if due.has_plain || !all_went {
+                    send(Info::from_kernel(Signal(SIGIO)));
+                }
             }
         }
     }
