@@ -28,6 +28,7 @@ TEST(fd_lists_and_names_descriptors) {
     struct pipe pipe = new_pipe(0);
     SAME_TEXT(listing("/proc/self/fd"), "0 1 2 3 4 5 6");
     SAME_TEXT(link_target("/proc/self/fd/3"), "/etc/passwd");
+    EQUAL(stat_of("/proc/self/fd/3").st_mode, S_IFLNK | 0500);
     SAME_TEXT(link_target("/proc/self/fd/4"), format("pipe:[%lu]", fstat_of(pipe.reader).st_ino));
 }
 

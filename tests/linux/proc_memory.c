@@ -94,3 +94,9 @@ TEST(oom_score_adj_raises_the_score_and_is_inherited) {
     FAILS(write(fd, "1001", 4), EINVAL);
     FAILS(write(fd, "many", 4), EINVAL);
 }
+
+TEST(the_peak_that_a_parent_is_told_includes_what_was_unmapped) {
+    struct rusage usage;
+    OK(wait4(CHILD(OK(munmap(touched(private_pages(2048), 2048), 2048 * PAGE))), NULL, 0, &usage));
+    CHECK(usage.ru_maxrss > 6000);
+}

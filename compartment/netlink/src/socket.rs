@@ -79,6 +79,19 @@ impl NetlinkSocket {
     pub fn new(identity: Identity) -> Self {
         Self { common: Common::new(identity, BUFFER_SIZE, BUFFER_SIZE), state: Mutex::default() }
     }
+
+    pub fn deliver(&self, message: &[u8]) {
+        let mut state = self.state.lock();
+        let is_full = state.unread > self.common.receive_buffer.load(Relaxed) as usize;
+        if is_full || state.inbox.try_reserve(1).is_err() {
+            self.common.fail(Errno::ENOBUFS);
+        } else {
+            state.unread += message.len();
+            state.inbox.push_back(message.into());
+        }
+        drop(state);
+        self.common.readable.wake_all();
+    }
 }
 
 impl Protocol for NetlinkSocket {

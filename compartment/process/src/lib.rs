@@ -40,8 +40,8 @@ mod watch;
 
 pub use job_control::Control;
 pub use life::{
-    Role, Sponsor, Start, TICK, Usage, end_compartment, end_with_main_process, exit_with,
-    forget_processes, founder, launch,
+    EXIT_HOOK, Role, Sponsor, Start, TICK, Usage, end_compartment, end_with_main_process,
+    exit_with, forget_processes, founder, launch,
 };
 pub use limits::{Limit, Limits, Resource};
 pub use machine::start_worker;

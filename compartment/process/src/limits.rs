@@ -68,7 +68,8 @@ impl Limits {
 
     pub(crate) fn initial() -> Self {
         Self::from_fn(|resource| match resource {
-            RLIMIT_STACK | RLIMIT_MEMLOCK => [8 << 20, UNLIMITED],
+            RLIMIT_STACK => [8 << 20, UNLIMITED],
+            RLIMIT_MEMLOCK => [8 << 20; 2],
             RLIMIT_CORE => [0, UNLIMITED],
             RLIMIT_NOFILE => [Self::MOST_FILES; 2],
             RLIMIT_SIGPENDING => [32768; 2],

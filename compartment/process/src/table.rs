@@ -48,7 +48,7 @@ pub struct Member {
     /// What the parent gets when it ends.
     pub exit_signal: Option<Signal>,
     /// Which of the parent's threads it belongs to.
-    pub(crate) parent_thread: u32,
+    pub parent_thread: u32,
     /// What it gets when that thread ends.
     pub(crate) parent_death_signal: Option<Signal>,
     pub(crate) adopts_orphans: bool,

@@ -8,7 +8,7 @@ use bulkhead_process::{Process, table};
 use bulkhead_vfs::{Caller, Entry, Fd, FileType, OpenFile, OpenFlags, Synthetic};
 
 use crate::directory::{self, Listing};
-use crate::process::{Subject, link};
+use crate::process::Subject;
 use crate::text::Text;
 
 /// Has an entry for each descriptor: a link to its file, or else a text about it.
@@ -24,6 +24,7 @@ fn find(subject: &Subject, caller: &Caller, fd: Fd) -> Result<(Arc<OpenFile>, bo
     Ok((file, descriptors.is_close_on_exec(fd) == Ok(true)))
 }
 
+// GAP: nothing is said of locks, nor of the state of an eventfd, a timerfd, an epoll and their kin.
 fn describe(subject: &Subject, caller: &Caller, fd: Fd) -> Result<Vec<u8>> {
     let ((file, closes), mut text) = (find(subject, caller, fd)?, Text::default());
     let mut flags = file.flags();
@@ -42,7 +43,11 @@ impl Synthetic for OpenFiles {
         let (fd, subject) = (Fd(directory::parse_number(name)? as i32), self.subject.clone());
         let (file, _) = find(&subject, caller, fd)?;
         if self.has_links {
-            return link(caller, file.location().clone());
+            // The link's mode is how `lsof` learns what the file is open for.
+            let bits = |is_allowed, bits| if is_allowed { bits } else { 0 };
+            let permissions = bits(file.is_readable(), 0o500) | bits(file.is_writable(), 0o300);
+            let target = file.location().clone();
+            return Ok(Entry::Magic { text: target.path(&caller.view)?, target, permissions });
         }
         Ok(Entry::text(move |caller| describe(&subject, caller, fd)))
     }

@@ -11,6 +11,7 @@ mod contents;
 mod cpus;
 mod descriptors;
 mod directory;
+mod ipc;
 mod limits;
 mod mappings;
 mod memory;

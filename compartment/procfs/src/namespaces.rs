@@ -29,7 +29,7 @@ impl Synthetic for Namespaces {
         let open = || OpenFile::anonymous(KINDS[index], Arc::new(Namespace), OpenFlags::RDONLY);
         let target = FILES.lock()[index].get_or_insert_with(|| open().location().clone()).clone();
         let text = Text::of(format_args!("{}:[{}]", KINDS[index], target.status().number))?;
-        Ok(Entry::Magic { text, target })
+        Ok(Entry::Magic { text, target, permissions: 0o777 })
     }
 
     fn list(&self, _: &Caller) -> Listing {

@@ -146,8 +146,8 @@ impl Synthetic for Threads {
     }
 }
 
-pub fn link(caller: &Caller, target: Location) -> Result<Entry> {
-    Ok(Entry::Magic { text: target.path(&caller.view)?, target })
+fn link(caller: &Caller, target: Location) -> Result<Entry> {
+    Ok(Entry::Magic { text: target.path(&caller.view)?, target, permissions: 0o777 })
 }
 
 fn open_files(subject: &Subject, has_links: bool) -> Arc<dyn Synthetic> {

@@ -71,8 +71,7 @@ pub fn personality(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
 
 pub fn children(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
     let (thread, mut text) = (subject.thread()?, Text::default());
-    for member in table::lock().members().filter(|member| member.process().parent() == thread.id())
-    {
+    for member in table::lock().members().filter(|member| member.parent_thread == thread.id()) {
         write!(text, "{} ", member.process().id)?;
     }
     Ok(text.0)

@@ -61,6 +61,7 @@ fn push_memory(text: &mut Text, memory: &AddressSpace, space: SpaceUsage) -> Res
         ("VmPin", 0),
         ("VmHWM", space.peak_resident),
         ("VmRSS", space.resident),
+        // GAP: untouched pages that were only read count too, though they take no memory.
         ("RssAnon", space.resident.saturating_sub(objects.sealed + objects.stored)),
         ("RssFile", objects.sealed),
         ("RssShmem", objects.stored),

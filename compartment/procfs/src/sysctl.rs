@@ -6,10 +6,13 @@ use alloc::vec::Vec;
 
 use bulkhead_abi::call::MAX_MAPPINGS;
 use bulkhead_base::{Errno, Mutex, Result, random};
+use bulkhead_ipc::posix;
+use bulkhead_ipc::system_v::semaphores::{LARGEST_SET, MOST_OPERATIONS, MOST_SETS};
+use bulkhead_ipc::system_v::{messages, segments};
 use bulkhead_memory::LOWEST_ADDRESS;
 use bulkhead_process::calls::{DOMAIN_NAME, HOST_NAME, RELEASE, VERSION};
 use bulkhead_process::{Limits, table};
-use bulkhead_vfs::{Caller, Entry, OpenFlags, Synthetic};
+use bulkhead_vfs::{Caller, Entry, Inotify, OpenFlags, PipeEnd, Synthetic};
 use linux_raw_sys::general::{CAP_LAST_CAP, NGROUPS_MAX};
 
 use crate::directory::Item::{Constant, File, Folder, Line, Number};
@@ -29,12 +32,29 @@ const FILES: Items<()> = &[
     // Nothing but memory bounds the open files of all processes together.
     ("file-max", Constant(i64::MAX as u64)),
     ("file-nr", File(|_, _| open_files())),
+    ("inotify", Folder(INOTIFY)),
+    ("mqueue", Folder(QUEUES)),
     ("nr_open", Constant(Limits::MOST_FILES)),
+    ("pipe-max-size", Constant(PipeEnd::UNPRIVILEGED_CAPACITY as u64)),
     ("protected_fifos", Constant(0)),
     ("protected_hardlinks", Constant(1)),
     ("protected_regular", Constant(0)),
     ("protected_symlinks", Constant(0)),
     ("suid_dumpable", Constant(0)),
+];
+
+const INOTIFY: Items<()> = &[
+    ("max_queued_events", Constant(Inotify::MAX_EVENTS as u64)),
+    ("max_user_instances", Constant(Inotify::MAX_INSTANCES as u64)),
+    ("max_user_watches", Constant(Inotify::MAX_WATCHES as u64)),
+];
+
+const QUEUES: Items<()> = &[
+    ("msg_default", Constant(posix::MOST_MESSAGES as u64)),
+    ("msg_max", Constant(posix::MOST_MESSAGES as u64)),
+    ("msgsize_default", Constant(posix::LONGEST_MESSAGE as u64)),
+    ("msgsize_max", Constant(posix::LONGEST_MESSAGE as u64)),
+    ("queues_max", Constant(posix::MOST_QUEUES as u64)),
 ];
 
 const KERNEL: Items<()> = &[
@@ -45,6 +65,9 @@ const KERNEL: Items<()> = &[
     ("core_uses_pid", Constant(0)),
     ("domainname", File(|_, _| Ok(DOMAIN_NAME.line()))),
     ("hostname", File(|_, _| Ok(HOST_NAME.line()))),
+    ("msgmax", Constant(messages::LONGEST_MESSAGE as u64)),
+    ("msgmnb", Constant(messages::CAPACITY)),
+    ("msgmni", Constant(messages::MOST_QUEUES as u64)),
     ("ngroups_max", Constant(NGROUPS_MAX as u64)),
     ("ns_last_pid", Number(|_| table::lock().last_id().into())),
     ("osrelease", Line(RELEASE)),
@@ -52,6 +75,11 @@ const KERNEL: Items<()> = &[
     ("pid_max", Constant(table::ID_LIMIT as u64)),
     ("random", Folder(RANDOM)),
     ("randomize_va_space", Constant(2)),
+    ("sem", File(|_, _| semaphore_limits())),
+    ("shm_rmid_forced", Constant(0)),
+    ("shmall", Constant(segments::LARGEST)),
+    ("shmmax", Constant(segments::LARGEST)),
+    ("shmmni", Constant(segments::MOST_SEGMENTS as u64)),
     ("threads-max", Number(|_| thread_limit())),
     ("version", Line(VERSION)),
 ];
@@ -87,6 +115,11 @@ fn uuid(bits: u128) -> Result<Vec<u8>> {
     let [first, second, third] = [high >> 32, high >> 16 & 0xffff, high & 0xffff];
     let (fourth, fifth) = (low >> 48, low << 16 >> 16);
     Text::of(format_args!("{first:08x}-{second:04x}-{third:04x}-{fourth:04x}-{fifth:012x}\n"))
+}
+
+fn semaphore_limits() -> Result<Vec<u8>> {
+    let in_all = LARGEST_SET * MOST_SETS;
+    Text::of(format_args!("{LARGEST_SET}\t{in_all}\t{MOST_OPERATIONS}\t{MOST_SETS}\n"))
 }
 
 // GAP: this counts descriptors, of which several may share one open file.

@@ -2,6 +2,8 @@
 
 use alloc::format;
 use alloc::vec::Vec;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::call::LOAD_UNIT;
 use bulkhead_base::clock::{SECOND, monotonic, realtime_offset};
@@ -16,8 +18,8 @@ use crate::directory::{self, Item, Items, Listing};
 use crate::memory::{meminfo, vmstat};
 use crate::process::Subject;
 use crate::snapshot::{RUNNING, state_of};
-use crate::sysctl;
 use crate::text::Text;
+use crate::{ipc, sysctl};
 
 pub struct Root;
 
@@ -48,6 +50,7 @@ const ITEMS: Items<()> = &[
     ("stat", Item::File(|_, _| stat())),
     ("swaps", Item::Line("Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority")),
     ("sys", Item::Directory(|_| sysctl::root())),
+    ("sysvipc", Item::Folder(ipc::OBJECTS)),
     (
         "thread-self",
         Item::Link(|_, Caller { owner, .. }| {
@@ -100,24 +103,32 @@ fn load_averages() -> Result<Vec<u8>> {
     writeln!(text, "{running}/{} {}", table.thread_count(), table.last_id()).map(|()| text.0)
 }
 
-/// The CPU time that the compartment has used, and the rest, in ticks.
-fn busy_and_idle() -> (u64, u64) {
-    let busy = memory_usage().cpu_time;
-    (busy / TICK, (monotonic() * u64::from(PLATFORM.cpus)).saturating_sub(busy) / TICK)
+/// The CPU time that the compartment has used, as user and as system time.
+pub fn user_and_system_time() -> [u64; 2] {
+    /// The sum over the processes can fall, and this must not.
+    static SYSTEM: AtomicU64 = AtomicU64::new(0);
+    let counted = usage_of_all().system_time;
+    let (system, all) = (SYSTEM.fetch_max(counted, Relaxed).max(counted), memory_usage().cpu_time);
+    [all.saturating_sub(system), system]
+}
+
+fn idle_ticks() -> u64 {
+    (monotonic() * u64::from(PLATFORM.cpus)).saturating_sub(memory_usage().cpu_time) / TICK
 }
 
 fn uptime() -> Result<Vec<u8>> {
-    let (up, idle) = (monotonic() / TICK, busy_and_idle().1);
+    let (up, idle) = (monotonic() / TICK, idle_ticks());
     Text::of(format_args!("{}.{:02} {}.{:02}\n", up / 100, up % 100, idle / 100, idle % 100))
 }
 
 /// A compartment is not told which CPU it used, so each gets an equal part. It gets no interrupts.
 fn stat() -> Result<Vec<u8>> {
-    let ((busy, idle), count) = (busy_and_idle(), u64::from(PLATFORM.cpus));
+    let ([user, system], idle) = (user_and_system_time().map(|time| time / TICK), idle_ticks());
     let (usage, started, mut text) = (usage_of_all(), table::lock().last_id(), Text::default());
-    writeln!(text, "cpu  {busy} 0 0 {idle} 0 0 0 0 0 0")?;
+    writeln!(text, "cpu  {user} 0 {system} {idle} 0 0 0 0 0 0")?;
+    let [user, system, idle] = [user, system, idle].map(|ticks| ticks / u64::from(PLATFORM.cpus));
     for cpu in cpus::online() {
-        writeln!(text, "cpu{cpu} {} 0 0 {} 0 0 0 0 0 0", busy / count, idle / count)?;
+        writeln!(text, "cpu{cpu} {user} 0 {system} {idle} 0 0 0 0 0 0")?;
     }
     text.push(&Text::counters(&[
         ("intr", 0),

@@ -26,9 +26,20 @@ impl Text {
         Ok(text.0)
     }
 
-    /// Lines in the form of `meminfo`'s, from sizes in bytes.
+    /// Lines in the form of `meminfo`'s, from sizes in bytes. `smaps` has some twenty for each mapping,
+    /// which is too many for `write!`.
     pub fn push_sizes(&mut self, sizes: &[(&str, u64)]) -> Result<()> {
-        sizes.iter().try_for_each(|(name, bytes)| writeln!(self, "{name:<16}{:>8} kB", bytes >> 10))
+        const NUMBER_END: usize = 24;
+        for (name, bytes) in sizes {
+            let (mut rest, mut left) = (*b"                         kB\n", bytes >> 10);
+            let digits = left.checked_ilog10().unwrap_or(0) as usize + 1;
+            for place in rest[NUMBER_END - digits..NUMBER_END].iter_mut().rev() {
+                (*place, left) = (b'0' + (left % 10) as u8, left / 10);
+            }
+            self.push(name.as_bytes())?;
+            self.push(&rest[name.len().min(NUMBER_END - digits - 1)..])?;
+        }
+        Ok(())
     }
 
     pub fn push(&mut self, bytes: &[u8]) -> Result<()> {
@@ -88,6 +99,23 @@ impl fmt::Display for CpuMask {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sizes_line_up_until_they_are_too_long_to() {
+        let mut text = Text::default();
+        text.push_sizes(&[
+            ("Rss:", 0),
+            ("Private_Hugetlb:", 12 << 10),
+            ("KernelPageSize:", 1 << 50),
+        ])
+        .unwrap();
+        let lines = [
+            "Rss:                   0 kB",
+            "Private_Hugetlb:      12 kB",
+            "KernelPageSize: 1099511627776 kB",
+        ];
+        assert_eq!(str::from_utf8(&text.0).unwrap().lines().collect::<Vec<_>>(), lines);
+    }
 
     #[test]
     fn sets_of_cpus_are_written_as_ranges_and_as_words() {

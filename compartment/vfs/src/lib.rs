@@ -55,5 +55,6 @@ pub use notify::{Changes, Inotify};
 pub use poll::{Watch, wait_for_events};
 pub use tree::{
     Acceptor, Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location,
-    NetworkFiles, NewNode, Opener, Scope, Setup, Synthetic, TERMINAL_DRIVER, View, initial_view,
+    NetworkFiles, NewNode, Opener, Scope, Setup, Synthetic, SystemFiles, TERMINAL_DRIVER, View,
+    initial_view,
 };

@@ -22,6 +22,7 @@ mod memories;
 mod ports;
 mod scheduling;
 mod stress;
+mod surveys;
 mod threads;
 mod tree;
 

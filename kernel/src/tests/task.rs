@@ -106,7 +106,7 @@ impl Task {
         self.ask::<BudgetUsage>(BudgetUsage, &[budget]).unwrap().memory / PAGE
     }
 
-    pub fn space_usage(&self, space: u64) -> SpaceUsage {
+    pub fn space_usage(self, space: u64) -> SpaceUsage {
         self.ask(SpaceUsage, &[space]).unwrap()
     }
 

@@ -124,7 +124,7 @@ impl Synthetic for Proc {
             number => {
                 let fd = Fd(number.parse().map_err(|_| Errno::ENOENT)?);
                 let target = caller.descriptors.get_any(fd)?.location().clone();
-                Entry::Magic { text: target.path(&caller.view)?, target }
+                Entry::Magic { text: target.path(&caller.view)?, target, permissions: 0o777 }
             }
         })
     }

@@ -5,8 +5,8 @@ use alloc::vec::Vec;
 use core::mem::take;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_base::UserAddress;
 use bulkhead_base::platform::PLATFORM;
+use bulkhead_base::{Once, UserAddress};
 
 use super::Status;
 use crate::futexes::{abandon_locks, release_robust_futexes, wake_id_waiter};
@@ -14,6 +14,9 @@ use crate::signal::Info;
 use crate::table::{self, Table};
 use crate::task::is_shared;
 use crate::{Process, Signal, Task, Thread};
+
+/// Gets the id of each process that ends, before its parent hears. The table is locked meanwhile.
+pub static EXIT_HOOK: Once<fn(u32)> = Once::unset();
 
 impl Task {
     /// Tells those who share the thread's memory that it is leaving, by `execve` or for good.
@@ -26,7 +29,7 @@ impl Task {
         }
         own.vfork_parent.inspect(|parent| parent.release());
         let used = &mut self.thread.process.state.lock().used;
-        used.peak_resident = used.peak_resident.max(self.memory.resident());
+        used.peak_resident = used.peak_resident.max(self.memory.peak_resident());
     }
 
     pub(crate) fn finish(mut self) {
@@ -99,6 +102,7 @@ impl Table {
     fn bury(&mut self, process: &Process, status: Status) {
         process.end_compartment_if_main(status);
         let _timers = take(&mut *process.timers.lock());
+        EXIT_HOOK.get().inspect(|hook| hook(process.id));
         self.release_terminal(process.id);
         let anchored = self.groups_anchored_by(process);
         self.hand_over_children(process);

@@ -16,6 +16,7 @@ mod waiting;
 pub(crate) use clone::{CloneFlags, CloneRequest, VforkWait};
 pub(crate) use ending::Phase;
 pub use ending::{end_compartment, end_with_main_process, exit_with, forget_processes};
+pub use exit::EXIT_HOOK;
 pub use launch::{Role, Sponsor, Start, founder, launch};
 pub(crate) use news::Status;
 pub use news::TICK;

@@ -20,6 +20,7 @@ impl Task {
         let (signal, code, address) = match Cause::from_number(self.frame.cause) {
             Some(Cause::Kick) | None => return,
             Some(Cause::NoMemory) => return free_some_memory(&self.thread),
+            Some(Cause::Unmapped) if self.memory.grow_down_to(address, &self.allowance()) => return,
             Some(Cause::Denied) if address < PRIVATE.end => (SIGSEGV, SEGV_ACCERR, address),
             Some(Cause::Unmapped | Cause::Denied) => (SIGSEGV, SEGV_MAPERR, address),
             Some(Cause::OutOfRange) => (SIGBUS, BUS_ADRERR, address),

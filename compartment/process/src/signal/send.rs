@@ -7,6 +7,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use bulkhead_base::{Result, WaitQueue};
+use bulkhead_vfs::Caller;
 use linux_raw_sys::general::{SIGPROF, SIGSTOP, SIGVTALRM};
 
 use super::{Action, Disposition, Info, Overruns, Signal, SignalSet};
@@ -46,6 +47,14 @@ impl Process {
             _ => table::lock().send(self, None, Info::sent(signal, 0, 0))?,
         }
         Ok(())
+    }
+
+    /// For a signal that the process asked for, which therefore takes no permission.
+    pub fn signal_with_value(&self, signal: Signal, code: i32, cause: &Caller, value: u64) {
+        let mut info = Info::sent(signal, cause.owner.process_id(), cause.credentials.user.real);
+        info.fields[1] = value;
+        // Linux also drops one that does not fit in the queue.
+        let _ = table::lock().send(self, None, info.with_code(code));
     }
 
     /// The first process has no default actions.

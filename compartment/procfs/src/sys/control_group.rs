@@ -8,6 +8,7 @@ use bulkhead_process::table;
 
 use crate::directory::Item::{Constant, File, Line, Number};
 use crate::directory::Items;
+use crate::system::user_and_system_time;
 use crate::text::{CpuList, Text};
 
 /// In microseconds. The kernel lets a quota be saved up for as long.
@@ -68,8 +69,8 @@ fn cpu_limit() -> Result<Vec<u8>> {
 
 // GAP: how often and how long the quota held the compartment back is not kept.
 fn cpu_usage() -> Result<Vec<u8>> {
-    let used = memory_usage().cpu_time / 1000;
-    Text::counters(&[("usage_usec", used), ("user_usec", used), ("system_usec", 0)])
+    let [user, system] = user_and_system_time().map(|time| time / 1000);
+    Text::counters(&[("usage_usec", user + system), ("user_usec", user), ("system_usec", system)])
 }
 
 /// As in `/proc/meminfo`.

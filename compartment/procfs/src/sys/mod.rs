@@ -5,9 +5,8 @@ mod interfaces;
 mod processors;
 
 use alloc::sync::Arc;
-use alloc::vec::Vec;
 
-use bulkhead_vfs::Synthetic;
+use bulkhead_vfs::{Synthetic, SystemFiles};
 
 pub use self::control_group::thread_limit;
 use crate::directory::Item::{Constant, Directory, Folder, Line};
@@ -32,12 +31,10 @@ const HUGE_PAGES: Items<()> = &[
     ("shmem_enabled", Line("always within_size advise [never] deny force")),
 ];
 
-type Contents = Arc<dyn Synthetic>;
-
-/// The folders by name, and the control group.
-pub fn system_files() -> (Vec<(&'static [u8], Contents)>, Contents) {
-    let open = |items| Arc::new(Fixed(items)) as Contents;
+pub fn system_files() -> SystemFiles {
+    let open = |items| Arc::new(Fixed(items)) as Arc<dyn Synthetic>;
     let folders: [(&[u8], Items<()>); 4] =
         [(b"block", &[]), (b"class", CLASS), (b"devices", DEVICES), (b"kernel", KERNEL)];
-    (folders.map(|(name, items)| (name, open(items))).into(), open(control_group::ITEMS))
+    let folders = folders.map(|(name, items)| (name, open(items))).into();
+    SystemFiles { folders, control_group: open(control_group::ITEMS) }
 }

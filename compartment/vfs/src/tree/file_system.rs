@@ -25,7 +25,6 @@ pub(crate) enum Kind {
     Proc,
     System,
     ControlGroup,
-    #[expect(dead_code)]
     MessageQueues,
     Terminals,
     /// Holds the files that have no path.

@@ -27,7 +27,8 @@ pub const GENERATED_FILES: [&[u8]; 3] = [b"hosts", b"hostname", b"resolv.conf"];
 pub(super) const SYSTEM_FOLDER: &[u8] = b"sys";
 
 const DEFAULT_SHM_SIZE: u64 = 64 << 20;
-const DATA_ONLY: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
+pub(super) const DATA_ONLY: MountFlags =
+    MountFlags::NOSUID.union(MountFlags::NODEV).union(MountFlags::NOEXEC);
 
 /// What the generated files say of a network.
 pub struct NetworkFiles {
@@ -37,13 +38,16 @@ pub struct NetworkFiles {
     pub resolver: String,
 }
 
-/// Gives the folders of `/sys` by name, and the root of the control group's file system.
-pub type SystemFiles = fn() -> (Vec<(&'static [u8], Arc<dyn Synthetic>)>, Arc<dyn Synthetic>);
+/// What `/sys` holds.
+pub struct SystemFiles {
+    pub folders: Vec<(&'static [u8], Arc<dyn Synthetic>)>,
+    pub control_group: Arc<dyn Synthetic>,
+}
 
 pub struct Setup<'a> {
     pub image: &'static [u8],
     pub proc: Arc<dyn Synthetic>,
-    pub system: Option<SystemFiles>,
+    pub system: Option<fn() -> SystemFiles>,
     pub host_name: &'a [u8],
     /// Asked by `statfs`. Files share the compartment's memory with its programs.
     pub capacity: fn() -> Capacity,
@@ -114,18 +118,20 @@ pub(super) fn mount_system(mounts: &MountTable, files: SystemFiles) -> Result<()
     let (top, flags) = (mounts.top(), DATA_ONLY | MountFlags::RDONLY);
     let dentry = top.lock_directory()?.lookup(SYSTEM_FOLDER)?;
     let Some(dentry) = dentry.filter(|dentry| dentry.is_mounted_on()) else { return Ok(()) };
-    let (file_system, (folders, group)) = (FileSystem::new(Kind::System), files());
+    let file_system = FileSystem::new(Kind::System);
     let root = file_system.new_node(S_IFDIR | 0o555, Ownership::ROOT, Body::empty_directory());
     let system = Mount::new(file_system, root, Some(top.with(dentry)), flags);
     let root = system.top();
     let mut directory = root.lock_directory()?;
-    for (name, contents) in folders {
+    for (name, contents) in files.folders {
         directory.count_subdirectories(1);
-        add(&mut directory, name, S_IFDIR | 0o555, Body::Synthetic(contents))?;
+        let folder = add(&mut directory, name, S_IFDIR | 0o555, Body::Synthetic(contents))?;
+        // As for any synthetic folder: its subdirectories have not been counted.
+        folder.node.change_links(|_| Some(1));
     }
     let holder = root.with(add_directory(&mut directory, b"fs", 0o755)?);
     let at = holder.with(add_directory(&mut holder.lock_directory()?, b"cgroup", 0o555)?);
-    let group = Entry::Directory(group).into_node(1, (0, 0));
+    let group = Entry::Directory(files.control_group).into_node(1, (0, 0));
     mounts.add(system);
     mounts.add(Mount::new(FileSystem::new(Kind::ControlGroup), group, Some(at), flags));
     Ok(())
@@ -193,7 +199,7 @@ fn populate_etc(
     Ok(())
 }
 
-fn add_directory(
+pub(super) fn add_directory(
     parent: &mut LockedDirectory,
     name: &'static [u8],
     permissions: u32,

@@ -78,14 +78,14 @@ pub(crate) struct MountTable {
     pub capacity: fn() -> Capacity,
     pub allowance: Allowance,
     /// Until `/sys` has been mounted. Locked before the directories and the mounts.
-    system: Mutex<Option<SystemFiles>>,
+    system: Mutex<Option<fn() -> SystemFiles>>,
 }
 
 impl MountTable {
     pub fn new(
         root: Arc<Mount>,
         capacity: fn() -> Capacity,
-        system: Option<SystemFiles>,
+        system: Option<fn() -> SystemFiles>,
     ) -> Arc<Self> {
         let mut mounts = Vec::with_capacity(4);
         mounts.push(root);
@@ -124,7 +124,7 @@ impl MountTable {
     /// If memory is short, the next walk that gets there tries again.
     #[cold]
     fn add_system(&self) {
-        self.system.lock().take_if(|files| mount_system(self, *files).is_ok());
+        self.system.lock().take_if(|files| mount_system(self, files()).is_ok());
     }
 }
 

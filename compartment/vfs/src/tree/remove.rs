@@ -37,7 +37,7 @@ impl Caller {
         }
     }
 
-    fn remove(
+    pub(super) fn remove(
         &self,
         parent: &Location,
         name: &[u8],

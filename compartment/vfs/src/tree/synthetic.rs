@@ -55,6 +55,7 @@ pub enum Entry {
     Magic {
         text: Vec<u8>,
         target: Location,
+        permissions: u32,
     },
 }
 
@@ -80,10 +81,10 @@ impl Entry {
             Entry::Text(generator) => (S_IFREG | 0o444, Body::Text(generator)),
             Entry::Special { permissions, open } => (S_IFREG | permissions, Body::Special(open)),
             Entry::Link(text) => (S_IFLNK | 0o777, Body::Symlink(Bytes::copy(&text))),
-            Entry::Magic { text, target } => {
+            Entry::Magic { text, target, permissions } => {
                 let is_magic = matches!(target.node().body, Body::Magic { .. });
                 let (text, target) = (Bytes::copy(&text), (!is_magic).then_some(target));
-                (S_IFLNK | 0o777, Body::Magic { text, target })
+                (S_IFLNK | permissions, Body::Magic { text, target })
             }
         };
         let is_directory = matches!(body, Body::Synthetic(_));

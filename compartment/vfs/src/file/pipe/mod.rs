@@ -19,8 +19,6 @@ use crate::{Access, Caller, OpenFlags};
 /// A write of up to this much is never split. It is also the room that makes a pipe writable.
 const PIPE_BUF: usize = linux_raw_sys::general::PIPE_BUF as usize;
 const DEFAULT_CAPACITY: usize = 64 * 1024;
-/// Linux's `pipe-max-size`.
-const UNPRIVILEGED_CAPACITY: usize = 1024 * 1024;
 
 #[derive(Default)]
 pub(crate) struct Pipe {
@@ -147,6 +145,9 @@ impl Pipe {
 }
 
 impl PipeEnd {
+    /// Linux's `pipe-max-size`.
+    pub const UNPRIVILEGED_CAPACITY: usize = 1024 * 1024;
+
     pub fn capacity(&self) -> usize {
         self.pipe.state.lock().capacity
     }
@@ -156,7 +157,8 @@ impl PipeEnd {
         let capacity = wanted.checked_next_power_of_two().ok_or(Errno::EINVAL)? as usize;
         let capacity = capacity.max(PIPE_BUF);
         let mut state = self.pipe.state.lock();
-        if capacity > state.capacity.max(UNPRIVILEGED_CAPACITY) && !who.is_capable(CAP_SYS_RESOURCE)
+        if capacity > state.capacity.max(Self::UNPRIVILEGED_CAPACITY)
+            && !who.is_capable(CAP_SYS_RESOURCE)
         {
             return Err(Errno::EPERM);
         }
