@@ -88,7 +88,8 @@ def main(module: str) -> None:
     support.verbose = 0
     faulthandler.enable()
     with importlib.import_module("test.support.os_helper").temp_cwd(f"/tmp/test_{os.getpid()}"):
-        runner = unittest.TextTestRunner(sys.stderr, verbosity=2, resultclass=Reporter)
+        reporter: Any = Reporter
+        runner = unittest.TextTestRunner(sys.stderr, verbosity=2, resultclass=reporter)
         runner.run(remaining(f"test.{module}"))
 
 

@@ -1,7 +1,9 @@
 /* Listing interfaces and routes, where there is only `lo`. See rtnetlink(7) and netdevice(7). */
 #include "sockets.h"
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 
@@ -110,6 +112,11 @@ TEST(ioctls_describe_the_loopback) {
         EQUAL(listing.ifc_len, sizeof *all);
     }
     SAME_TEXT(host_of((struct address){.any = all[0].ifr_addr}), "127.0.0.1");
+}
+
+TEST(the_loopback_has_no_speed) {
+    struct ifreq request = {.ifr_name = "lo", .ifr_data = (void *)&(struct ethtool_cmd){.cmd = ETHTOOL_GSET}};
+    FAILS(ioctl(OK(socket(AF_INET, SOCK_DGRAM, 0)), SIOCETHTOOL, &request), EOPNOTSUPP);
 }
 
 TEST(proc_lists_the_loopback_and_counts_its_packets) {

@@ -58,6 +58,14 @@ TEST(proc_lists_tcp_listeners_and_connections) {
     CHECK(!inet_line("tcp", OK(socket(AF_INET, SOCK_STREAM, 0))));
 }
 
+TEST(proc_counts_the_sockets_in_use) {
+    int before, after;
+    EQUAL(sscanf(strstr(read_file("/proc/net/sockstat"), "UDP:"), "UDP: inuse %d", &before), 1);
+    bound(SOCK_DGRAM, ip("127.0.0.1", 0));
+    EQUAL(sscanf(strstr(read_file("/proc/net/sockstat"), "UDP:"), "UDP: inuse %d", &after), 1);
+    EQUAL(after, before + 1);
+}
+
 TEST(proc_lists_udp_sockets_once_they_have_a_port) {
     int fd = OK(socket(AF_INET6, SOCK_DGRAM, 0));
     CHECK(!inet_line("udp6", fd));

@@ -116,3 +116,12 @@ TEST(a_datagram_can_tell_the_name_that_it_was_sent_to) {
     CHECK(!memcmp(next_control(v4.far, SOL_IP, IP_ORIGDSTADDR), &four, four.length));
     CHECK(!memcmp(next_control(v6.far, SOL_IPV6, IPV6_ORIGDSTADDR), &six, six.length));
 }
+
+TEST(a_listener_tells_the_length_of_its_backlog) {
+    int listener = listening(SOCK_STREAM, ip("127.0.0.1", 0));
+    connected(SOCK_STREAM, name_of(listener));
+    await(listener, POLLIN);
+    struct tcp_info info;
+    OK(getsockopt(listener, SOL_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}));
+    CHECK(info.tcpi_state == TCP_LISTEN && info.tcpi_unacked == 1 && info.tcpi_sacked == 128);
+}

@@ -12,6 +12,7 @@ use crate::format::Record;
 // From <linux/sock_diag.h>, <linux/inet_diag.h> and <linux/unix_diag.h>.
 const BY_FAMILY: u16 = 20;
 const OLD_TCP_REQUEST: u16 = 18;
+const OLD_DCCP_REQUEST: u16 = 19;
 const UNIX_NAME: u16 = 0;
 const UNIX_FILE: u16 = 1;
 const UNIX_PEER: u16 = 2;
@@ -92,7 +93,7 @@ pub fn dump(kind: u16, body: &[u8], add: Add) -> Result<()> {
         (BY_FAMILY, AF_UNIX) => {
             dump_unix(&UnixRequest::read_from_prefix(body).map_err(|_| Errno::EINVAL)?.0, add)
         }
-        (BY_FAMILY | OLD_TCP_REQUEST, _) => Err(Errno::ENOENT),
+        (BY_FAMILY | OLD_TCP_REQUEST | OLD_DCCP_REQUEST, _) => Err(Errno::ENOENT),
         _ => Err(Errno::EINVAL),
     }
 }

@@ -23,8 +23,7 @@ const RTF_GATEWAY: u32 = 2;
 const IFA_F_PERMANENT: u32 = 0x80;
 const IPV6_ADDR_LOOPBACK: u32 = 0x10;
 
-// GAP: there are no counters of protocols (`snmp`, `netstat`, `sockstat`), and no list of netlink
-// sockets.
+// GAP: there is no `netstat`, and no list of netlink sockets.
 pub const NET: Items<()> = &[
     ("dev", Item::File(|_, _| devices())),
     ("icmp", Item::File(|_, _| sockets::inet(Table::Ping, AF_INET))),
@@ -34,6 +33,9 @@ pub const NET: Items<()> = &[
     ("raw", Item::File(|_, _| sockets::inet(Table::Raw, AF_INET))),
     ("raw6", Item::File(|_, _| sockets::inet(Table::Raw, AF_INET6))),
     ("route", Item::File(|_, _| routes_v4())),
+    ("snmp", Item::File(|_, _| sockets::protocols())),
+    ("sockstat", Item::File(|_, _| sockets::totals(AF_INET))),
+    ("sockstat6", Item::File(|_, _| sockets::totals(AF_INET6))),
     ("tcp", Item::File(|_, _| sockets::inet(Table::Tcp, AF_INET))),
     ("tcp6", Item::File(|_, _| sockets::inet(Table::Tcp, AF_INET6))),
     ("udp", Item::File(|_, _| sockets::inet(Table::Udp, AF_INET))),

@@ -2,6 +2,7 @@
 
 use alloc::sync::Arc;
 use core::any::Any;
+use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Errno, Result, UserAddress, UserPointer, WaitQueue};
@@ -10,6 +11,12 @@ use linux_raw_sys::net::SOCK_STREAM;
 
 use crate::options::Settings;
 use crate::{Envelope, Letter, Protocol, SocketType};
+
+static OPEN: AtomicUsize = AtomicUsize::new(0);
+
+pub fn open_count() -> usize {
+    OPEN.load(Relaxed)
+}
 
 pub struct Socket {
     pub(crate) protocol: Arc<dyn Protocol>,
@@ -43,6 +50,7 @@ impl Socket {
         let is_stream = protocol.common().identity.kind == SOCK_STREAM;
         let socket = Arc::new(Socket { protocol, is_stream, settings });
         let file = OpenFile::socket(&caller.credentials, socket.clone(), flags.open_flags());
+        OPEN.fetch_add(1, Relaxed);
         let common = socket.protocol.common();
         common.inode.store(file.status().number, Relaxed);
         common.user.store(caller.credentials.user.effective, Relaxed);
@@ -95,5 +103,6 @@ impl Drop for Socket {
     fn drop(&mut self) {
         self.protocol.common().inode.store(0, Relaxed);
         self.protocol.close();
+        OPEN.fetch_sub(1, Relaxed);
     }
 }

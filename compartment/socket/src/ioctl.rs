@@ -10,6 +10,9 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 use crate::Protocol;
 use crate::links::{self, Link};
 
+/// From <linux/sockios.h>.
+const SIOCETHTOOL: u32 = 0x8946;
+
 /// A `struct ifreq`.
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -34,7 +37,7 @@ pub fn answer(protocol: &dyn Protocol, command: u32, argument: UserAddress) -> R
         SIOCGIFCONF => list(argument.cast()),
         SIOCGIFNAME | SIOCGIFINDEX | SIOCGIFFLAGS | SIOCGIFMTU | SIOCGIFHWADDR | SIOCGIFMETRIC
         | SIOCGIFTXQLEN | SIOCGIFMAP | SIOCGIFADDR | SIOCGIFDSTADDR | SIOCGIFBRDADDR
-        | SIOCGIFNETMASK => describe(command, argument.cast()),
+        | SIOCGIFNETMASK | SIOCETHTOOL => describe(command, argument.cast()),
         SIOCSIFNAME | SIOCSIFFLAGS | SIOCSIFMTU | SIOCSIFHWADDR | SIOCSIFMETRIC | SIOCSIFTXQLEN
         | SIOCSIFMAP | SIOCSIFADDR | SIOCSIFDSTADDR | SIOCSIFBRDADDR | SIOCSIFNETMASK
         | SIOCDIFADDR | SIOCADDRT | SIOCDELRT | SIOCADDMULTI | SIOCDELMULTI | SIOCSARP
@@ -88,6 +91,7 @@ fn describe(command: u32, pointer: UserPointer<Query>) -> Result<()> {
         SIOCGIFADDR | SIOCGIFDSTADDR => query.put_address(address_and_prefix(link)?.0),
         SIOCGIFNETMASK => query.put_address(links::netmask_v4(address_and_prefix(link)?.1)),
         SIOCGIFBRDADDR => query.put_address(Ipv4Addr::UNSPECIFIED),
+        SIOCETHTOOL => return Err(Errno::EOPNOTSUPP),
         // The others are zero.
         _ => {}
     }

@@ -23,7 +23,7 @@ pub use arguments::{Family, SocketType};
 use bulkhead_abi::network::Interface;
 use bulkhead_base::Once;
 pub use common::Common;
-pub use file::{Socket, install, install_pair};
+pub use file::{Socket, install, install_pair, open_count};
 pub use links::{ETHERNET_TRAFFIC, LOOPBACK_TRAFFIC};
 pub use protocol::{Address, Control, Envelope, Identity, Letter, Protocol, Shutdown, Status};
 

@@ -143,12 +143,21 @@ impl Stream {
     }
 
     /// A `tcp_info`. Programs read it whatever length they are told, so it has its first, full size.
-    // GAP: all but the state and the segment size is zero.
+    // GAP: it has no times, windows or counts of losses.
     fn info(&self) -> Vec<u8> {
         let mut info = alloc::vec![0; offset_of!(tcp_info, tcpi_pacing_rate)];
         info[offset_of!(tcp_info, tcpi_state)] = self.status() as u8;
-        let size = self.segment_size().to_ne_bytes();
-        info[offset_of!(tcp_info, tcpi_snd_mss)..][..size.len()].copy_from_slice(&size);
+        let mut put = |offset: usize, value: u32| info[offset..][..4].copy_from_slice(&value.to_ne_bytes());
+        put(offset_of!(tcp_info, tcpi_snd_mss), self.segment_size());
+        match &self.stage {
+            // Servers such as uWSGI and PHP-FPM watch their backlog through these two.
+            Stage::Listening(backlog) => {
+                put(offset_of!(tcp_info, tcpi_unacked), backlog.ready.len() as u32);
+                put(offset_of!(tcp_info, tcpi_sacked), backlog.limit as u32);
+            }
+            Stage::Connected(call) => put(offset_of!(tcp_info, tcpi_pmtu), call.way.mtu()),
+            Stage::Idle => {}
+        }
         info
     }
 

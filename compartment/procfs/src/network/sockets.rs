@@ -7,7 +7,7 @@ use core::net::{IpAddr, SocketAddr};
 use bulkhead_base::Result;
 use bulkhead_inet::Summary;
 use bulkhead_socket::Status;
-use linux_raw_sys::net::{AF_INET, IPPROTO_UDP, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
+use linux_raw_sys::net::{AF_INET, AF_INET6, IPPROTO_UDP, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
 
 use crate::text::Text;
 
@@ -41,6 +41,40 @@ impl Table {
             if belongs { visit(socket) } else { Ok(()) }
         })
     }
+}
+
+fn count(table: Table, family: u32, counts: fn(&Summary) -> bool) -> Result<usize> {
+    let mut total = 0;
+    table.each(family, &mut |socket| {
+        total += usize::from(counts(&socket));
+        Ok(())
+    })?;
+    Ok(total)
+}
+
+fn count_tcp(counts: fn(&Summary) -> bool) -> Result<usize> {
+    Ok(count(Table::Tcp, AF_INET, counts)? + count(Table::Tcp, AF_INET6, counts)?)
+}
+
+/// `sockstat` and `sockstat6`.
+pub fn totals(family: u32) -> Result<Vec<u8>> {
+    let listed = |table| count(table, family, |_| true);
+    let (tcp, udp, raw) = (listed(Table::Tcp)?, listed(Table::Udp)?, listed(Table::Raw)?);
+    if family == AF_INET6 {
+        return Text::of(format_args!("TCP6: inuse {tcp}\nUDP6: inuse {udp}\nRAW6: inuse {raw}\n"));
+    }
+    let (orphans, all) = (count_tcp(|it| it.inode == 0)?, count_tcp(|_| true)?);
+    Text::of(format_args!(
+        "sockets: used {}\nTCP: inuse {tcp} orphan {orphans} tw 0 alloc {all} mem 0\n\
+        UDP: inuse {udp} mem 0\nRAW: inuse {raw}\n",
+        bulkhead_socket::open_count()
+    ))
+}
+
+// GAP: the protocols count nothing, so `snmp` leaves their counters out.
+pub fn protocols() -> Result<Vec<u8>> {
+    let open = count_tcp(|it| matches!(it.status, Status::Established | Status::CloseWait))?;
+    Text::of(format_args!("Tcp: MaxConn CurrEstab\nTcp: -1 {open}\n"))
 }
 
 /// Each word of the address is shown as the CPU would load it.
