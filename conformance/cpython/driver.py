@@ -5,6 +5,7 @@ hang: run again, it takes up the cases that have not started. If /cases exists, 
 """
 
 import faulthandler
+import gc
 import importlib
 import os
 import re
@@ -90,7 +91,11 @@ def main(module: str) -> None:
     with importlib.import_module("test.support.os_helper").temp_cwd(f"/tmp/test_{os.getpid()}"):
         reporter: Any = Reporter
         runner = unittest.TextTestRunner(sys.stderr, verbosity=2, resultclass=reporter)
-        runner.run(remaining(f"test.{module}"))
+        cases = remaining(f"test.{module}")
+        # Thousands of cases collect garbage, and would spend most of their time on what is loaded.
+        gc.collect()
+        gc.freeze()
+        runner.run(cases)
 
 
 if __name__ == "__main__":
