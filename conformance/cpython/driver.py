@@ -5,11 +5,14 @@ hang: run again, it takes up the cases that have not started. If /cases exists, 
 """
 
 import faulthandler
+import fcntl
 import gc
 import importlib
 import os
 import re
+import signal
 import sys
+import termios
 import unittest
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +23,7 @@ OTHER_PROTOCOLS = re.compile(
 )
 # Elsewhere this resource means hosts on the internet. Here it means the loopback.
 NEEDS_NETWORK = {"test_socketserver"}
+NEEDS_TERMINAL = {"test_ioctl"}
 SECONDS_FOR_A_CASE = 300
 
 CHOSEN = Path("/cases")
@@ -79,6 +83,14 @@ def remaining(module: str) -> unittest.TestSuite:
     return unittest.TestSuite(case for name, case in cases.items() if name in wanted)
 
 
+def take_terminal() -> None:
+    os.setsid()
+    _, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSCTTY, 0)
+    # The terminal hangs up when this process, which holds its other side, exits.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+
 def main(module: str) -> None:
     if STUCK.exists():
         return
@@ -88,6 +100,8 @@ def main(module: str) -> None:
     support.use_resources = ["network"] if module in NEEDS_NETWORK else []
     support.verbose = 0
     faulthandler.enable()
+    if module in NEEDS_TERMINAL:
+        take_terminal()
     with importlib.import_module("test.support.os_helper").temp_cwd(f"/tmp/test_{os.getpid()}"):
         reporter: Any = Reporter
         runner = unittest.TextTestRunner(sys.stderr, verbosity=2, resultclass=reporter)
