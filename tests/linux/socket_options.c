@@ -125,3 +125,38 @@ TEST(a_listener_tells_the_length_of_its_backlog) {
     OK(getsockopt(listener, SOL_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}));
     CHECK(info.tcpi_state == TCP_LISTEN && info.tcpi_unacked == 1 && info.tcpi_sacked == 128);
 }
+
+static void linger_for(int fd, int seconds) {
+    OK(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, seconds}, sizeof(struct linger)));
+}
+
+static atomic_bool is_reading;
+
+static void *read_late(void *fd) {
+    nap();
+    is_reading = true;
+    while (OK(read((long)fd, (char[PAGE]){0}, PAGE))) {}
+    return NULL;
+}
+
+TEST(a_lingering_close_waits_until_the_peer_has_everything) {
+    struct pair pair = tcp_pair(AF_INET);
+    linger_for(pair.near, 1000);
+    fill(pair.near);
+    OK(close(OK(dup(pair.near))));
+    pthread_t reader = start_thread(read_late, (void *)(long)pair.far);
+    OK(close(pair.near));
+    CHECK(is_reading);
+    join_thread(reader);
+}
+
+TEST(a_signal_ends_the_lingering_and_loses_nothing) {
+    struct pair pair = tcp_pair(AF_INET);
+    linger_for(pair.near, 1000);
+    long count = fill(pair.near);
+    keep_interrupting(SA_RESTART);
+    OK(close(pair.near));
+    block(SIGALRM);
+    drain(pair.far, count);
+    SAME_TEXT(received(pair.far, 0), "");
+}

@@ -93,6 +93,17 @@ TEST(the_mark_keeps_its_place_behind_a_full_buffer) {
     SUCCEEDS(child);
 }
 
+TEST(the_owner_of_the_socket_gets_sigurg) {
+    block(SIGURG);
+    sigset_t urgent = only(SIGURG);
+    EACH_STREAM(pair) {
+        OK(ioctl(pair.far, SIOCSPGRP, &(int){getpid()}));
+        CHECK(asked(pair.far, SIOCGPGRP) == getpid() && fcntl(pair.far, F_GETOWN) == getpid());
+        OK(send(pair.near, "!", 1, MSG_OOB));
+        EQUAL(sigwaitinfo(&urgent, NULL), SIGURG);
+    }
+}
+
 TEST(messages_cannot_be_urgent) {
     struct pair pair = unix_pair(SOCK_DGRAM);
     FAILS(send(pair.near, "!", 1, MSG_OOB), EOPNOTSUPP);

@@ -93,12 +93,22 @@ impl FileOperations for Socket {
         [Some(&common.readable), Some(&common.writable)]
     }
 
-    fn ioctl(&self, _: &Request, command: u32, argument: UserAddress) -> Result<usize> {
-        crate::ioctl::answer(&*self.protocol, command, argument).map(|()| 0)
+    fn urgent_queue(&self) -> Option<&WaitQueue> {
+        Some(&self.protocol.common().urgent)
+    }
+
+    // GAP: only `close` lingers, and not `dup2`, `close_range` or `execve`.
+    fn linger(&self, caller: &Caller) {
+        if self.settings.lingers.load(Relaxed) {
+            self.await_delivery(caller);
+        }
+    }
+
+    fn ioctl(&self, request: &Request, command: u32, argument: UserAddress) -> Result<usize> {
+        crate::ioctl::answer(request, &*self.protocol, command, argument).map(|()| 0)
     }
 }
 
-// GAP: `close` does not wait for `SO_LINGER`'s time. What is unsent still goes afterwards.
 impl Drop for Socket {
     fn drop(&mut self) {
         self.protocol.common().inode.store(0, Relaxed);

@@ -3,6 +3,7 @@
 use core::net::{IpAddr, Ipv4Addr};
 
 use bulkhead_base::{Errno, Result, UserAddress, UserPointer};
+use bulkhead_vfs::{Recipient, Request};
 use linux_raw_sys::ioctl::*;
 use linux_raw_sys::net::{AF_INET, IFNAMSIZ};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
@@ -29,11 +30,29 @@ struct Listing {
     queries: UserAddress,
 }
 
-pub fn answer(protocol: &dyn Protocol, command: u32, argument: UserAddress) -> Result<()> {
+pub fn answer(
+    request: &Request,
+    protocol: &dyn Protocol,
+    command: u32,
+    argument: UserAddress,
+) -> Result<()> {
     match command {
         FIONREAD => argument.cast().write(&(protocol.queued()?[0] as i32)),
         TIOCOUTQ => argument.cast().write(&(protocol.queued()?[1] as i32)),
         SIOCATMARK => argument.cast().write(&i32::from(protocol.is_at_mark()?)),
+        FIOSETOWN | SIOCSPGRP => {
+            let recipient = match argument.cast::<i32>().read()? {
+                0 => None,
+                id @ 1.. => Some(Recipient::Process(id as u32)),
+                id => Some(Recipient::Group(id.unsigned_abs())),
+            };
+            request.file.set_recipient(request.caller, recipient)
+        }
+        FIOGETOWN | SIOCGPGRP => argument.cast().write(&match request.file.recipient() {
+            None => 0,
+            Some(Recipient::Thread(id) | Recipient::Process(id)) => id,
+            Some(Recipient::Group(id)) => id.wrapping_neg(),
+        }),
         SIOCGIFCONF => list(argument.cast()),
         SIOCGIFNAME | SIOCGIFINDEX | SIOCGIFFLAGS | SIOCGIFMTU | SIOCGIFHWADDR | SIOCGIFMETRIC
         | SIOCGIFTXQLEN | SIOCGIFMAP | SIOCGIFADDR | SIOCGIFDSTADDR | SIOCGIFBRDADDR

@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bulkhead_base::clock::SECOND;
 use bulkhead_base::{Deadline, Errno, Result, WaitQueue};
 use bulkhead_vfs::{Caller, Events, Sink, Source};
 use linux_raw_sys::net::{AF_UNIX, MSG_PEEK, MSG_WAITALL};
@@ -154,6 +155,16 @@ impl Socket {
             _ => {}
         }
         Ok(())
+    }
+
+    /// For `SO_LINGER`. Whatever ends the wait, the rest is still sent afterwards.
+    #[cold]
+    pub(crate) fn await_delivery(&self, caller: &Caller) {
+        let time = u64::from(self.settings.linger_seconds.load(Relaxed)) * SECOND;
+        if time != 0 {
+            let queue = &self.protocol.common().writable;
+            let _ = persist(caller, queue, &time.into(), || self.protocol.linger());
+        }
     }
 
     pub(crate) fn accept(

@@ -133,7 +133,7 @@ impl Descriptors {
         table.make_room(index)?;
         let replaced = table.put(index, Slot { file, close_on_exec });
         drop(table);
-        replaced.into_iter().for_each(|slot| self.release(slot));
+        replaced.into_iter().for_each(|slot| _ = self.release(slot));
         Ok(())
     }
 
@@ -142,10 +142,9 @@ impl Descriptors {
     }
 
     #[inline]
-    pub fn close(&self, fd: Fd) -> Result<()> {
+    pub fn close(&self, fd: Fd) -> Result<Arc<OpenFile>> {
         let slot = self.table.lock().take(fd.0 as usize).ok_or(Errno::EBADF)?;
-        self.release(slot);
-        Ok(())
+        Ok(self.release(slot))
     }
 
     pub fn close_range(&self, range: RangeInclusive<u32>) {
@@ -202,8 +201,9 @@ impl Descriptors {
     }
 
     #[inline]
-    fn release(&self, slot: Slot) {
+    fn release(&self, slot: Slot) -> Arc<OpenFile> {
         locks::descriptor_closed(self, &slot.file);
+        slot.file
     }
 }
 
@@ -216,7 +216,7 @@ impl Default for Descriptors {
 impl Drop for Descriptors {
     fn drop(&mut self) {
         let slots = core::mem::take(&mut self.table.get_mut().slots);
-        slots.into_iter().flatten().for_each(|slot| self.release(slot));
+        slots.into_iter().flatten().for_each(|slot| _ = self.release(slot));
     }
 }
 

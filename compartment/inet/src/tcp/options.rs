@@ -147,7 +147,8 @@ impl Stream {
     fn info(&self) -> Vec<u8> {
         let mut info = alloc::vec![0; offset_of!(tcp_info, tcpi_pacing_rate)];
         info[offset_of!(tcp_info, tcpi_state)] = self.status() as u8;
-        let mut put = |offset: usize, value: u32| info[offset..][..4].copy_from_slice(&value.to_ne_bytes());
+        let mut put =
+            |offset: usize, value: u32| info[offset..][..4].copy_from_slice(&value.to_ne_bytes());
         put(offset_of!(tcp_info, tcpi_snd_mss), self.segment_size());
         match &self.stage {
             // Servers such as uWSGI and PHP-FPM watch their backlog through these two.

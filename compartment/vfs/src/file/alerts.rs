@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Errno, Mutex, Result, Wake};
-use linux_raw_sys::general::{_NSIG, POLL_IN, POLL_MSG, POLL_OUT, POLLMSG};
+use linux_raw_sys::general::{_NSIG, POLL_IN, POLL_MSG, POLL_OUT, POLLMSG, SI_KERNEL, SIGURG};
 
 use super::{Events, OpenFile};
 use crate::{Caller, Fd};
@@ -55,10 +55,24 @@ impl Alerts {
             Reason::Message => (POLL_MSG, Events::READABLE | Events::from_bits_retain(POLLMSG)),
         };
         let signal = self.signal.load(Relaxed);
+        self.dispatch((signal != 0).then_some(Alert { signal, code, band, fd }));
+    }
+
+    fn dispatch(&self, alert: Option<Alert>) {
         let courier = self.recipient.lock().as_ref().map(|(_, courier)| courier.clone());
-        if let Some(courier) = courier {
-            courier.send((signal != 0).then_some(Alert { signal, code, band, fd }));
-        }
+        courier.inspect(|courier| courier.send(alert));
+    }
+}
+
+/// It watches a socket's urgent queue.
+impl Wake for Alerts {
+    fn wake(&self) {
+        self.dispatch(Some(Alert {
+            signal: SIGURG,
+            code: SI_KERNEL,
+            band: Events::empty(),
+            fd: Fd(0),
+        }));
     }
 }
 

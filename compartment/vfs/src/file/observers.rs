@@ -44,8 +44,26 @@ impl OpenFile {
         self.watchable_operations().is_some()
     }
 
+    /// For `close`, which may wait if nothing else holds the file.
+    #[inline]
+    pub fn linger(self: Arc<Self>, caller: &Caller) {
+        if let Operations::Stateful(operations) = &self.operations
+            && Arc::strong_count(&self) == 1
+        {
+            operations.linger(caller);
+        }
+    }
+
     pub(crate) fn alerts(&self) -> Arc<Alerts> {
-        self.observers.lock().signalling.get_or_insert_default().alerts.clone()
+        self.signalling(&mut self.observers.lock()).alerts.clone()
+    }
+
+    fn signalling<'a>(&self, observers: &'a mut Observers) -> &'a mut Signalling {
+        observers.signalling.get_or_insert_with(|| {
+            let signalling = Box::<Signalling>::default();
+            self.operations().urgent_queue().inspect(|queue| queue.add(signalling.alerts.clone()));
+            signalling
+        })
     }
 
     /// The signals will name `fd`.
@@ -62,7 +80,7 @@ impl OpenFile {
             let _ = self.set_recipient(caller, self.operations().usual_recipient(caller));
         }
         let mut observers = self.observers.lock();
-        let signalling = observers.signalling.get_or_insert_default();
+        let signalling = self.signalling(&mut observers);
         self.remove_triggers(signalling);
         if !is_on {
             self.flags.fetch_and(!OpenFlags::ASYNC.bits(), Relaxed);
@@ -96,7 +114,10 @@ impl OpenFile {
     pub(super) fn dismiss_observers(&mut self) {
         self.unwatch_directory();
         let Observers { memberships, signalling } = core::mem::take(self.observers.get_mut());
-        signalling.into_iter().for_each(|mut signalling| self.remove_triggers(&mut signalling));
+        if let Some(mut signalling) = signalling {
+            self.remove_triggers(&mut signalling);
+            self.operations().urgent_queue().inspect(|queue| queue.remove(&*signalling.alerts));
+        }
         memberships.into_iter().for_each(Membership::end);
     }
 }

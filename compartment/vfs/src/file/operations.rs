@@ -63,7 +63,15 @@ pub trait FileOperations: Any + Send + Sync {
         [None, None]
     }
 
-    /// Who gets those signals if the program names nobody.
+    /// The queue that sends `SIGURG`, with or without `O_ASYNC`.
+    fn urgent_queue(&self) -> Option<&WaitQueue> {
+        None
+    }
+
+    /// A program is about to drop the file with `close`, and may be kept waiting.
+    fn linger(&self, _caller: &Caller) {}
+
+    /// Who gets the signals if the program names nobody.
     fn usual_recipient(&self, _caller: &Caller) -> Option<Recipient> {
         None
     }
