@@ -74,6 +74,7 @@ TEST(pidfd_getfd_shares_an_open_file_with_those_who_may_trace) {
     int pidfd = pidfd_of(child, 0), copy = OK(syscall(SYS_pidfd_getfd, pidfd, pipe.writer, 0));
     EQUAL(compare(child, KCMP_FILE, copy, pipe.writer), 0);
     CHECK(OK(compare(child, KCMP_FILE, copy, pipe.reader)) > 0);
+    EQUAL(compare(child, KCMP_SYSVSEM, 0, 0), 0);
     FAILS(syscall(SYS_pidfd_getfd, pidfd, 999, 0), EBADF);
     SUCCEEDS(CHILD({
         become_nobody();

@@ -183,3 +183,14 @@ TEST(time_in_calls_is_system_time_and_time_in_the_program_is_user_time) {
         OK(getrusage(RUSAGE_SELF, &usage));
     } while (!timercmp(&usage.ru_utime, &before, >));
 }
+
+TEST(maps_shows_the_name_that_a_program_gives_its_memory) {
+    char *pages = private_pages(3);
+    long result = prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME, pages + PAGE, PAGE, "young objects");
+    /* Many a Linux is built without this. */
+    if (result == -1 && !strstr(read_file("/proc/sys/kernel/osrelease"), "bulkhead")) return;
+    SUCCEEDS(CHILD(CHECK(strstr(read_file("/proc/self/maps"), " [anon:young objects]\n"))));
+    FAILS(prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME, pages, PAGE, "[heap]"), EINVAL);
+    OK(prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME, pages, 3 * PAGE, NULL));
+    CHECK(!strstr(read_file("/proc/self/maps"), "young"));
+}

@@ -12,6 +12,7 @@ mod advice;
 mod elf;
 mod foreign;
 mod growth;
+mod labels;
 mod load;
 mod locking;
 mod map;

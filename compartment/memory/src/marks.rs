@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const HUGE = 1 << 13;
         const NOT_HUGE = 1 << 14;
         const MERGEABLE = 1 << 15;
+        /// Holds the number of a name that the program has given it.
+        const LABEL = 0xffff << 16;
         /// Holds a [`Policy`](crate::Policy).
         const POLICY = 0xffff_ffff << 32;
     }

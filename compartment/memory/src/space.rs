@@ -12,6 +12,7 @@ use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_task::{Error, Space};
 use bulkhead_vfs::Location;
 
+use crate::labels::Labels;
 use crate::objects::Objects;
 use crate::{Marks, Object};
 
@@ -36,6 +37,7 @@ pub(crate) struct Layout {
     /// All that the first thread's stack may grow to.
     pub stack: Range<u64>,
     pub objects: Objects,
+    pub labels: Labels,
     /// No mapping has a mark that is not among these, so most work on marks can be skipped.
     pub marks_used: Marks,
     /// What `mlockall` gives each new mapping.

@@ -18,6 +18,7 @@ pub struct Mapping<'a> {
     pub is_shared: bool,
     pub marks: Marks,
     pub object: Option<&'a Object>,
+    pub label: Option<&'a [u8]>,
 }
 
 /// The pages that a process has, in bytes. Each is of one of the first three kinds.
@@ -101,6 +102,7 @@ impl AddressSpace {
                     is_shared: info.flags.contains(MapFlags::SHARED) && object.is_some(),
                     marks,
                     object,
+                    label: layout.labels.of(marks),
                 })?;
             }
         }

@@ -121,7 +121,8 @@ fn heading(text: &mut Text, caller: &Caller, mapping: &Mapping) -> Result<()> {
         }
         None => {
             let name = NAMES.iter().find(|name| mapping.marks.contains(name.0));
-            (Device::default(), 0, name.map_or("", |name| name.1).into())
+            let label = mapping.label.map(|label| [b"[anon:", label, b"]"].concat());
+            (Device::default(), 0, name.map(|name| name.1.into()).or(label).unwrap_or_default())
         }
     };
     let (start, Device { major, minor }) = (text.0.len(), device);

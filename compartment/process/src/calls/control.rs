@@ -99,6 +99,9 @@ pub fn prctl(
         PR_MCE_KILL if third | fourth == 0 => choose_machine_checks(task, value, second)?,
         PR_GET_SECCOMP => task.thread.seccomp_status().0.into(),
         PR_SET_SECCOMP => set_seccomp_mode(task, value, UserAddress(second))?.into(),
+        PR_SET_VMA if value == PR_SET_VMA_ANON_NAME.into() => {
+            label_memory(task, second, third, UserAddress(fourth)).map(|()| 0)?
+        }
         PR_CAPBSET_READ => is_in_bounding_set(task, value)?.into(),
         PR_CAP_AMBIENT if third | fourth == 0 => control_ambient_set(task, value, second)?.into(),
         _ => control(task, option, first, is_alone).map(|()| 0)?,
@@ -176,5 +179,13 @@ fn read_name(address: UserAddress) -> Result<ThreadName> {
     match UserString(address).read(&mut [MaybeUninit::uninit(); 15]) {
         Err(Errno::ENAMETOOLONG) => Ok(ThreadName::new(&address.cast::<[u8; 15]>().read()?)),
         text => text.map(ThreadName::new),
+    }
+}
+
+fn label_memory(task: &Task, start: u64, size: u64, label: UserAddress) -> Result<()> {
+    let mut buffer = [MaybeUninit::uninit(); 80];
+    match (!label.is_null()).then(|| UserString(label).read(&mut buffer)).transpose() {
+        Err(Errno::ENAMETOOLONG) => Err(Errno::EINVAL),
+        label => task.memory.label(start, size, label?),
     }
 }

@@ -163,7 +163,7 @@ pub fn sched_setattr(task: &Task, id: i32, given: UserAddress, flags: u32) -> Re
 fn read_attributes(given: UserAddress) -> Result<Attributes> {
     let attributes = match given.cast::<u32>().read()? {
         0 => given.read_extensible(FIRST_ATTRIBUTES_SIZE as usize),
-        ..FIRST_ATTRIBUTES_SIZE => Err(Errno::E2BIG),
+        1..FIRST_ATTRIBUTES_SIZE => Err(Errno::E2BIG),
         size => given.read_extensible(size as usize),
     };
     if matches!(attributes, Err(Errno::E2BIG)) {

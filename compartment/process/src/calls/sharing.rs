@@ -8,7 +8,7 @@ use bulkhead_vfs::{Fd, flags};
 
 use crate::life::CloneFlags;
 use crate::task::is_shared;
-use crate::{Task, table};
+use crate::{Process, Task, table};
 
 const KCMP_FILE: u32 = 0;
 const KCMP_VM: u32 = 1;
@@ -107,7 +107,11 @@ pub fn kcmp(
         }
         // As on Linux before a thread has used a disk, neither has a context.
         KCMP_IO => Ordering::Equal,
-        KCMP_SYSVSEM => order(&first.process, &second.process),
+        // GAP: a process has a list of adjustments only once it has threads to share it.
+        KCMP_SYSVSEM => {
+            let list = |process: &Process| (process.threads().len() > 1).then_some(process.id);
+            list(&first.process).cmp(&list(&second.process))
+        }
         _ => return Err(Errno::EINVAL),
     };
     Ok(match order {

@@ -39,7 +39,8 @@ struct Record {
     pointer: u64,
     user_time: u64,
     system_time: u64,
-    unused: [u64; 7],
+    address: u64,
+    unused: [u64; 6],
 }
 
 impl From<Info> for Record {
@@ -48,23 +49,20 @@ impl From<Info> for Record {
             info;
         let (low, high) = (sender as u32, (sender >> 32) as u32);
         let plain = Record { number, errno, code, ..Record::default() };
+        let sent = Record { process: low, user: high, ..plain };
         let (integer, pointer) = (value as u32, value);
         match code {
             SI_TIMER => Record { timer: low, overrun: high, integer, pointer, ..plain },
-            ..0 => Record { process: low, user: high, integer, pointer, ..plain },
-            _ if info.signal() == Signal::CHILD
-                && ![SI_USER, SI_KERNEL].contains(&(code as u32)) =>
-            {
-                Record {
-                    process: low,
-                    user: high,
-                    status: integer,
-                    user_time,
-                    system_time,
-                    ..plain
-                }
+            ..0 => Record { integer, pointer, ..sent },
+            _ if [SI_USER, SI_KERNEL].contains(&(code as u32)) => sent,
+            _ if info.signal() == Signal::CHILD => {
+                Record { status: integer, user_time, system_time, ..sent }
             }
-            _ => Record { process: low, user: high, ..plain },
+            _ if SignalSet::SYNCHRONOUS.contains(info.signal()) => {
+                Record { address: sender, ..plain }
+            }
+            // What is left comes from a file that has `O_ASYNC`.
+            _ => Record { band: low, fd: integer, ..plain },
         }
     }
 }

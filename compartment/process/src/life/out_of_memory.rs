@@ -1,6 +1,7 @@
 //! When the compartment has no page left to give, its largest process goes, unless another has
 //! put itself forward.
 
+use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::launch::OutcomeKind;
@@ -41,7 +42,9 @@ pub fn free_some_memory(thread: &Thread) {
     // This must not allocate.
     for process in table.members().map(table::Member::process) {
         let state = process.state.lock();
-        is_one_dying |= state.ending.is_some() && !state.threads.is_empty();
+        // A tracer can hold up any end but that of `SIGKILL`, and may itself be waiting for memory.
+        let is_free_to_go = |thread: &Arc<Thread>| state.was_killed || !thread.is_traced();
+        is_one_dying |= state.ending.is_some() && state.threads.iter().any(is_free_to_go);
         let size = state.threads.iter().find_map(|thread| thread.badness(limit));
         if size > victim.map(|(size, _)| size) {
             victim = size.map(|size| (size, process));

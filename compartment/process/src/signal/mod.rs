@@ -76,7 +76,8 @@ impl SignalSet {
     const STOPPING: Self = Self::of(&[SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU]);
     const IGNORED_BY_DEFAULT: Self = Self::of(&[SIGCHLD, SIGCONT, SIGURG, SIGWINCH]);
     /// Delivered before any other, so that their handlers see the instruction that caused them.
-    const SYNCHRONOUS: Self = Self::of(&[SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE, SIGSYS]);
+    pub(crate) const SYNCHRONOUS: Self =
+        Self::of(&[SIGSEGV, SIGBUS, SIGILL, SIGTRAP, SIGFPE, SIGSYS]);
 
     pub(crate) const fn of(numbers: &[u32]) -> Self {
         match numbers {
