@@ -54,8 +54,9 @@ def test_a_rule_for_a_name_opens_its_addresses_and_no_other_name_is_asked_for(
         net,
         flags,
         reached=["one.test", "six.test:81"],
-        refused=["one.test:81", TWO, "loopback.test", "gateway.test"],
-        unknown=["two.test", "a.b.one.test"],
+        refused=["one.test:81", TWO, "loopback.test"],
+        # An address inside the node is left out of a name server's answer.
+        unknown=["two.test", "a.b.one.test", "gateway.test"],
     )
     assert visited == {(ONE, 80), (SIX, 81)}
     assert set(names_asked) == {"one.test", "six.test", "loopback.test", "gateway.test"}

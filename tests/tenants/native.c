@@ -12,7 +12,7 @@ __asm__(".text; .global first_instruction; first_instruction: .set at, 0;"
 /* Only a `syscall` in the common range reaches the kernel. This one is followed by `pop rbp; ret`. */
 char *borrowed_syscall(void) {
     static char *found;
-    if (!found) found = memmem((char *)PERSONALITY_CODE, 512 << 10, "\x0f\x05\x5d\xc3", 4);
+    if (!found) found = memmem((char *)PERSONALITY_CODE, 1 << 20, "\x0f\x05\x5d\xc3", 4);
     CHECK(found);
     return found;
 }
