@@ -65,12 +65,7 @@ FILE_TEST(a_folder_signals_its_changes_once_or_until_told_to_stop) {
     sigset_t wanted = only(SIGRTMIN);
     block(SIGRTMIN);
     OK(fcntl(fd, F_SETSIG, SIGRTMIN));
-    /* Linux can be built without this. */
-    if (fcntl(fd, F_NOTIFY, DN_CREATE) == -1) {
-        EQUAL(errno, EINVAL);
-        CHECK(access("/proc/sys/fs/dir-notify-enable", F_OK) == -1 && access("/proc/sys/fs/epoll", F_OK) == 0);
-        return;
-    }
+    OK(fcntl(fd, F_NOTIFY, DN_CREATE));
     OK(mkdir("a", 0700));
     OK(mkdir("b", 0700));
     siginfo_t info = next_signal(SIGRTMIN);

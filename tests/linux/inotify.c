@@ -169,15 +169,15 @@ FILE_TEST(equal_events_merge_and_a_read_gives_whole_ones) {
 }
 
 TEST(a_full_queue_reports_its_overflow_once) {
-    enum { LIMIT = 16384 };
-    static struct { int watch; uint32_t mask, cookie, length; } got[LIMIT + 9];
+    long limit = atol(read_file("/proc/sys/fs/inotify/max_queued_events"));
+    struct { int watch; uint32_t mask, cookie, length; } *got = calloc(limit + 9, sizeof *got);
     int file = OK(memfd_create("f", 0)), fd = watching(format("/proc/self/fd/%d", file), IN_ACCESS | IN_MODIFY);
-    for (int i = 0; i < LIMIT / 2 + 4; i++) {
+    for (int i = 0; i < limit / 2 + 4; i++) {
         OK(futimens(file, (struct timespec[]){{1, 0}, {0, UTIME_OMIT}}));
         OK(futimens(file, (struct timespec[]){{0, UTIME_OMIT}, {1, 0}}));
     }
-    EQUAL(read(fd, got, sizeof got), (LIMIT + 1) * sizeof *got);
-    CHECK(got[LIMIT].watch == -1 && got[LIMIT].mask == IN_Q_OVERFLOW);
+    EQUAL(read(fd, got, (limit + 9) * sizeof *got), (limit + 1) * sizeof *got);
+    CHECK(got[limit].watch == -1 && got[limit].mask == IN_Q_OVERFLOW);
 }
 
 FILE_TEST(an_instance_can_signal_its_owner) {

@@ -24,6 +24,13 @@ pub struct MaskArgument {
     size: usize,
 }
 
+impl MaskArgument {
+    pub fn apply(caller: &Caller, pointer: UserPointer<Self>) -> Result<()> {
+        let Some(Self { mask, size }) = pointer.read_optional()? else { return Ok(()) };
+        mask_signals(caller, mask.cast(), size)
+    }
+}
+
 pub fn select(
     caller: &Caller,
     count: i32,
@@ -52,9 +59,7 @@ pub fn pselect6(
     mask: UserPointer<MaskArgument>,
 ) -> Result<usize> {
     with_timeout(timeout, Time::nanoseconds, |deadline| {
-        if let Some(MaskArgument { mask, size }) = mask.read_optional()? {
-            mask_signals(caller, mask.cast(), size)?;
-        }
+        MaskArgument::apply(caller, mask)?;
         select_until(caller, count, [reading, writing, exceptional], deadline)
     })
 }

@@ -3,6 +3,7 @@
 //! The text after a colon says what a call lacks, or why it has no handler. `docs/compatibility.md`
 //! is made from this table by `scripts/compatibility.py`.
 
+use bulkhead_aio as aio;
 use bulkhead_base::{Errno, Result};
 use bulkhead_files as files;
 use bulkhead_ipc as ipc;
@@ -252,11 +253,11 @@ calls! {
     203 sched_setaffinity in process,
     204 sched_getaffinity in process,
     205 set_thread_area: "32-bit programs are left out on purpose",
-    206 io_setup,
-    207 io_destroy,
-    208 io_getevents,
-    209 io_submit,
-    210 io_cancel,
+    206 io_setup in aio,
+    207 io_destroy in aio,
+    208 io_getevents in aio,
+    209 io_submit in aio: "Priorities are ignored. Only a poll is still in flight when it returns.",
+    210 io_cancel in aio,
     211 get_thread_area: "32-bit programs are left out on purpose",
     212 lookup_dcookie: "Linux has none either",
     213 epoll_create in files,
@@ -379,7 +380,7 @@ calls! {
     330 pkey_alloc in process: "Protection keys: it fails as on a CPU without them",
     331 pkey_free in process,
     332 statx in files: "The time of birth, and the alignment for direct I/O",
-    333 io_pgetevents,
+    333 io_pgetevents in aio,
     334 rseq: "C libraries do without it",
     335 uretprobe: "They act on the machine, which no compartment owns",
     424 pidfd_send_signal in process,

@@ -12,7 +12,7 @@ use bulkhead_ipc::system_v::{messages, segments};
 use bulkhead_memory::LOWEST_ADDRESS;
 use bulkhead_process::calls::{DOMAIN_NAME, HOST_NAME, RELEASE, VERSION};
 use bulkhead_process::{Limits, table};
-use bulkhead_vfs::{Caller, Entry, Inotify, OpenFlags, PipeEnd, Synthetic};
+use bulkhead_vfs::{Caller, Entry, Inotify, LEASE_BREAK_SECONDS, OpenFlags, PipeEnd, Synthetic};
 use linux_raw_sys::general::{CAP_LAST_CAP, NGROUPS_MAX};
 
 use crate::directory::Item::{Constant, File, Folder, Line, Number};
@@ -29,10 +29,13 @@ const ROOT: Items<()> = &[
 ];
 
 const FILES: Items<()> = &[
+    ("aio-max-nr", Constant(bulkhead_aio::MAX_REQUESTS as u64)),
+    ("aio-nr", Number(|_| bulkhead_aio::requests().into())),
     // Nothing but memory bounds the open files of all processes together.
     ("file-max", Constant(i64::MAX as u64)),
     ("file-nr", File(|_, _| open_files())),
     ("inotify", Folder(INOTIFY)),
+    ("lease-break-time", Constant(LEASE_BREAK_SECONDS)),
     ("mqueue", Folder(QUEUES)),
     ("nr_open", Constant(Limits::MOST_FILES)),
     ("pipe-max-size", Constant(PipeEnd::UNPRIVILEGED_CAPACITY as u64)),

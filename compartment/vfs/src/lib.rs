@@ -46,10 +46,10 @@ pub use caller::{Caller, Owner};
 pub use descriptors::Descriptors;
 pub use epoll::{Epoll, Interest};
 pub use file::{
-    Alert, Backing, Courier, DirectoryEntry, Events, FileOperations, MAX_TRANSFER, OpenFile,
-    PipeEnd, Recipient, Request, Seeking, Sink, Source, Splice, Whence,
+    Alert, Backing, Courier, DirectoryEntry, EventCounter, Events, FileOperations, MAX_TRANSFER,
+    OpenFile, PipeEnd, Recipient, Request, Seeking, Sink, Source, Splice, Whence,
 };
-pub use locks::{LockKind, RecordLock, RecordOwner, visit_locks};
+pub use locks::{LEASE_BREAK_SECONDS, LockKind, RecordLock, RecordOwner, visit_locks};
 pub use node::{NewTime, Status};
 pub use notify::{Changes, Inotify};
 pub use poll::{Watch, wait_for_events};

@@ -7,7 +7,7 @@ use super::{Events, FileOperations, Request, Seeking, Sink, Source};
 const MAX_COUNT: u64 = u64::MAX - 1;
 const SIZE: usize = size_of::<u64>();
 
-pub(crate) struct EventCounter {
+pub struct EventCounter {
     count: Mutex<u64>,
     is_semaphore: bool,
     readable: WaitQueue,
@@ -15,7 +15,15 @@ pub(crate) struct EventCounter {
 }
 
 impl EventCounter {
-    pub fn new(count: u64, is_semaphore: bool) -> Self {
+    /// Never waits: a counter that is full stays so.
+    pub fn count_one(&self) {
+        let mut count = self.count.lock();
+        *count = (*count + 1).min(MAX_COUNT);
+        drop(count);
+        self.readable.wake_all();
+    }
+
+    pub(crate) fn new(count: u64, is_semaphore: bool) -> Self {
         let (readable, writable) = Default::default();
         Self { count: Mutex::new(count), is_semaphore, readable, writable }
     }

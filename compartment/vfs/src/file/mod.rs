@@ -25,7 +25,7 @@ pub(crate) use self::alerts::{Alerts, Reason};
 pub(crate) use self::buffer::Stored;
 pub use self::buffer::{MAX_TRANSFER, Sink, Source};
 pub(crate) use self::device::DEVICES;
-pub(crate) use self::event_counter::EventCounter;
+pub use self::event_counter::EventCounter;
 use self::observers::Observers;
 pub use self::operations::{Backing, DirectoryEntry, Events, FileOperations, Request, Seeking};
 pub(crate) use self::pipe::Pipe;

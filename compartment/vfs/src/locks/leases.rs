@@ -13,8 +13,9 @@ use crate::file::{Alerts, Reason};
 use crate::node::Node;
 use crate::{Caller, Fd, OpenFile};
 
-/// Linux's `lease-break-time`.
-const BREAK_TIME: u64 = 45 * SECOND;
+/// How long a holder has before its lease is taken away.
+pub const LEASE_BREAK_SECONDS: u64 = 45;
+const BREAK_TIME: u64 = LEASE_BREAK_SECONDS * SECOND;
 /// In a compartment. It bounds the search, which is linear.
 const MAX_LEASES: usize = 1 << 16;
 

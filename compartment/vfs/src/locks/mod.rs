@@ -11,6 +11,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Deadline, Errno, Mutex, Result, WaitQueue};
 
+pub use self::leases::LEASE_BREAK_SECONDS;
 pub(crate) use self::leases::break_leases;
 use self::table::{Holder, Lock, Table};
 use crate::node::Node;
