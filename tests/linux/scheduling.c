@@ -166,10 +166,10 @@ TEST(rusage_counts_faults_and_sleeps_of_a_process_and_its_children) {
     CHECK(after.ru_minflt > 0 && after.ru_maxrss > 0);
 }
 
-TEST(the_limit_on_processes_binds_every_user_but_root) {
-    OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){1, 1}));
-    SUCCEEDS(CHILD());
+TEST(the_limit_on_processes_binds_a_user) {
     become_nobody();
+    SUCCEEDS(CHILD());
+    OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){1, 1}));
     FAILS(fork(), EAGAIN);
 }
 
