@@ -1,10 +1,11 @@
 """The stressors that use up a machine, or call it at random. They run on Bulkhead alone.
 
-Processes may die of them. The compartment must end by itself, and the node must survive.
+Their workers may die. stress-ng itself must come to its end, and the node must survive.
 """
 
 from conformance import stress
-from conformance.suite import Group, Suite
+from conformance.suite import NOBODY, Group, Outcome, Outcomes, Suite
+from support.commands import Result
 
 STRESSORS = """
     bad-ioctl bigheap brk dev dev-shm enosys env forkheavy mlockmany mmapfork mmaphuge oom-pipe
@@ -12,15 +13,21 @@ STRESSORS = """
     zombie
 """
 LIMITS = ["--memory", "128m", "--pids-limit", "256"]
-WHATEVER_ITS_STATUS = ["sh", "-c", '"$@"; true', "sh"]
+LAUNCHERS = {"bad-ioctl": NOBODY}
 
 
 def groups() -> list[Group]:
     def group(name: str) -> Group:
-        command = [*WHATEVER_ITS_STATUS, *stress.command(name, seconds=5), "--pathological"]
-        return Group(name, command, timeout=120, flags=LIMITS, on_linux=False)
+        command = [*LAUNCHERS.get(name, []), *stress.command(name, seconds=5), "--pathological"]
+        return Group(name, command, timeout=300, flags=LIMITS, on_linux=False)
 
     return [group(name) for name in sorted(STRESSORS.split())]
 
 
-SUITE = Suite(groups, least_share=1.0)
+def read(group: Group, result: Result) -> Outcomes:
+    if "successful run completed" not in result.err:
+        return {group.name: Outcome.FAILED}
+    return {group.name: Outcome.SKIPPED if stress.GAVE_UP.search(result.err) else Outcome.PASSED}
+
+
+SUITE = Suite(groups, read, least_share=1.0)

@@ -1,4 +1,4 @@
-"""stress-ng's operating system stressors, with `--verify`. Each is a case of one second."""
+"""stress-ng's operating system stressors, with `--verify`. Each is one short case."""
 
 import re
 from collections.abc import Sequence
@@ -41,12 +41,18 @@ BOUNDS = {
     "copy-file": ["--copy-file-bytes", "128m"],
     "daemon": ["--daemon-ops", "200"],
     "malloc": ["--malloc-max", "1024"],
+    "timerfd": ["--timerfd-fds", "64"],
     "exec": ["--exec-max", "8"],
 }
 LIMITS = ["--memory", "1g", "--pids-limit", "1024"]
 
-# These refuse to run as root.
-AS_NOBODY = ["exec", "spawn"]
+# Under emulation, one operation of these takes about a second or more.
+SLOW = "fallocate madvise mmapfixed mremap pagemove shm shm-sysv xattr"
+
+# Without these, they would skip themselves.
+LAUNCHERS = {"exec": NOBODY, "spawn": NOBODY, "seccomp": ["setpriv", "--no-new-privs"]}
+
+GAVE_UP = re.compile("skipping|be skipped")
 
 
 def command(name: str, seconds: int) -> list[str]:
@@ -55,9 +61,11 @@ def command(name: str, seconds: int) -> list[str]:
 
 
 def group(name: str, seconds: int) -> Group:
-    user = NOBODY if name in AS_NOBODY else []
-    bounded = ["prlimit", "--nofile=1024", *user, *command(name, seconds), *BOUNDS.get(name, [])]
-    return Group(name, bounded, timeout=120, flags=LIMITS)
+    launcher = ["prlimit", "--nofile=1024", *LAUNCHERS.get(name, [])]
+    bounds = BOUNDS.get(name, [])
+    if name in SLOW.split():
+        seconds, bounds = 60, [*bounds, f"--{name}-ops", "2"]
+    return Group(name, [*launcher, *command(name, seconds), *bounds], timeout=120, flags=LIMITS)
 
 
 def groups() -> list[Group]:
@@ -71,12 +79,11 @@ def read(group: Group, result: Result) -> Outcomes:
     if result.code not in (0, 3, 4) or re.search(r"^stress-ng: (fail|error):", text, re.MULTILINE):
         return {group.name: Outcome.FAILED}
     worked = result.code == 0 and operations and int(operations[1]) > 0
-    gave_up = re.search(r"skipping stressor|be skipped", text)
-    return {group.name: Outcome.PASSED if worked and not gave_up else Outcome.SKIPPED}
+    return {group.name: Outcome.PASSED if worked and not GAVE_UP.search(text) else Outcome.SKIPPED}
 
 
 def with_more_time(first: Group, cases: Sequence[str]) -> Group:
-    """Under emulation, some need more than a second for their first operation."""
+    """On a busy host, a second may be too little for the first operation."""
     return group(first.name, seconds=15)
 
 
