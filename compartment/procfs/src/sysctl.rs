@@ -31,11 +31,13 @@ const ROOT: Items<()> = &[
 const FILES: Items<()> = &[
     ("aio-max-nr", Constant(bulkhead_aio::MAX_REQUESTS as u64)),
     ("aio-nr", Number(|_| bulkhead_aio::requests().into())),
+    ("dir-notify-enable", Constant(1)),
     // Nothing but memory bounds the open files of all processes together.
     ("file-max", Constant(i64::MAX as u64)),
     ("file-nr", File(|_, _| open_files())),
     ("inotify", Folder(INOTIFY)),
     ("lease-break-time", Constant(LEASE_BREAK_SECONDS)),
+    ("leases-enable", Constant(1)),
     ("mqueue", Folder(QUEUES)),
     ("nr_open", Constant(Limits::MOST_FILES)),
     ("pipe-max-size", Constant(PipeEnd::UNPRIVILEGED_CAPACITY as u64)),
