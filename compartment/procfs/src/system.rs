@@ -144,7 +144,7 @@ fn stat() -> Result<Vec<u8>> {
 
 fn locks() -> Result<Vec<u8>> {
     let (mut text, mut count) = (Text::default(), 0);
-    visit_locks(&mut |sort, RecordLock { kind, range, process_id }, (device, number)| {
+    visit_locks(|sort, RecordLock { kind, range, process_id }, (device, number)| {
         count += 1;
         let access = if kind == LockKind::Shared { "READ" } else { "WRITE" };
         let holder = process_id.map_or(-1, i64::from);

@@ -127,7 +127,7 @@ impl OpenFile {
 /// Offers `visit` each lock that is held, with the name of its sort and its file's device and number.
 // GAP: leases, and the locks that are waited for, are left out.
 pub fn visit_locks(
-    visit: &mut dyn FnMut(&str, RecordLock, (Device, u64)) -> Result<()>,
+    mut visit: impl FnMut(&str, RecordLock, (Device, u64)) -> Result<()>,
 ) -> Result<()> {
     TABLE.lock().locks().cloned().try_for_each(|Lock { holder, kind, range, process_id, file }| {
         let sort = match holder {
