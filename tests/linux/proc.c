@@ -224,3 +224,14 @@ TEST(settings_state_the_limits_that_are_in_force) {
 }
 
 TEST(filesystems_lists_the_type_of_proc) { CHECK(strstr(read_file("/proc/filesystems"), "nodev\tproc\n")); }
+
+TEST(io_counts_what_a_process_and_its_reaped_children_moved) {
+    int null = OK(open("/dev/null", O_WRONLY));
+    char *before = read_file("/proc/self/io");
+    put(null, "abc");
+    SUCCEEDS(CHILD(put(null, "de")));
+    char *after = read_file("/proc/self/io");
+    EQUAL(field_in(after, "wchar") - field_in(before, "wchar"), 5);
+    EQUAL(field_in(after, "syscw") - field_in(before, "syscw"), 2);
+    EQUAL(field_in(after, "rchar") - field_in(before, "rchar"), strlen(before));
+}

@@ -100,3 +100,15 @@ TEST(the_peak_that_a_parent_is_told_includes_what_was_unmapped) {
     OK(wait4(CHILD(OK(munmap(touched(private_pages(2048), 2048), 2048 * PAGE))), NULL, 0, &usage));
     CHECK(usage.ru_maxrss > 6000);
 }
+
+TEST(a_long_list_of_mappings_is_whole_and_can_be_read_from_anywhere) {
+    char *pages = fenced_pages(400), piece[100];
+    for (int i = 1; i < 400; i += 2) OK(mprotect(pages + i * PAGE, PAGE, PROT_READ));
+    char *maps = read_file("/proc/self/maps"), *line = maps;
+    for (int i = 0; i < 400; i++) CHECK(line = strstr(line, format("\n%lx-", (long)pages + i * PAGE)));
+    int fd = OK(open("/proc/self/maps", O_RDONLY));
+    for (char *at = line; at > line - 9000; at -= 4000) {
+        long count = OK(pread(fd, piece, 12, at - maps));
+        CHECK(count > 0 && !memcmp(piece, at, count));
+    }
+}

@@ -85,25 +85,30 @@ impl AddressSpace {
         }
     }
 
-    /// Calls `visit` for each mapping in order, until it fails.
-    pub fn visit_mappings(&self, visit: &mut dyn FnMut(Mapping) -> Result<()>) -> Result<()> {
+    /// Calls `visit` for each mapping from an address on, for as long as it returns true.
+    pub fn visit_mappings(
+        &self,
+        from: u64,
+        visit: &mut dyn FnMut(Mapping) -> Result<bool>,
+    ) -> Result<()> {
         let layout = self.layout.lock();
         let unreached = layout.stack.start..self.stack_reached(&layout);
-        for mut info in self.parts(PRIVATE) {
+        for mut info in self.parts(from..PRIVATE.end) {
             let (marks, object) = (Marks::of(&info), layout.object_of(&info));
             if marks.contains(Marks::STACK) && info.start == unreached.start {
                 info.start = unreached.end;
             }
-            if info.start < info.end {
-                visit(Mapping {
-                    range: info.start..info.end,
-                    offset: if object.is_some() { info.offset } else { 0 },
-                    protection: info.protection,
-                    is_shared: info.flags.contains(MapFlags::SHARED) && object.is_some(),
-                    marks,
-                    object,
-                    label: layout.labels.of(marks),
-                })?;
+            let mapping = Mapping {
+                range: info.start..info.end,
+                offset: if object.is_some() { info.offset } else { 0 },
+                protection: info.protection,
+                is_shared: info.flags.contains(MapFlags::SHARED) && object.is_some(),
+                marks,
+                object,
+                label: layout.labels.of(marks),
+            };
+            if !mapping.range.is_empty() && !visit(mapping)? {
+                break;
             }
         }
         Ok(())

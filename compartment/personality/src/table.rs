@@ -58,7 +58,7 @@ calls! {
     8 lseek in files,
     9 mmap in process: "Huge pages. A `MAP_GROWSDOWN` mapping grows for the program, and not for a call's copy.",
     10 mprotect in process,
-    11 munmap in process,
+    11 munmap in process: "A range may not reach the top 512 GiB, which are the personality's",
     12 brk in process,
     13 rt_sigaction in process,
     14 rt_sigprocmask in process,

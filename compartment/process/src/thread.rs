@@ -9,7 +9,7 @@ use bulkhead_memory::AddressSpace;
 use bulkhead_vfs::{Caller, Courier, Descriptors, Owner, Recipient, View};
 use linux_raw_sys::general::CAP_SYS_PTRACE;
 
-use crate::life::Usage;
+use crate::life::{Meter, Usage};
 use crate::machine::{self, Running};
 use crate::seccomp::Confinement;
 use crate::signal::{Info, Pending, Signal, SignalSet, Signaller};
@@ -40,6 +40,8 @@ pub struct Thread {
     pub(crate) confinement: Mutex<Confinement>,
     /// The address of its head.
     pub(crate) robust_list: AtomicU64,
+    reads: Meter,
+    writes: Meter,
     name: Mutex<ThreadName>,
     /// Outlives the other resources, since a zombie still has an owner.
     credentials: Mutex<Arc<Credentials>>,
@@ -97,6 +99,8 @@ impl Thread {
             watch: filtering.map_or(0, |watch| watch.bits()).into(),
             confinement: Mutex::new(confinement.unwrap_or_default()),
             robust_list: 0.into(),
+            reads: Meter::default(),
+            writes: Meter::default(),
             name: Mutex::new(creator.map(Thread::name).unwrap_or_default()),
             credentials: Mutex::new(resources.credentials.clone()),
             resources: Mutex::new(Some(resources.clone())),
@@ -176,7 +180,14 @@ impl Thread {
 
     pub fn usage(&self) -> Usage {
         let counted = self.running.lock().as_ref().map(Running::usage).unwrap_or_default();
-        Usage { peak_resident: self.resident().unwrap_or(0), ..counted.into() }
+        let peak_resident =
+            self.resources.lock().as_ref().map_or(0, |own| own.memory.peak_resident());
+        Usage {
+            peak_resident,
+            reads: self.reads.read(),
+            writes: self.writes.read(),
+            ..counted.into()
+        }
     }
 
     /// Whether it waits in a system call.
@@ -213,6 +224,14 @@ impl Owner for Thread {
 
     fn thread_id(&self) -> u32 {
         self.id()
+    }
+
+    fn count_read(&self, bytes: usize) {
+        self.reads.add(bytes);
+    }
+
+    fn count_write(&self, bytes: usize) {
+        self.writes.add(bytes);
     }
 
     fn descriptor_limit(&self) -> u32 {

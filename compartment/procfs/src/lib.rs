@@ -17,6 +17,7 @@ mod mappings;
 mod memory;
 mod namespaces;
 mod network;
+mod pager;
 mod process;
 mod program;
 mod snapshot;

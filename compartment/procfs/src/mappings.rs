@@ -5,10 +5,11 @@ use core::ops::Range;
 
 use bulkhead_abi::call::Protection;
 use bulkhead_abi::layout::PAGE_SIZE;
-use bulkhead_base::Result;
+use bulkhead_base::{Errno, Result};
 use bulkhead_memory::{AddressSpace, Census, Mapping, Marks, Object};
-use bulkhead_vfs::{Caller, Device};
+use bulkhead_vfs::{Caller, Device, Entry};
 
+use crate::pager::Pager;
 use crate::process::Subject;
 use crate::text::Text;
 
@@ -44,56 +45,44 @@ const FLAGS: [(Marks, &str); 11] = [
     (Marks::MERGEABLE, "mg"),
 ];
 
-/// A zombie has none.
-fn visit(
-    subject: &Subject,
+pub fn maps(subject: &Subject) -> Entry {
+    Pager::entry(subject, |text, caller, _, mapping| heading(text, caller, mapping))
+}
+
+pub fn smaps(subject: &Subject) -> Entry {
+    Pager::entry(subject, details)
+}
+
+fn details(
+    text: &mut Text,
     caller: &Caller,
-    visit: &mut dyn FnMut(&AddressSpace, Mapping) -> Result<()>,
+    memory: &AddressSpace,
+    mapping: &Mapping,
 ) -> Result<()> {
-    let Some(resources) = subject.inspect_if_alive(caller)? else { return Ok(()) };
-    resources.memory.visit_mappings(&mut |mapping| {
-        caller.check_not_killed()?;
-        visit(&resources.memory, mapping)
-    })
-}
-
-pub fn maps(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
-    let mut text = Text::default();
-    visit(subject, caller, &mut |_, mapping| heading(&mut text, caller, &mapping))?;
-    Ok(text.0)
-}
-
-pub fn smaps(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
-    let mut text = Text::default();
-    visit(subject, caller, &mut |memory, mapping| {
-        let (mut tally, size) = (Tally::default(), mapping.range.end - mapping.range.start);
-        tally.add(memory, &mapping);
-        heading(&mut text, caller, &mapping)?;
-        text.push_sizes(&[
-            ("Size:", size),
-            ("KernelPageSize:", PAGE_SIZE),
-            ("MMUPageSize:", PAGE_SIZE),
-        ])?;
-        tally.write(&mut text, &[])?;
-        text.push(b"THPeligible:    0\nVmFlags: ")?;
-        let accesses = ACCESSES.iter().filter(|access| mapping.protection.contains(access.0));
-        let flags = FLAGS.iter().filter(|flag| mapping.marks.intersects(flag.0)).map(|flag| flag.1);
-        for flag in
-            accesses.map(|access| access.2).chain(mapping.is_shared.then_some("sh")).chain(flags)
-        {
-            write!(text, "{flag} ")?;
-        }
-        text.push(b"\n")
-    })?;
-    Ok(text.0)
+    let (mut tally, size) = (Tally::default(), mapping.range.end - mapping.range.start);
+    tally.add(memory, mapping);
+    heading(text, caller, mapping)?;
+    text.push_sizes(&[
+        ("Size:", size),
+        ("KernelPageSize:", PAGE_SIZE),
+        ("MMUPageSize:", PAGE_SIZE),
+    ])?;
+    tally.write(text, &[])?;
+    text.push(b"THPeligible:    0\nVmFlags: ")?;
+    let accesses = ACCESSES.iter().filter(|access| mapping.protection.contains(access.0));
+    let accesses = accesses.map(|access| access.2).chain(mapping.is_shared.then_some("sh"));
+    let flags = FLAGS.iter().filter(|flag| mapping.marks.intersects(flag.0)).map(|flag| flag.1);
+    accesses.chain(flags).try_for_each(|flag| write!(text, "{flag} "))?;
+    text.push(b"\n")
 }
 
 pub fn smaps_rollup(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
     let (mut tally, mut text, mut whole) = (Tally::default(), Text::default(), None::<Range<u64>>);
-    visit(subject, caller, &mut |memory, mapping| {
-        tally.add(memory, &mapping);
+    let memory = subject.inspect_if_alive(caller)?.ok_or(Errno::ESRCH)?.memory;
+    memory.visit_mappings(0, &mut |mapping| {
+        tally.add(&memory, &mapping);
         whole.get_or_insert(mapping.range.clone()).end = mapping.range.end;
-        Ok(())
+        caller.check_not_killed().map(|()| true)
     })?;
     let Some(Range { start, end }) = whole else { return Ok(text.0) };
     write!(text, "{start:08x}-{end:08x} ---p 00000000 00:00 0 ")?;

@@ -60,7 +60,7 @@ pub struct Breakdown {
 impl Breakdown {
     pub fn of(memory: &AddressSpace) -> Result<Self> {
         let mut sizes = Breakdown::default();
-        memory.visit_mappings(&mut |mapping| {
+        memory.visit_mappings(0, &mut |mapping| {
             let size_if = |counts| if counts { mapping.range.end - mapping.range.start } else { 0 };
             let access = mapping.protection - Protection::READ;
             sizes.stack += size_if(mapping.marks.contains(Marks::STACK));
@@ -69,7 +69,7 @@ impl Breakdown {
             if mapping.object.is_some() {
                 memory.count_pages(&mapping, &mut sizes.objects);
             }
-            Ok(())
+            Ok(true)
         })?;
         let code = memory.landmarks().code;
         sizes.program =

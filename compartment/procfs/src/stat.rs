@@ -1,4 +1,4 @@
-//! `/proc/PID/stat`, `statm` and `schedstat`.
+//! `/proc/PID/stat`, `statm`, `schedstat` and `io`.
 
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
@@ -80,4 +80,23 @@ pub fn statm(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
 pub fn schedstat(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
     let usage = subject.thread()?.usage();
     Text::of(format_args!("{} 0 {}\n", usage.cpu_time(), usage.sleeps + usage.preemptions + 1))
+}
+
+/// Nothing reaches a disk.
+pub fn io(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
+    subject.inspect_if_alive(caller)?;
+    let thread = subject.thread()?;
+    let usage = match subject.is_whole {
+        true => thread.process.usage().and(thread.process.children_usage()),
+        false => thread.usage(),
+    };
+    Text::counters(&[
+        ("rchar:", usage.reads.bytes),
+        ("wchar:", usage.writes.bytes),
+        ("syscr:", usage.reads.calls),
+        ("syscw:", usage.writes.calls),
+        ("read_bytes:", 0),
+        ("write_bytes:", 0),
+        ("cancelled_write_bytes:", 0),
+    ])
 }

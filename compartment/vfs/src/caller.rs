@@ -28,6 +28,9 @@ pub trait Owner: Send + Sync {
     /// Replaces the signal mask until the current system call returns.
     fn mask_signals_for_call(&self, mask: u64);
 
+    fn count_read(&self, _bytes: usize) {}
+    fn count_write(&self, _bytes: usize) {}
+
     /// It will send signals with this thread's rights.
     fn courier(&self, _recipient: Recipient) -> Result<Arc<dyn Courier>> {
         Err(Errno::ESRCH)

@@ -23,5 +23,5 @@ pub(crate) use news::Status;
 pub use news::TICK;
 pub(crate) use out_of_memory::free_some_memory;
 pub(crate) use request::{CloneFlags, CloneRequest};
-pub use usage::Usage;
+pub use usage::{Meter, Usage};
 pub(crate) use waiting::{Children, Collected, Wait, WaitOptions};

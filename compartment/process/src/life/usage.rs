@@ -1,5 +1,8 @@
 //! What threads and processes have used. See getrusage(2).
 
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
 use bulkhead_abi::call::ThreadUsage;
 
 use super::TICK;
@@ -15,6 +18,38 @@ pub struct Usage {
     pub page_faults: u64,
     pub sleeps: u64,
     pub preemptions: u64,
+    pub reads: Transfers,
+    pub writes: Transfers,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Transfers {
+    pub calls: u64,
+    pub bytes: u64,
+}
+
+impl Transfers {
+    fn and(self, other: Self) -> Self {
+        Transfers { calls: self.calls + other.calls, bytes: self.bytes.wrapping_add(other.bytes) }
+    }
+}
+
+/// Only its own thread adds to it, which therefore takes no locked instruction.
+#[derive(Default)]
+pub struct Meter([AtomicU64; 2]);
+
+impl Meter {
+    #[inline]
+    pub fn add(&self, bytes: usize) {
+        for (sum, more) in self.0.iter().zip([1, bytes as u64]) {
+            sum.store(sum.load(Relaxed).wrapping_add(more), Relaxed);
+        }
+    }
+
+    pub fn read(&self) -> Transfers {
+        let [calls, bytes] = self.0.each_ref().map(|sum| sum.load(Relaxed));
+        Transfers { calls, bytes }
+    }
 }
 
 impl From<ThreadUsage> for Usage {
@@ -22,10 +57,10 @@ impl From<ThreadUsage> for Usage {
         Usage {
             user_time: counted.program_time,
             system_time: counted.native_time,
-            peak_resident: 0,
             page_faults: counted.page_faults,
             sleeps: counted.sleeps,
             preemptions: counted.preemptions,
+            ..Usage::default()
         }
     }
 }
@@ -48,6 +83,8 @@ impl Usage {
             page_faults: self.page_faults + other.page_faults,
             sleeps: self.sleeps + other.sleeps,
             preemptions: self.preemptions + other.preemptions,
+            reads: self.reads.and(other.reads),
+            writes: self.writes.and(other.writes),
         }
     }
 }

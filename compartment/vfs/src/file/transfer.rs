@@ -34,6 +34,7 @@ impl OpenFile {
         let request = self.request(caller, flags);
         self.transfer(request, offset, Changes::ACCESS, sink.remaining(), |request| {
             let result = self.operations().read(request, sink);
+            caller.owner.count_read(sink.done());
             (sink.done(), result)
         })
     }
@@ -57,6 +58,7 @@ impl OpenFile {
             if result == Err(Errno::EPIPE) && self.operations().raises_sigpipe() {
                 caller.owner.raise(SIGPIPE);
             }
+            caller.owner.count_write(source.done());
             (source.done(), result)
         })
     }
