@@ -18,7 +18,7 @@ REPORT = re.compile(r"^@@ (passed|failed|skipped) (.+)$", re.MULTILINE)
 def groups() -> list[Group]:
     files = {"driver.py": (HERE / "driver.py").read_bytes()}
     return [
-        Group(module, ["sh", "-c", RUN, "sh", module], files, timeout=3600)
+        Group(module, ["sh", "-c", RUN, "sh", module], files, timeout=5400)
         for module in (HERE / "modules.txt").read_text().split()
     ]
 

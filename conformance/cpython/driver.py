@@ -99,6 +99,8 @@ def main(module: str) -> None:
     support: Any = importlib.import_module("test.support")
     support.use_resources = ["network"] if module in NEEDS_NETWORK else []
     support.verbose = 0
+    # As `python3 -m test --timeout` lengthens them for a slow machine.
+    support.LOOPBACK_TIMEOUT, support.SHORT_TIMEOUT = 40, 120
     faulthandler.enable()
     if module in NEEDS_TERMINAL:
         take_terminal()
