@@ -10,8 +10,9 @@ from support.commands import Result
 
 HERE = Path(__file__).parent
 
-# The driver carries on after the case that crashed it or hung.
-RUN = 'until python3 /driver.py "$@"; do :; done'
+# Some cases try every descriptor up to the limit, so the sides must have the same one. The driver
+# carries on after the case that crashed it or hung.
+RUN = 'ulimit -n 4096; until python3 /driver.py "$@"; do :; done'
 REPORT = re.compile(r"^@@ (passed|failed|skipped) (.+)$", re.MULTILINE)
 
 
