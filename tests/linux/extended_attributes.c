@@ -36,6 +36,19 @@ FILE_TEST(attributes_are_set_listed_and_removed) {
     FAILS(setxattr("f", "unknown.a", "", 0, 0), EOPNOTSUPP);
 }
 
+FILE_TEST(attributes_set_in_any_order_are_each_found) {
+    write_file("f", "", 0600);
+    for (int i = 0; i < 31; i++) {
+        int number = i * 7 % 31;
+        OK(setxattr("f", format("user.%d", number), &number, sizeof number, XATTR_CREATE));
+    }
+    for (int number = 0, value; number < 31; number++) {
+        OK(getxattr("f", format("user.%d", number), &value, sizeof value));
+        EQUAL(value, number);
+        OK(removexattr("f", format("user.%d", number)));
+    }
+}
+
 FILE_TEST(a_named_entry_grants_no_more_than_the_mask) {
     OK(chmod(".", 0755));
     write_file("f", "", 0600);

@@ -8,7 +8,7 @@ use bulkhead_base::{Credentials, Errno, Result};
 use linux_raw_sys::general::{S_IRWXG, S_IRWXO, S_IRWXU, S_ISGID};
 
 use super::acl::Acl;
-use super::xattr::{List, Xattr, position, try_copy};
+use super::xattr::{List, Xattr, insert, position, try_copy};
 use super::{Node, keeps_set_group_id};
 use crate::Access;
 
@@ -45,8 +45,7 @@ impl Extra {
     fn add_to(self, list: &mut List, value: Vec<u8>) -> Result<()> {
         list.try_reserve(1)?;
         self.remove_from(list);
-        list.push(Xattr { name: self.name().into(), value: value.into() });
-        Ok(())
+        insert(list, Xattr { name: self.name().into(), value: value.into() })
     }
 }
 

@@ -11,9 +11,10 @@ use super::Node;
 use super::extras::Extra;
 use crate::{Access, Changes, Location, XattrFlags};
 
+/// In the order of the names.
 pub(super) type List = Vec<Xattr>;
 
-/// Bounds the search of a list, which is linear.
+/// Bounds the time to add one, which is linear.
 const MAX_COUNT: usize = 4096;
 
 pub(super) struct Xattr {
@@ -42,7 +43,14 @@ impl Namespace {
 }
 
 pub(super) fn position(list: &List, name: &[u8]) -> Option<usize> {
-    list.iter().position(|xattr| *xattr.name == *name)
+    list.binary_search_by(|xattr| (*xattr.name).cmp(name)).ok()
+}
+
+/// For a name that is not there yet.
+pub(super) fn insert(list: &mut List, new: Xattr) -> Result<()> {
+    list.try_reserve(1)?;
+    list.insert(list.partition_point(|xattr| xattr.name < new.name), new);
+    Ok(())
 }
 
 pub(super) fn try_copy(bytes: &[u8]) -> Result<Vec<u8>> {
@@ -57,8 +65,7 @@ impl Node {
     pub(super) fn load_xattrs(&self, inode: Inode<'static>) -> Result<()> {
         let mut list = List::new();
         for xattr in inode.xattrs().take(MAX_COUNT) {
-            list.try_reserve(1)?;
-            list.push(Xattr { name: xattr.name.into(), value: xattr.value.into() });
+            insert(&mut list, Xattr { name: xattr.name.into(), value: xattr.value.into() })?;
         }
         self.note_extras(&list);
         *self.xattrs.lock() = Some(list);
@@ -109,8 +116,7 @@ impl Location {
                     if list.len() == MAX_COUNT || listed + name.len() >= XATTR_LIST_MAX as usize {
                         return Err(Errno::ENOSPC);
                     }
-                    list.try_reserve(1)?;
-                    list.push(Xattr { name: try_copy(name)?.into(), value: value.into() });
+                    insert(list, Xattr { name: try_copy(name)?.into(), value: value.into() })?;
                 }
             }
             Ok(())
