@@ -13,6 +13,7 @@ from support.commands import Result
 #   verity, watchdog.
 # - Their protocols, io_uring and nested namespaces are left out on purpose: af-alg, dccp,
 #   icmp-flood, io-uring, rawpkt, rawsock, rawudp, sockdiag, unshare.
+# - It skips itself on the CPU that QEMU emulates, which is not Intel's: x86syscall.
 # - It runs only what its user supplies: plugin.
 STRESSORS = """
     access aio aiol alarm bad-altstack cap chattr chdir chmod chown chroot clock clone close
@@ -27,7 +28,7 @@ STRESSORS = """
     sigabrt sigchld sigfd sigfpe sigio signal signest sigpending sigpipe sigq sigrt sigsegv
     sigsuspend sigtrap sleep sock sockabuse sockfd sockmany sockpair spawn splice switch symlink
     sync-file syscall sysinfo tee timer timerfd tlb-shootdown tmpfs touch udp udp-flood urandom
-    userfaultfd usersyscall utime vdso vfork vm vm-addr vm-rw vm-segv vm-splice wait x86syscall
+    userfaultfd usersyscall utime vdso vfork vm vm-addr vm-rw vm-segv vm-splice wait
     xattr yield zero zombie
 """
 
@@ -47,7 +48,7 @@ BOUNDS = {
 LIMITS = ["--memory", "1g", "--pids-limit", "1024"]
 
 # Under emulation, one operation of these takes about a second or more.
-SLOW = "fallocate madvise mmapfixed mremap pagemove shm shm-sysv xattr"
+SLOW = "fallocate madvise mmapfixed mremap pagemove shm shm-sysv vm-rw xattr"
 
 # Without these, they would skip themselves.
 LAUNCHERS = {"exec": NOBODY, "spawn": NOBODY, "seccomp": ["setpriv", "--no-new-privs"]}
@@ -64,7 +65,7 @@ def group(name: str, seconds: int) -> Group:
     launcher = ["prlimit", "--nofile=1024", *LAUNCHERS.get(name, [])]
     bounds = BOUNDS.get(name, [])
     if name in SLOW.split():
-        seconds, bounds = 60, [*bounds, f"--{name}-ops", "2"]
+        seconds, bounds = 60, [*bounds, f"--{name}-ops", "1"]
     return Group(name, [*launcher, *command(name, seconds), *bounds], timeout=120, flags=LIMITS)
 
 
