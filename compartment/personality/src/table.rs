@@ -204,7 +204,7 @@ calls! {
     154 modify_ldt: "32-bit programs are left out on purpose",
     155 pivot_root,
     156 _sysctl: "Linux has none either",
-    157 prctl in process: "`PR_TSC_SIGSEGV`, speculation control, core scheduling and system call dispatch",
+    157 prctl in process: "`PR_TSC_SIGSEGV`, speculation control and core scheduling",
     158 arch_prctl in process: "`ARCH_SET_CPUID`, and asking for more vector state",
     159 adjtimex in process: "It only reads: the clock is the host's",
     160 setrlimit in process: "`RLIMIT_CORE` dumps no core; `RLIMIT_SIGPENDING` is for each queue",

@@ -20,6 +20,7 @@
 extern crate alloc;
 
 pub mod calls;
+mod diversion;
 mod futexes;
 mod job_control;
 mod life;

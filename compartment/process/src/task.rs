@@ -8,6 +8,7 @@ use bulkhead_base::{Credentials, Result, UserAddress};
 use bulkhead_memory::AddressSpace;
 use bulkhead_vfs::Caller;
 
+use crate::diversion::Diversion;
 use crate::life::VforkWait;
 use crate::signal::{AlternateStack, SuspendedCall};
 use crate::{Process, Resources, Thread};
@@ -46,6 +47,7 @@ pub(crate) struct Belongings {
     pub first_fs_base: Option<u64>,
     pub vfork_parent: Option<Arc<VforkWait>>,
     pub suspended_call: Option<SuspendedCall>,
+    pub diversion: Option<Diversion>,
     pub exit_code: u8,
     /// The count of its process's stops when it last told its tracer of one.
     pub stops_reported: u64,

@@ -1,4 +1,5 @@
-//! The way through a system call for a thread that is filtered or traced. Any other pays one test.
+//! The way through a system call for a thread that is filtered, traced or diverted. Any other
+//! pays one test.
 
 use core::sync::atomic::Ordering::SeqCst;
 
@@ -7,7 +8,7 @@ use linux_raw_sys::general::{SIGTRAP, TRAP_BRKPT};
 
 use crate::signal::Info;
 use crate::tracing::Place;
-use crate::{Signal, Task, Thread};
+use crate::{Signal, Task, Thread, table};
 
 bitflags::bitflags! {
     /// It changes only with the table locked.
@@ -20,6 +21,7 @@ bitflags::bitflags! {
         /// It stops before each call, and then leaves that to its tracer.
         const EMULATED = 1 << 3;
         const STEPS = 1 << 4;
+        const DIVERTED = 1 << 5;
     }
 }
 
@@ -34,12 +36,24 @@ impl Thread {
         !self.watch().is_empty()
     }
 
+    /// Whether a program that it runs would be filtered or traced.
+    pub(crate) fn is_overseen(&self) -> bool {
+        self.watch().intersects(Watch::FILTERED | Watch::TRACED)
+    }
+
     pub(crate) fn is_traced(&self) -> bool {
         self.watch().contains(Watch::TRACED)
     }
 
     pub(crate) fn set_tracing(&self, tracing: Watch) {
-        self.watch.store((self.watch() & Watch::FILTERED | tracing).bits(), SeqCst);
+        let kept = self.watch() & (Watch::FILTERED | Watch::DIVERTED);
+        self.watch.store((kept | tracing).bits(), SeqCst);
+    }
+
+    pub(crate) fn set_diverted(&self, is_diverted: bool) {
+        let (_table, mut watch) = (table::lock(), self.watch());
+        watch.set(Watch::DIVERTED, is_diverted);
+        self.watch.store(watch.bits(), SeqCst);
     }
 }
 
@@ -50,6 +64,9 @@ impl Task {
         self.end_step();
         self.current_call = Some(self.call_number());
         self.frame.registers.rax = Errno::ENOSYS.in_register();
+        if self.diverts_call() {
+            return;
+        }
         let is_emulated = self.thread.watch().contains(Watch::EMULATED);
         if self.thread.watch().intersects(Watch::CALLS | Watch::EMULATED) {
             self.stop_at_call(Place::CallEntry);

@@ -54,6 +54,7 @@ argument!(
         PR_SET_PTRACER,
         PR_SET_SECCOMP,
         PR_GET_SECCOMP,
+        PR_SET_SYSCALL_USER_DISPATCH,
         PR_SET_VMA
     ]),
     |value| ControlOption(value as u32)
@@ -101,6 +102,9 @@ pub fn prctl(
         PR_SET_SECCOMP => set_seccomp_mode(task, value, UserAddress(second))?.into(),
         PR_SET_VMA if value == PR_SET_VMA_ANON_NAME.into() => {
             label_memory(task, second, third, UserAddress(fourth)).map(|()| 0)?
+        }
+        PR_SET_SYSCALL_USER_DISPATCH => {
+            task.choose_diversion(value, second, third, UserAddress(fourth)).map(|()| 0)?
         }
         PR_CAPBSET_READ => is_in_bounding_set(task, value)?.into(),
         PR_CAP_AMBIENT if third | fourth == 0 => control_ambient_set(task, value, second)?.into(),

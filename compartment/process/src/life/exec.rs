@@ -63,12 +63,12 @@ impl Task {
         path: (&[u8], bool),
         mut arguments: Arguments,
     ) -> Result<()> {
-        let was_watched = self.thread.is_watched();
-        let terms = (&self.process().limits, self.thread.settings().persona, was_watched);
+        let was_overseen = self.thread.is_overseen();
+        let terms = (&self.process().limits, self.thread.settings().persona, was_overseen);
         let prepared = Prepared::new(&self.caller, terms, file, path, &mut arguments)?;
         // The last step that can fail with the old program whole.
         self.end_other_threads()?;
-        self.become_program(prepared, was_watched)
+        self.become_program(prepared, was_overseen)
             .inspect_err(|_| self.process().end(Status::Killed(Signal::KILL)))
     }
 
@@ -96,7 +96,7 @@ impl Task {
         Ok(())
     }
 
-    fn become_program(&mut self, prepared: Prepared, was_watched: bool) -> Result<()> {
+    fn become_program(&mut self, prepared: Prepared, was_overseen: bool) -> Result<()> {
         let registers = prepared.registers();
         let Prepared { loaded, credentials, name } = prepared;
         let process = self.process().clone();
@@ -104,6 +104,9 @@ impl Task {
         self.let_go_of_memory();
         abandon_locks(self.thread.id());
         process.delete_posix_timers();
+        if self.own.diversion.is_some() {
+            self.set_diversion(None);
+        }
         process.registered_barriers.store(0, Relaxed);
         loaded.memory.space.enter()?;
         self.memory = Arc::new(loaded.memory);
@@ -123,7 +126,7 @@ impl Task {
 
         let mut table = table::lock();
         // From here on its new credentials keep tracers off, but one may have come in between.
-        if gains && !was_watched && self.thread.is_watched() {
+        if gains && !was_overseen && self.thread.is_overseen() {
             return Err(Errno::EPERM);
         }
         let old_id = self.thread.id.swap(process.id, Relaxed);

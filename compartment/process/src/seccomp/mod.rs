@@ -141,17 +141,20 @@ impl Task {
             SECCOMP_RET_ERRNO => {
                 self.frame.registers.rax = u64::from(data.min(Errno::LARGEST)).wrapping_neg()
             }
-            SECCOMP_RET_TRAP => {
-                let fields = [self.frame.registers.rip, self.number_and_machine(), 0, 0];
-                let mut info = Info::new(signal, SYS_SECCOMP as i32, fields);
-                info.errno = data as i32;
-                self.frame.registers.rax = self.current_call.take().unwrap_or(u64::MAX);
-                self.fault(info);
-            }
+            SECCOMP_RET_TRAP => self.hand_call_back(SYS_SECCOMP, data),
             SECCOMP_RET_KILL_THREAD => self.end_thread(signal),
             _ => self.process().end(Status::Killed(signal)),
         }
         false
+    }
+
+    /// Raises `SIGSYS`, with the registers as the program made the call.
+    pub(crate) fn hand_call_back(&mut self, code: u32, data: u32) {
+        let fields = [self.frame.registers.rip, self.number_and_machine(), 0, 0];
+        let mut info = Info::new(Signal(SIGSYS), code as i32, fields);
+        info.errno = data as i32;
+        self.frame.registers.rax = self.current_call.take().unwrap_or(u64::MAX);
+        self.fault(info);
     }
 
     /// The parent hears of the signal only if no other thread is left.
