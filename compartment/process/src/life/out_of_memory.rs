@@ -17,7 +17,8 @@ const PAUSE: u64 = 1_000_000;
 impl Thread {
     /// The bytes that it counts for when a victim is chosen. `None` once it has ended.
     pub fn badness(&self, limit: u64) -> Option<u64> {
-        Some(self.resident()? + limit / 1000 * self.settings().expendability as u64)
+        // With the image's pages, which cost nothing, a process can have more than the limit.
+        Some(self.resident()?.min(limit) + limit / 1000 * self.settings().expendability as u64)
     }
 }
 
@@ -45,7 +46,8 @@ pub fn free_some_memory(thread: &Thread) {
         // A tracer can hold up any end but that of `SIGKILL`, and may itself be waiting for memory.
         let is_free_to_go = |thread: &Arc<Thread>| state.was_killed || !thread.is_traced();
         is_one_dying |= state.ending.is_some() && state.threads.iter().any(is_free_to_go);
-        let size = state.threads.iter().find_map(|thread| thread.badness(limit));
+        let size =
+            state.threads.iter().find_map(|thread| thread.badness(limit).zip(thread.resident()));
         if size > victim.map(|(size, _)| size) {
             victim = size.map(|size| (size, process));
         }
