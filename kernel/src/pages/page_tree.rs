@@ -166,6 +166,10 @@ impl PageTree {
             }
             // SAFETY: an entry above level 0 owns a table.
             let table = unsafe { Table::at(entry) };
+            // Faults that fail leave empty tables, and a tenant can make any number of those.
+            if table.pages() == 0 {
+                return None;
+            }
             let lines = table.lines_from(slot_of(range.start.max(base), level));
             lines.flat_map(|first| first..first + LINE).find_map(|slot| {
                 let entry = table.entries()[slot].load(Relaxed);

@@ -58,3 +58,18 @@ fn a_tag_splits_a_mapping_and_changes_no_size() {
     let usage = main.space_usage(0);
     assert_eq!([usage.peak_mapped, usage.mapped, usage.writable], [4 * PAGE, 3 * PAGE, 2 * PAGE]);
 }
+
+#[test]
+fn a_seek_passes_over_the_tables_that_failed_faults_have_left() {
+    let &Rig { main, budget, .. } = &Rig::new();
+    let (memory, far) = (main.must(MemoryCreate, &[budget, 0, LOCAL]), BASE + (1 << 30));
+    main.enter_space(budget).unwrap();
+    main.map(0, request(BASE, 2048, memory)).unwrap();
+    for table in 0..4 {
+        assert_eq!(main.load::<u8>(BASE + table * 512 * PAGE), Err(Error::OutOfRange));
+    }
+    assert_eq!(main.call(SpaceSeek, &[0, 0]), Err(Error::Unmapped));
+    main.map(0, request(far, 1, 0)).unwrap();
+    main.store(far, 1u8).unwrap();
+    assert_eq!(main.call(SpaceSeek, &[0, 0]), Ok(far));
+}
