@@ -181,6 +181,19 @@ TEST(the_end_of_a_tracer_frees_or_kills_its_tracees) {
     }
 }
 
+TEST(a_signal_that_the_tracer_never_collected_arrives_whatever_it_made_of_the_details) {
+    pid_t child = CHILD(for (;;) pause());
+    SUCCEEDS(CHILD({
+        siginfo_t info;
+        OK(ptrace(PTRACE_SEIZE, child, 0, 0));
+        OK(kill(child, SIGUSR1));
+        OK(waitid(P_PID, child, &info, WSTOPPED | WNOWAIT));
+        info.si_signo = 1000;
+        OK(ptrace(PTRACE_SETSIGINFO, child, 0, &info));
+    }));
+    DIES_OF(child, SIGUSR1);
+}
+
 TEST(a_filter_hands_a_call_to_the_tracer_and_then_checks_what_that_made_of_it) {
     pid_t child = TRACEE(PTRACE_O_TRACESECCOMP, {
         answer(SYS_getppid, SECCOMP_RET_TRACE | 9);

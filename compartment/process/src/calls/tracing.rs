@@ -100,7 +100,9 @@ fn checked_signal(number: u64) -> Result<Signal> {
 
 fn offer_to_parent(task: &Task, table: &mut Table) -> Result<()> {
     let parent = table.thread(table.member(task.process().id)?.parent_thread);
-    let parent = parent.ok().filter(|parent| parent.process.role != Role::Init);
+    // An orphan can belong to a leader that has ended, which would never let it go.
+    let parent =
+        parent.ok().filter(|parent| parent.process.role != Role::Init && parent.has_resources());
     let parent = parent.ok_or(Errno::EPERM)?.clone();
     let (own, theirs) = (task.credentials().capabilities, parent.credentials().capabilities);
     if own.permitted & !theirs.permitted != 0 {

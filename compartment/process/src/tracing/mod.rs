@@ -105,7 +105,7 @@ impl Table {
                 tracee.thread.process.end(Status::Killed(Signal::KILL));
             }
             let unheard = tracee.stop.as_ref().filter(|_| tracee.news.is_some());
-            (tracee.thread.id(), unheard.map_or(Signal(0), |stop| stop.lock().held_signal()))
+            (tracee.thread.id(), unheard.map_or(Signal(0), |stop| stop.lock().held))
         };
         let released: Vec<_> = self.tracees.values().filter(is_its).map(farewell).collect();
         released.into_iter().for_each(|(id, signal)| self.detach(id, signal));

@@ -37,13 +37,9 @@ pub struct Stop {
     pub mask: SignalSet,
     /// It stays, out of the tracer's reach, until it is interrupted or its process is continued.
     pub is_listening: bool,
+    /// The signal that it was about to take, or zero. A tracer can put any number in `info`.
+    pub(super) held: Signal,
     pub(super) resumed_with: Option<Signal>,
-}
-
-impl Stop {
-    pub(super) fn held_signal(&self) -> Signal {
-        if self.place == Place::Signal { self.info.signal() } else { Signal(0) }
-    }
 }
 
 impl Task {
@@ -63,8 +59,18 @@ impl Task {
         let (registers, vectors) = (self.user_registers(), SavedVectors::save());
         let mask = self.thread.saved_mask().unwrap_or(self.thread.blocked());
         let (is_listening, resumed_with) = (false, None);
-        let stop =
-            Stop { place, info, message, registers, vectors, mask, is_listening, resumed_with };
+        let held = if place == Place::Signal { info.signal() } else { Signal(0) };
+        let stop = Stop {
+            place,
+            info,
+            message,
+            registers,
+            vectors,
+            mask,
+            is_listening,
+            held,
+            resumed_with,
+        };
         let (stop, mut table) = (Arc::new(Mutex::new(stop)), table::lock());
         let Some(tracee) = table.tracees.get_mut(&self.thread.id()) else {
             return Some(info).filter(|_| place == Place::Signal);
