@@ -242,6 +242,15 @@ TEST(a_fork_of_a_process_that_is_not_dumpable_is_not_either) {
     EXITS(CHILD(_exit(prctl(PR_GET_DUMPABLE))), 0);
 }
 
+HELPER(exit_with_dumpable) { return prctl(PR_GET_DUMPABLE); }
+
+FILE_TEST(a_new_program_is_dumpable_only_if_its_user_can_read_it) {
+    use_copy(0, 0755);
+    EXITS(CHILD(become_nobody(); EXEC_HELPER(exit_with_dumpable)), 1);
+    OK(chmod(program_path, 0711));
+    EXITS(CHILD(become_nobody(); EXEC_HELPER(exit_with_dumpable)), 0);
+}
+
 HELPER(outlive_child) {
     close(atoi(argv[0]));
     OK(waitpid(-1, NULL, __WALL));

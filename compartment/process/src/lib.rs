@@ -10,8 +10,9 @@
 //! 1. the futexes' waiters, and then the table;
 //! 2. a timer, or a tracee's stop;
 //! 3. a process's state;
-//! 4. one of: the signal actions, a queue of pending signals, a thread's name or resources,
-//!    a process's timers, the pool of stacks; or a thread's settings, and then its handle;
+//! 4. one of: the signal actions, a queue of pending signals, a thread's name, a process's timers,
+//!    the pool of stacks; a thread's resources, and then its credentials; or a thread's settings,
+//!    and then its handle;
 //! 5. a wait queue.
 
 #![cfg_attr(target_os = "none", no_std)]

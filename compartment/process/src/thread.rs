@@ -147,10 +147,20 @@ impl Thread {
 
     /// What it has, if the caller may reach into it.
     pub fn resources_for(&self, caller: &Caller) -> Result<Resources> {
-        // Taken first: the thread may be about to run a set-user-id program.
-        let resources = self.resources();
-        self.check_access_by(caller)?;
-        resources.ok_or(Errno::ESRCH)
+        self.resources_if(&|| self.check_access_by(caller))?.ok_or(Errno::ESRCH)
+    }
+
+    /// For a reader in `/proc`. `None` once it has ended.
+    pub fn resources_inspected_by(&self, caller: &Caller) -> Result<Option<Resources>> {
+        self.resources_if(&|| self.may_be_inspected_by(caller).then_some(()).ok_or(Errno::EACCES))
+    }
+
+    /// The lock keeps `execve` from coming between, so the check is of the program whose resources
+    /// these are. They are taken first, so that one that is about to gain rights sees them as shared.
+    fn resources_if(&self, check: &dyn Fn() -> Result<()>) -> Result<Option<Resources>> {
+        let current = self.resources.lock();
+        let resources = current.clone();
+        check().map(|()| resources)
     }
 
     /// `None` once it has ended.

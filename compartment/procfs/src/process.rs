@@ -87,10 +87,7 @@ impl Subject {
 
     /// What only its owner may see. `None` for a zombie.
     pub fn inspect_if_alive(&self, caller: &Caller) -> Result<Option<Resources>> {
-        let thread = self.thread()?;
-        // Taken first: the thread may be about to run a set-user-id program.
-        let resources = thread.resources();
-        if thread.may_be_inspected_by(caller) { Ok(resources) } else { Err(Errno::EACCES) }
+        self.thread()?.resources_inspected_by(caller)
     }
 
     pub fn inspect(&self, caller: &Caller) -> Result<Resources> {

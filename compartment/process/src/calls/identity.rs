@@ -33,7 +33,8 @@ fn change_ids(
     kind: Kind,
     change: impl FnOnce(Ids, bool) -> Result<Ids>,
 ) -> Result<Ids> {
-    let (old, new) = task.change_credentials(|credentials| {
+    let process = task.process().clone();
+    task.change_credentials(|credentials| {
         let (is_privileged, ids) = match kind {
             Kind::User => (credentials.is_capable(CAP_SETUID), &mut credentials.user),
             Kind::Group => (credentials.is_capable(CAP_SETGID), &mut credentials.group),
@@ -43,13 +44,13 @@ fn change_ids(
         if matches!(kind, Kind::User) && credentials.secure_bits & NO_SETUID_FIXUP == 0 {
             follow_user(credentials, old);
         }
-        Ok((old, new))
-    })?;
-    if (old.effective, old.filesystem) != (new.effective, new.filesystem) {
-        task.process().is_dumpable.store(false, Relaxed);
-        table::lock().member_mut(task.process().id)?.parent_death_signal = None;
-    }
-    Ok(old)
+        // Before the new ids show, or their user could reach what the old ones have left in memory.
+        if (old.effective, old.filesystem) != (new.effective, new.filesystem) {
+            process.is_dumpable.store(false, Relaxed);
+            table::lock().member_mut(process.id)?.parent_death_signal = None;
+        }
+        Ok(old)
+    })
 }
 
 /// "Effect of user ID changes on capabilities" in capabilities(7).

@@ -1,12 +1,12 @@
 //! Replacing a process's program. See execve(2).
 
 use alloc::sync::Arc;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use bulkhead_abi::call::Registers;
 use bulkhead_base::{Credentials, Deadline, Errno, Mutex, Result};
 use bulkhead_memory::{Arguments, Invocation, Loaded, load};
-use bulkhead_vfs::{Caller, OpenFile};
+use bulkhead_vfs::{Access, Caller, OpenFile};
 
 use super::Status;
 use super::privileges::credentials_for;
@@ -20,6 +20,8 @@ pub struct Prepared {
     pub loaded: Loaded,
     pub credentials: Credentials,
     pub name: ThreadName,
+    /// Its memory would show its user no more than they may see anyway.
+    pub is_dumpable: bool,
 }
 
 impl Prepared {
@@ -42,7 +44,9 @@ impl Prepared {
             &Invocation { path, arguments, credentials: &credentials, stack_limit, is_randomised },
         )?;
         let name = ThreadName::new(path.rsplit(|&byte| byte == b'/').next().unwrap_or(path));
-        Ok(Prepared { loaded, credentials, name })
+        let is_dumpable = !credentials.is_elevated()
+            && file.location().check_access(&caller.credentials, Access::READ).is_ok();
+        Ok(Prepared { loaded, credentials, name, is_dumpable })
     }
 
     pub fn registers(&self) -> Registers {
@@ -98,11 +102,16 @@ impl Task {
 
     fn become_program(&mut self, prepared: Prepared, was_overseen: bool) -> Result<()> {
         let registers = prepared.registers();
-        let Prepared { loaded, credentials, name } = prepared;
-        let process = self.process().clone();
+        let Prepared { loaded, credentials, name, is_dumpable } = prepared;
+        let (process, is_privileged) = (self.process().clone(), credentials.is_elevated());
+        let gains = is_privileged
+            || credentials.capabilities.permitted & !self.credentials().capabilities.permitted != 0;
+        // Whoever has reached the descriptors before this counts as sharing them.
+        if gains || !is_dumpable {
+            process.is_dumpable.store(false, SeqCst);
+        }
         self.unshare_descriptors()?;
         self.let_go_of_memory();
-        abandon_locks(self.thread.id());
         process.delete_posix_timers();
         if self.own.diversion.is_some() {
             self.set_diversion(None);
@@ -110,19 +119,17 @@ impl Task {
         process.registered_barriers.store(0, Relaxed);
         loaded.memory.space.enter()?;
         self.memory = Arc::new(loaded.memory);
-        let is_privileged = credentials.is_elevated();
-        process.is_dumpable.store(!is_privileged, Relaxed);
         if is_privileged {
             // Whoever shares it could change the working directory or the umask under the program.
             self.caller.view = Arc::new(self.caller.view.copy());
             self.thread.settings.lock().persona &= !Settings::UNFIT_FOR_PRIVILEGE;
         }
-        let gains = is_privileged
-            || credentials.capabilities.permitted & !self.credentials().capabilities.permitted != 0;
         self.caller.credentials = Arc::new(credentials);
         self.publish_resources();
         self.thread.set_name(name);
         self.caller.descriptors.close_on_exec();
+        // Only now is nothing left of the old program, whose memory may be a privileged parent's.
+        process.is_dumpable.store(is_dumpable, SeqCst);
 
         let mut table = table::lock();
         // From here on its new credentials keep tracers off, but one may have come in between.
@@ -145,6 +152,7 @@ impl Task {
             (child.exit_signal, child.parent_thread) = (Some(Signal::CHILD), process.id);
         }
         drop(table);
+        abandon_locks(old_id);
         let mut state = process.state.lock();
         let actions = state.actions.lock().without_handlers();
         state.actions = Arc::new(Mutex::new(actions));

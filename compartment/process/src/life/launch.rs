@@ -2,6 +2,7 @@
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::launch::Outcome;
 use bulkhead_base::{Credentials, Errno, Result, Sleeper};
@@ -130,6 +131,7 @@ pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result
     let parent = if init.is_some() { table.new_id() } else { 0 };
     let id = table.new_id();
     let process = Process::new(id, parent, limits, Arc::default(), (start.role, start.sponsor));
+    process.is_dumpable.store(prepared.is_dumpable, Relaxed);
     let thread = Thread::new(id, process.clone(), &resources, None);
     thread.set_name(prepared.name);
     let task =
