@@ -3,7 +3,7 @@
 use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use bulkhead_base::{Errno, Mutex, Result};
 use linux_raw_sys::general::SI_USER;
@@ -29,6 +29,8 @@ pub struct Overruns {
     pub expiries: AtomicU64,
     /// How many of those that signal stood for, besides its own.
     pub last: AtomicU32,
+    /// Changes only with its queue locked. It saves each expiry a search of that queue.
+    is_queued: AtomicBool,
 }
 
 impl Queued {
@@ -37,12 +39,18 @@ impl Queued {
     }
 
     fn finish(mut self) -> Info {
-        if let Some(timer) = self.timer {
+        if let Some(timer) = &self.timer {
             let overruns = timer.expiries.swap(0, Relaxed).saturating_sub(1).min(i32::MAX as u64);
             timer.last.store(overruns as u32, Relaxed);
             self.info.fields[0] |= overruns << 32;
         }
         self.info
+    }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        self.timer.as_ref().inspect(|timer| timer.is_queued.store(false, Relaxed));
     }
 }
 
@@ -56,7 +64,7 @@ impl Pending {
     pub fn add(&self, info: Info, timer: Option<&Arc<Overruns>>, limit: u64) -> Result<()> {
         let (signal, mut queue) = (info.signal(), self.queue.lock());
         let is_there = match timer {
-            Some(timer) => queue.iter().any(|queued| queued.is_from(timer)),
+            Some(timer) => timer.is_queued.load(Relaxed),
             None => !signal.is_real_time() && self.signals().contains(signal),
         };
         if is_there {
@@ -64,6 +72,7 @@ impl Pending {
         }
         let has_room = !signal.is_real_time() || timer.is_some() || (queue.len() as u64) < limit;
         if has_room && queue.try_reserve(1).is_ok() {
+            timer.inspect(|timer| timer.is_queued.store(true, Relaxed));
             queue.push_back(Queued { info, timer: timer.cloned() });
         } else if signal.is_real_time() && info.code != SI_USER as i32 {
             return Err(Errno::EAGAIN);
