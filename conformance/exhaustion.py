@@ -19,7 +19,7 @@ LAUNCHERS = {"bad-ioctl": NOBODY}
 def groups() -> list[Group]:
     def group(name: str) -> Group:
         command = [*LAUNCHERS.get(name, []), *stress.command(name, seconds=5), "--pathological"]
-        return Group(name, command, timeout=300, flags=LIMITS, on_linux=False)
+        return Group(name, command, flags=LIMITS, on_linux=False)
 
     return [group(name) for name in sorted(STRESSORS.split())]
 
