@@ -112,3 +112,20 @@ TEST(a_long_list_of_mappings_is_whole_and_can_be_read_from_anywhere) {
         CHECK(count > 0 && !memcmp(piece, at, count));
     }
 }
+
+TEST(the_opener_s_rights_decide_who_sees_a_process_s_memory) {
+    const char *names[] = {"environ", "auxv", "maps", "smaps", "smaps_rollup"};
+    for (int i = 0; i < COUNT(names); i++) {
+        char *path = format("/proc/%d/%s", getpid(), names[i]);
+        int fd = OK(open(path, O_RDONLY));
+        SUCCEEDS(CHILD(become_nobody(); FAILS(open(path, O_RDONLY), EACCES); CHECK(*read_to_end(fd))));
+    }
+}
+
+HELPER(find_nothing_to_read) { return read(0, (char[1]){0}, 1) > 0; }
+
+TEST(a_file_opened_before_execve_shows_nothing_of_the_next_program) {
+    const char *paths[] = {"/proc/self/environ", "/proc/self/maps"};
+    for (int i = 0; i < COUNT(paths); i++)
+        SUCCEEDS(CHILD(OK(dup2(OK(open(paths[i], O_RDONLY)), 0)); EXEC_HELPER(find_nothing_to_read)));
+}

@@ -76,11 +76,11 @@ fn details(
     text.push(b"\n")
 }
 
-pub fn smaps_rollup(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
+pub fn rollup(memory: Option<&AddressSpace>, caller: &Caller) -> Result<Vec<u8>> {
     let (mut tally, mut text, mut whole) = (Tally::default(), Text::default(), None::<Range<u64>>);
-    let memory = subject.inspect_if_alive(caller)?.ok_or(Errno::ESRCH)?.memory;
+    let memory = memory.ok_or(Errno::ESRCH)?;
     memory.visit_mappings(0, &mut |mapping| {
-        tally.add(&memory, &mapping);
+        tally.add(memory, &mapping);
         whole.get_or_insert(mapping.range.clone()).end = mapping.range.end;
         caller.check_not_killed().map(|()| true)
     })?;

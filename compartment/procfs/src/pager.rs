@@ -2,7 +2,7 @@
 //! only the first few, so they are written as they are read.
 
 use alloc::boxed::Box;
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 
 use bulkhead_base::{Mutex, Result};
 use bulkhead_memory::{AddressSpace, Mapping};
@@ -17,7 +17,7 @@ const BATCH_SIZE: usize = 3 << 10;
 type Describe = fn(&mut Text, &Caller, &AddressSpace, &Mapping) -> Result<()>;
 
 pub struct Pager {
-    subject: Subject,
+    memory: Weak<AddressSpace>,
     describe: Describe,
     batch: Mutex<Batch>,
 }
@@ -35,19 +35,19 @@ impl Pager {
     pub fn entry(subject: &Subject, describe: Describe) -> Entry {
         let subject = subject.clone();
         let open: Opener = Box::new(move |caller, _| {
-            subject.inspect_if_alive(caller)?;
-            Ok(Arc::new(Pager { subject: subject.clone(), describe, batch: Mutex::default() }))
+            let memory = subject.open_memory(caller)?;
+            Ok(Arc::new(Pager { memory, describe, batch: Mutex::default() }))
         });
         Entry::Special { permissions: 0o444, open }
     }
 
-    /// It is empty after the last mapping, and for a zombie.
+    /// It is empty after the last mapping, and once the program has gone.
     fn batch_after(&self, last: &Batch, caller: &Caller) -> Result<Batch> {
         let offset = last.offset + last.text.0.len() as u64;
         let mut batch = Batch { offset, text: Text::default(), end: last.end };
-        if let Some(resources) = self.subject.inspect_if_alive(caller)? {
-            resources.memory.visit_mappings(last.end, &mut |mapping| {
-                (self.describe)(&mut batch.text, caller, &resources.memory, &mapping)?;
+        if let Some(memory) = self.memory.upgrade() {
+            memory.visit_mappings(last.end, &mut |mapping| {
+                (self.describe)(&mut batch.text, caller, &memory, &mapping)?;
                 batch.end = mapping.range.end;
                 Ok(batch.text.0.len() < BATCH_SIZE)
             })?;

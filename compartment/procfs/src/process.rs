@@ -1,8 +1,11 @@
 //! `/proc/PID`, and `/proc/PID/task/TID`.
 
+use alloc::boxed::Box;
 use alloc::sync::{Arc, Weak};
+use alloc::vec::Vec;
 
 use bulkhead_base::{Errno, Result};
+use bulkhead_memory::AddressSpace;
 use bulkhead_process::{Process, Resources, Thread, table};
 use bulkhead_vfs::{Caller, Entry, FileType, Location, Synthetic, View};
 
@@ -21,19 +24,22 @@ pub struct Subject {
     pub is_whole: bool,
 }
 
+/// It gets `None` once the program has gone.
+type Describe = fn(Option<&AddressSpace>, &Caller) -> Result<Vec<u8>>;
+
 /// Each id stands for itself.
 const SAME_IDS: &str = "         0          0 4294967295";
 
 /// A thread's directory lacks the first, and a process's the last.
 const ITEMS: Items<Subject> = &[
     ("task", Item::Directory(|subject| Arc::new(Threads(subject.clone())))),
-    ("auxv", Item::File(program::auxiliary_vector)),
+    ("auxv", Item::Special(|subject| subject.about_memory(0o400, program::auxiliary_vector))),
     ("cgroup", Item::Line("0::/")),
     ("cmdline", Item::File(program::command_line)),
     ("comm", Item::Setting(program::name, program::rename)),
     ("cpuset", Item::Line("/")),
     ("cwd", Item::Link(|subject, by| link(by, subject.inspect(by)?.view.working_directory()))),
-    ("environ", Item::File(program::environment)),
+    ("environ", Item::Special(|subject| subject.about_memory(0o400, program::environment))),
     ("exe", Item::Link(|subject, by| link(by, subject.inspect(by)?.memory.executable.clone()))),
     ("fd", Item::Directory(|subject| open_files(subject, true))),
     ("fdinfo", Item::Directory(|subject| open_files(subject, false))),
@@ -52,7 +58,7 @@ const ITEMS: Items<Subject> = &[
     ("root", Item::Link(|subject, by| link(by, subject.inspect(by)?.view.root()))),
     ("schedstat", Item::File(stat::schedstat)),
     ("smaps", Item::Special(mappings::smaps)),
-    ("smaps_rollup", Item::File(mappings::smaps_rollup)),
+    ("smaps_rollup", Item::Special(|subject| subject.about_memory(0o444, mappings::rollup))),
     ("stat", Item::File(stat::stat)),
     ("statm", Item::File(stat::statm)),
     ("status", Item::File(status::status)),
@@ -92,6 +98,21 @@ impl Subject {
 
     pub fn inspect(&self, caller: &Caller) -> Result<Resources> {
         self.inspect_if_alive(caller)?.ok_or(Errno::ENOENT)
+    }
+
+    /// For an open file to keep. The opener's rights decide, and only for the program that runs now,
+    /// so nothing is gained by handing the file to a set-user-ID program, or by becoming one.
+    pub fn open_memory(&self, opener: &Caller) -> Result<Weak<AddressSpace>> {
+        let resources = self.inspect_if_alive(opener)?;
+        Ok(resources.map(|theirs| Arc::downgrade(&theirs.memory)).unwrap_or_default())
+    }
+
+    fn about_memory(&self, permissions: u32, describe: Describe) -> Entry {
+        let subject = self.clone();
+        Entry::guarded(permissions, move |opener| {
+            let memory = subject.open_memory(opener)?;
+            Ok(Box::new(move |reader| describe(memory.upgrade().as_deref(), reader)))
+        })
     }
 
     fn items(&self) -> Items<Subject> {

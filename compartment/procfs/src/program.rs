@@ -40,14 +40,12 @@ pub fn command_line(subject: &Subject, _: &Caller) -> Result<Vec<u8>> {
     Ok(title)
 }
 
-pub fn environment(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
-    let read = |Resources { memory, .. }| bytes_at(&memory, memory.landmarks().environment);
-    subject.inspect_if_alive(caller)?.map_or(Ok(Vec::new()), read)
+pub fn environment(memory: Option<&AddressSpace>, _: &Caller) -> Result<Vec<u8>> {
+    memory.map_or(Ok(Vec::new()), |memory| bytes_at(memory, memory.landmarks().environment))
 }
 
-pub fn auxiliary_vector(subject: &Subject, caller: &Caller) -> Result<Vec<u8>> {
-    let resources = subject.inspect_if_alive(caller)?;
-    let vector = resources.and_then(|resources| resources.memory.landmarks().auxiliary_vector);
+pub fn auxiliary_vector(memory: Option<&AddressSpace>, _: &Caller) -> Result<Vec<u8>> {
+    let vector = memory.and_then(|memory| memory.landmarks().auxiliary_vector);
     Ok(vector.as_deref().unwrap_or_default().into())
 }
 

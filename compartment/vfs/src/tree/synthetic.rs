@@ -71,6 +71,18 @@ impl Entry {
         Entry::Special { permissions: 0o644, open }
     }
 
+    /// A text that is decided on, or refused, by who opens it, and not by who reads it.
+    pub fn guarded(
+        permissions: u32,
+        admit: impl Fn(&Caller) -> Result<Generator> + Send + Sync + 'static,
+    ) -> Self {
+        let open: Opener = Box::new(move |caller, _| {
+            let refuse: Acceptor = Box::new(|_, _| Err(Errno::EINVAL));
+            Ok(Arc::new(Setting::new(Arc::new((admit(caller)?, refuse)))))
+        });
+        Entry::Special { permissions, open }
+    }
+
     pub(super) fn into_node(self, number: u64, (uid, gid): (u32, u32)) -> Arc<Node> {
         let mut owner = Ownership { uid, gid };
         let (mode, body) = match self {
