@@ -27,6 +27,19 @@ TEST(a_key_finds_its_object_until_that_is_removed) {
     OK(shmctl(next, IPC_RMID, NULL));
 }
 
+TEST(an_attachment_that_grows_in_place_is_still_one) {
+    int id = OK(shmget(IPC_PRIVATE, 3 * PAGE, 0600));
+    char *bytes = OK(shmat(id, NULL, 0));
+    OK(shmctl(id, IPC_RMID, NULL));
+    bytes[2 * PAGE] = 7;
+    OK(mremap(bytes, 3 * PAGE, PAGE, 0));
+    for (int pages = 1; pages < 3; pages++) OK(mremap(bytes, pages * PAGE, (pages + 1) * PAGE, 0));
+    EQUAL(bytes[2 * PAGE], 7);
+    EQUAL(segment_status(id).shm_nattch, 1);
+    OK(shmdt(bytes));
+    FAILS(shmat(id, NULL, 0), EINVAL);
+}
+
 TEST(a_segment_keeps_its_contents_with_nobody_attached) {
     int id = OK(shmget(IPC_PRIVATE, 2 * PAGE, 0600));
     pid_t child = CHILD(strcpy((char *)OK(shmat(id, NULL, 0)) + PAGE, "kept"));

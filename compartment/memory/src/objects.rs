@@ -42,7 +42,8 @@ pub(crate) struct Span {
 }
 
 /// From the highest address down, which is the order in which mappings are made. Shared with forks
-/// until one of them changes it. There are no more spans than the kernel allows mappings.
+/// until one of them changes it. Only memory bounds it, since the kernel joins mappings that stay
+/// apart here.
 #[derive(Clone, Default)]
 pub(crate) struct Objects(Arc<Vec<Span>>);
 
@@ -112,6 +113,16 @@ impl Objects {
         spans.drain(index..last);
         if let Some(object) = object {
             spans.insert(index, Span { range, object });
+        }
+    }
+
+    /// Follows a `set` that has made a mapping longer, from `seam` on.
+    pub fn join_at(&mut self, seam: u64) {
+        let meeting = self.overlapping(&(seam - 1..seam + 1));
+        if meeting.len() == 2 {
+            let spans = Arc::make_mut(&mut self.0);
+            let added = spans.remove(meeting.start);
+            spans[meeting.start].range.end = added.range.end;
         }
     }
 }

@@ -103,8 +103,12 @@ impl AddressSpace {
     fn extend(&self, layout: &mut Layout, mapping: &MappingInfo, end: u64, size: u64) -> bool {
         let object = layout.object_of(mapping).cloned();
         let request = sequel(mapping.start, end, size, MapFlags::EXTEND);
-        end == mapping.end
-            && self.place(layout, request, MmapFlags::FIXED_NOREPLACE, object).is_ok()
+        let is_extended = end == mapping.end
+            && self.place(layout, request, MmapFlags::FIXED_NOREPLACE, object).is_ok();
+        if is_extended {
+            layout.objects.join_at(end);
+        }
+        is_extended
     }
 
     /// Makes the new mapping, and takes the pages there.
