@@ -4,6 +4,7 @@ use alloc::collections::VecDeque;
 use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::mem::replace;
 
 use bulkhead_base::{Deadline, Errno, Mutex, Result, WaitQueue};
 use bulkhead_vfs::{Caller, Events, FileOperations, Request, Seeking, Sink};
@@ -100,21 +101,20 @@ impl Queue {
         take: &dyn Fn(&Message) -> Result<usize>,
     ) -> Result<usize> {
         let mut is_counted = false;
-        let result =
-            self.readable.wait_for(&caller.sleeper, deadline.unwrap_or(Deadline(0)), || {
-                let mut state = self.state.lock();
-                let result = state.messages.front().map(take);
-                state.messages.pop_front_if(|_| matches!(result, Some(Ok(_))));
-                let result = result.or(deadline.is_none().then_some(Err(Errno::EAGAIN)));
-                state.receivers =
-                    state.receivers + usize::from(result.is_none()) - usize::from(is_counted);
-                is_counted = result.is_none();
-                result
-            });
-        if is_counted {
-            self.state.lock().receivers -= 1;
-        }
-        result?.inspect(|_| self.writable.wake_all())
+        let mut attempt = |waits: bool| {
+            let mut state = self.state.lock();
+            let result = state.messages.front().map(take);
+            state.messages.pop_front_if(|_| matches!(result, Some(Ok(_))));
+            let was_counted = replace(&mut is_counted, waits && result.is_none());
+            state.receivers = state.receivers + usize::from(is_counted) - usize::from(was_counted);
+            result
+        };
+        let waited = deadline.ok_or(Errno::EAGAIN).and_then(|deadline| {
+            self.readable.wait_for(&caller.sleeper, deadline, || attempt(true))
+        });
+        // Nobody is told of a message that comes while a receiver is counted, so one that gives up
+        // takes a last look as it leaves the count.
+        waited.or_else(|errno| attempt(false).ok_or(errno))?.inspect(|_| self.writable.wake_all())
     }
 
     pub fn register(&self, notification: Notification) -> Result<()> {
