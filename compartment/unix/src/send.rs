@@ -128,12 +128,15 @@ impl UnixSocket {
             return Err(Errno::EPIPE);
         }
         message.arrival = self.common.arrival();
-        if message.is_mark {
+        let is_mark = message.is_mark;
+        if is_mark {
             state.move_mark_to(&message);
-            self.common.urgent.wake_all();
         }
         state.inbox.push_back(message);
         drop(state);
+        if is_mark {
+            self.common.urgent.wake_all();
+        }
         self.common.readable.wake_all();
         Ok(())
     }
