@@ -82,6 +82,17 @@ TEST(a_sleep_never_ends_early) {
     FAILS(nanosleep(&(struct timespec){-1, 0}, NULL), EINVAL);
 }
 
+TEST(a_relative_sleep_is_an_interval_on_every_clock) {
+    clockid_t clocks[] = {CLOCK_REALTIME, CLOCK_MONOTONIC, CLOCK_BOOTTIME, CLOCK_TAI};
+    for (int i = 0; i < COUNT(clocks); i++) {
+        long start = nanoseconds(CLOCK_MONOTONIC);
+        EQUAL(clock_nanosleep(clocks[i], 0, &(struct timespec){0, 5 * MILLISECOND}, NULL), 0);
+        CHECK(nanoseconds(CLOCK_MONOTONIC) - start >= 5 * MILLISECOND);
+        EQUAL(clock_nanosleep(clocks[i], 0, &(struct timespec){0, 0}, NULL), 0);
+        EQUAL(clock_nanosleep(clocks[i], 0, &(struct timespec){0, SECOND}, NULL), EINVAL);
+    }
+}
+
 static void sleep_to_a_deadline(clockid_t clock) {
     long deadline = nanoseconds(clock) + 20 * MILLISECOND;
     struct timespec at = {deadline / SECOND, deadline % SECOND};
