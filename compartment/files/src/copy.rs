@@ -3,47 +3,13 @@
 use bulkhead_base::{Errno, Result, UserPointer};
 use bulkhead_vfs::{
     Caller, Fd, FileType, MAX_TRANSFER, OpenFile, OpenFlags, Seeking, Sink, Source, Splice,
-    TransferFlags, Whence,
 };
-use linux_raw_sys::general::SEEK_SET;
 
+use crate::ends::{Cursor, PLAIN, check_joinable, is_pipe, open_ends};
 use crate::io::not_negative;
-use crate::splice::{carries_bytes, into_pipe, is_pipe};
+use crate::splice::into_pipe;
 
 const CHUNK: usize = 4096;
-
-/// A file and where to start in it: at an offset that the program keeps, or at its own position.
-pub(crate) struct Cursor<'a> {
-    pub file: &'a OpenFile,
-    kept_at: Option<UserPointer<i64>>,
-    offset: u64,
-}
-
-impl<'a> Cursor<'a> {
-    pub fn new(file: &'a OpenFile, pointer: UserPointer<i64>) -> Result<Self> {
-        let offset = pointer.read_optional()?.map_or(Ok(file.position()), not_negative)?;
-        Ok(Self { file, kept_at: pointer.optional(), offset })
-    }
-
-    pub fn at_position(file: &'a OpenFile) -> Self {
-        Self { file, kept_at: None, offset: file.position() }
-    }
-
-    /// `None` for a stream.
-    pub fn offset_after(&self, count: usize) -> Option<u64> {
-        (self.file.seeking() != Seeking::Refused).then(|| self.offset + count as u64)
-    }
-
-    pub fn advance(self, count: usize) -> Result<()> {
-        let Some(offset) = self.offset_after(count).map(|offset| offset as i64) else {
-            return Ok(());
-        };
-        match self.kept_at {
-            Some(pointer) => pointer.write(&offset),
-            None => self.file.seek(offset, Whence(SEEK_SET)).map(drop),
-        }
-    }
-}
 
 pub fn sendfile(
     caller: &Caller,
@@ -52,16 +18,13 @@ pub fn sendfile(
     offset: UserPointer<i64>,
     count: usize,
 ) -> Result<usize> {
-    let (input, output) = (caller.descriptors.get(in_fd)?, caller.descriptors.get(out_fd)?);
-    if !input.is_readable() || !output.is_writable() {
-        return Err(Errno::EBADF);
-    }
+    let [input, output] = open_ends(caller, in_fd, out_fd)?;
     let is_stream = input.seeking() == Seeking::Refused;
     if is_stream && offset.optional().is_some() {
         return Err(Errno::ESPIPE);
     }
-    let appends = output.flags().contains(OpenFlags::APPEND) && !is_pipe(&output);
-    if appends || is_pipe(&input) || !carries_bytes(&input) || !carries_bytes(&output) {
+    check_joinable(&input, &output)?;
+    if is_pipe(&input) {
         return Err(Errno::EINVAL);
     }
     let (from, count) = (Cursor::new(&input, offset)?, not_negative(count as i64)? as usize);
@@ -126,7 +89,7 @@ fn copy(
     let count = count.min(MAX_TRANSFER);
     let lent = from.file.lend(from.offset, count, |source| match source.remaining() {
         0 => Ok(0),
-        _ => output.write(caller, source, output_offset, TransferFlags::empty()),
+        _ => output.write(caller, source, output_offset, PLAIN),
     });
     lent.unwrap_or_else(|_| copy_in_chunks(caller, from, output, output_offset, count))
 }
@@ -140,15 +103,15 @@ fn copy_in_chunks(
     output_offset: Option<u64>,
     count: usize,
 ) -> Result<usize> {
-    let (mut buffer, mut done, plain) = ([0; CHUNK], 0, TransferFlags::empty());
+    let (mut buffer, mut done) = ([0; CHUNK], 0);
     // Says whether to go on.
     let mut copy_chunk = || {
         let chunk = &mut buffer[..(count - done).min(CHUNK)];
         let after = |offset: u64| offset + done as u64;
         let read =
-            from.file.read(caller, &mut Sink::own(chunk), Some(after(from.offset)), plain)?;
+            from.file.read(caller, &mut Sink::own(chunk), Some(after(from.offset)), PLAIN)?;
         let mut source = Source::own(&chunk[..read]);
-        let written = output.write(caller, &mut source, output_offset.map(after), plain)?;
+        let written = output.write(caller, &mut source, output_offset.map(after), PLAIN)?;
         done += written;
         caller.check_not_killed().map(|()| read != 0 && written == read && done < count)
     };

@@ -13,6 +13,7 @@ mod attributes;
 mod copy;
 mod descriptors;
 mod directories;
+mod ends;
 mod epoll;
 mod fcntl;
 mod handles;

@@ -7,11 +7,8 @@ use bulkhead_base::{Deadline, Errno, Result};
 use bulkhead_vfs::{Caller, Events, OpenFile, Sink, Source, TransferFlags, Watch, wait_for_events};
 use linux_raw_sys::general::PIPE_BUF;
 
-use crate::copy::Cursor;
+use crate::ends::{Cursor, PLAIN, flags_for};
 use crate::poll::AT_ONCE;
-use crate::splice::is_pipe;
-
-const PLAIN: TransferFlags = TransferFlags::empty();
 
 /// It moves a piece at a time, of a size that a pipe takes whole or not at all.
 pub(crate) struct Relay<'a> {
@@ -21,32 +18,27 @@ pub(crate) struct Relay<'a> {
 }
 
 impl Relay<'_> {
-    fn flags_for(&self, file: &OpenFile) -> TransferFlags {
-        if self.nonblocking && is_pipe(file) { TransferFlags::NOWAIT } else { PLAIN }
-    }
-
     /// Takes from the stream only what has been written, if even that.
     pub fn out_of(&self, stream: &OpenFile, to: &Cursor, consumes: bool) -> Result<usize> {
         let (caller, mut piece) = (self.caller, [0; PIPE_BUF as usize]);
         let mut sink = Sink::own(&mut piece[..self.count.min(PIPE_BUF as usize)]);
-        let seen = stream.peek(caller, &mut sink, self.flags_for(stream))?;
+        let seen = stream.peek(caller, &mut sink, flags_for(stream, self.nonblocking))?;
         if seen == 0 {
             return Ok(0);
         }
-        let (mut source, flags) = (Source::own(&piece[..seen]), self.flags_for(to.file));
+        let (mut source, flags) =
+            (Source::own(&piece[..seen]), flags_for(to.file, self.nonblocking));
         let written = to.file.write(caller, &mut source, to.offset_after(0), flags)?;
         if consumes {
-            stream.read(
-                caller,
-                &mut Sink::own(&mut piece[..written]),
-                None,
-                TransferFlags::NOWAIT,
-            )?;
+            // Another reader may have taken them. They have been written all the same.
+            let mut sink = Sink::own(&mut piece[..written]);
+            let _ = stream.read(caller, &mut sink, None, TransferFlags::NOWAIT);
         }
         Ok(written)
     }
 
     /// Reads only when the stream has room, since nothing can be put back.
+    // GAP: if another writer takes that room and a signal then comes, a piece from a socket is lost.
     pub fn towards(&self, stream: &Arc<OpenFile>, from: &Cursor) -> Result<usize> {
         let (caller, mut piece) = (self.caller, [0; PIPE_BUF as usize]);
         let mut watches = [Watch::new(stream.clone(), Events::OUT | Events::ERR, 0)];

@@ -1,15 +1,12 @@
 //! `splice`, `tee` and `vmsplice`. They copy, where Linux shares pages.
 
-use alloc::sync::Arc;
-
 use bulkhead_base::{Errno, IoVector, Result, UserPointer};
 use bulkhead_vfs::{
-    Caller, Fd, FileType, MAX_TRANSFER, OpenFile, OpenFlags, Seeking, Sink, Source, Splice,
-    TransferFlags, flags,
+    Caller, Fd, MAX_TRANSFER, OpenFile, OpenFlags, Seeking, Sink, Source, Splice, flags,
 };
 use linux_raw_sys::general::{SPLICE_F_GIFT, SPLICE_F_MORE, SPLICE_F_MOVE, SPLICE_F_NONBLOCK};
 
-use crate::copy::Cursor;
+use crate::ends::{Cursor, PLAIN, check_joinable, flags_for, is_pipe, open_ends};
 use crate::relay::Relay;
 
 flags! {
@@ -19,8 +16,6 @@ flags! {
         GIFT = SPLICE_F_GIFT,
     }
 }
-
-const PLAIN: TransferFlags = TransferFlags::empty();
 
 pub fn splice(
     caller: &Caller,
@@ -34,24 +29,23 @@ pub fn splice(
     if count == 0 {
         return Ok(0);
     }
-    let (input, output, nonblocking) = open_ends(caller, in_fd, out_fd, flags)?;
+    flags.only(SpliceFlags::all())?;
+    let [input, output] = open_ends(caller, in_fd, out_fd)?;
+    let nonblocking = is_nonblocking([&input, &output], flags);
     for (file, offset) in [(&input, in_offset), (&output, out_offset)] {
         if offset.optional().is_some() && file.seeking() == Seeking::Refused {
             return Err(if is_pipe(file) { Errno::ESPIPE } else { Errno::EINVAL });
         }
     }
     let (from, to) = (Cursor::new(&input, in_offset)?, Cursor::new(&output, out_offset)?);
-    let appends = output.flags().contains(OpenFlags::APPEND) && !is_pipe(&output);
-    if appends || !carries_bytes(&input) || !carries_bytes(&output) {
-        return Err(Errno::EINVAL);
-    }
+    check_joinable(&input, &output)?;
     let count = count.min(MAX_TRANSFER);
     let [source, target] = [&input, &output].map(|file| Splice::of(caller, file, nonblocking));
     let relay = Relay { caller, count, nonblocking };
     let moved = match (source, target) {
         _ if input.location().is_same_file(output.location()) => return Err(Errno::EINVAL),
         (Some(source), Some(target)) => between_pipes(&source, &target, count, true)?,
-        (Some(source), None) => out_of_pipe(caller, &source, &to, count)?,
+        (Some(source), None) => out_of_pipe(caller, &source, &to, count, nonblocking)?,
         (None, _) if is_pipe(&input) => relay.out_of(&input, &to, true)?,
         (None, Some(target)) => into_pipe(caller, &from, &target, count)?,
         (None, None) if is_pipe(&output) => relay.towards(&output, &from)?,
@@ -71,7 +65,8 @@ pub fn tee(
     if flags.only(SpliceFlags::all()).map(|_| count)? == 0 {
         return Ok(0);
     }
-    let (input, output, nonblocking) = open_ends(caller, in_fd, out_fd, flags)?;
+    let [input, output] = open_ends(caller, in_fd, out_fd)?;
+    let nonblocking = is_nonblocking([&input, &output], flags);
     if !is_pipe(&input) || !is_pipe(&output) || input.location().is_same_file(output.location()) {
         return Err(Errno::EINVAL);
     }
@@ -94,7 +89,7 @@ pub fn vmsplice(
 ) -> Result<usize> {
     let nonblocking = flags.only(SpliceFlags::all())?.contains(SpliceFlags::NONBLOCK);
     let file = caller.descriptors.get(fd)?;
-    let how = if nonblocking { TransferFlags::NOWAIT } else { PLAIN };
+    let how = flags_for(&file, nonblocking);
     vectors.with_ranges(count.try_into().map_err(|_| Errno::EINVAL)?, |ranges| {
         let mut source = Source::scattered(ranges);
         match Splice::of(caller, &file, nonblocking) {
@@ -107,32 +102,10 @@ pub fn vmsplice(
     })
 }
 
-/// Also says whether the pipes among them must not be waited for.
-fn open_ends(
-    caller: &Caller,
-    in_fd: Fd,
-    out_fd: Fd,
-    flags: SpliceFlags,
-) -> Result<(Arc<OpenFile>, Arc<OpenFile>, bool)> {
-    let flags = flags.only(SpliceFlags::all())?;
-    let (input, output) = (caller.descriptors.get(in_fd)?, caller.descriptors.get(out_fd)?);
-    if !input.is_readable() || !output.is_writable() {
-        return Err(Errno::EBADF);
-    }
-    let is_impatient =
-        |file: &OpenFile| is_pipe(file) && file.flags().contains(OpenFlags::NONBLOCK);
-    let nonblocking =
-        flags.contains(SpliceFlags::NONBLOCK) || is_impatient(&input) || is_impatient(&output);
-    Ok((input, output, nonblocking))
-}
-
-pub(crate) fn is_pipe(file: &OpenFile) -> bool {
-    file.location().file_type() == Some(FileType::Fifo)
-}
-
-/// Directories do not, nor do the files that give records, such as event counters.
-pub(crate) fn carries_bytes(file: &OpenFile) -> bool {
-    file.location().file_type().is_some_and(|file_type| file_type != FileType::Directory)
+/// Whether the pipes among the two files must not be waited for.
+fn is_nonblocking(ends: [&OpenFile; 2], flags: SpliceFlags) -> bool {
+    flags.contains(SpliceFlags::NONBLOCK)
+        || ends.iter().any(|file| is_pipe(file) && file.flags().contains(OpenFlags::NONBLOCK))
 }
 
 fn between_pipes(source: &Splice, target: &Splice, count: usize, consumes: bool) -> Result<usize> {
@@ -150,13 +123,19 @@ fn between_pipes(source: &Splice, target: &Splice, count: usize, consumes: bool)
 }
 
 /// Waits only for the first bytes.
-fn out_of_pipe(caller: &Caller, source: &Splice, to: &Cursor, count: usize) -> Result<usize> {
-    let mut done = 0;
+fn out_of_pipe(
+    caller: &Caller,
+    source: &Splice,
+    to: &Cursor,
+    count: usize,
+    nonblocking: bool,
+) -> Result<usize> {
+    let (flags, mut done) = (flags_for(to.file, nonblocking), 0);
     while done < count && (done != 0 || source.await_input()?) {
         let mut is_short = false;
         let lent = source.lend(count - done, &mut |bytes| {
             let mut bytes = Source::own(bytes);
-            let written = to.file.write(caller, &mut bytes, to.offset_after(done), PLAIN);
+            let written = to.file.write(caller, &mut bytes, to.offset_after(done), flags);
             is_short = bytes.remaining() != 0;
             written
         });
