@@ -1,5 +1,6 @@
 /* splice(2), tee(2), vmsplice(2), sendfile(2) and copy_file_range(2). */
 #include "harness.h"
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
@@ -48,6 +49,32 @@ TEST(splice_between_pipes_consumes_and_tee_does_not) {
     EQUAL(splice(from.reader, NULL, to.writer, NULL, 2, 0), 0);
     EQUAL(tee(from.reader, to.writer, 2, 0), 0);
     SAME_TEXT(contents(to), "abcdefab");
+}
+
+TEST(bytes_that_stay_in_a_pipe_are_no_new_event) {
+    struct pipe from = holding("abcdef"), to = new_pipe(0);
+    struct epoll_event event = {.events = EPOLLIN | EPOLLET};
+    int epoll = OK(epoll_create1(0));
+    OK(epoll_ctl(epoll, EPOLL_CTL_ADD, from.reader, &event));
+    EQUAL(epoll_wait(epoll, &event, 1, 0), 1);
+    EQUAL(tee(from.reader, to.writer, 100, 0), 6);
+    EQUAL(splice(from.reader, NULL, OK(open("/dev/null", O_WRONLY)), NULL, 2, 0), 2);
+    EQUAL(epoll_wait(epoll, &event, 1, 0), 0);
+}
+
+TEST(a_reader_gets_what_a_blocked_splice_leaves) {
+    struct pipe from = holding("abcdef");
+    int pair[2];
+    char *page = private_pages(1);
+    close(from.writer);
+    OK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair));
+    while (send(pair[0], page, PAGE, MSG_DONTWAIT) > 0) {}
+    pid_t splicer = CHILD(splice(from.reader, NULL, pair[0], NULL, 6, 0));
+    nap();
+    CHILD(nap(); kill(splicer, SIGKILL));
+    struct pollfd watch = {from.reader, POLLIN, 0};
+    CHECK(poll(&watch, 1, -1) == 1 && watch.revents & POLLIN);
+    SAME_TEXT(read_to_end(from.reader), "abcdef");
 }
 
 TEST(a_relay_between_sockets_loses_and_repeats_nothing) {

@@ -33,6 +33,8 @@ struct State {
     packets: Option<Box<Packets>>,
     /// The first bytes are on their way to another file, and other readers have to wait.
     is_lent: bool,
+    /// Someone found them so. Only then is their return an event.
+    was_missed: bool,
     /// Set by the first end to open.
     capacity: usize,
     readers: Side,
@@ -63,10 +65,14 @@ impl State {
 
     /// `false` at the end of the stream.
     #[inline]
-    fn has_input(&self) -> Result<bool> {
+    fn has_input(&mut self) -> Result<bool> {
         match self.ring.len() {
             0 if self.writers.open == 0 => Ok(false),
-            length if length == 0 || self.is_lent => Err(Errno::EAGAIN),
+            0 => Err(Errno::EAGAIN),
+            _ if self.is_lent => {
+                self.was_missed = true;
+                Err(Errno::EAGAIN)
+            }
             _ => Ok(true),
         }
     }

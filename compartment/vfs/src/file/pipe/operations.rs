@@ -32,7 +32,7 @@ impl FileOperations for PipeEnd {
 
     fn peek(&self, request: &Request, sink: &mut Sink) -> Result<()> {
         request.block_on(&self.pipe.readable, || {
-            let state = self.pipe.state.lock();
+            let mut state = self.pipe.state.lock();
             state.has_input()?;
             state.ring.peek(sink, usize::MAX).map(drop)
         })
@@ -62,12 +62,13 @@ impl FileOperations for PipeEnd {
     }
 
     fn poll(&self) -> Events {
-        let (state, mut events) = (self.pipe.state.lock(), Events::empty());
+        let (mut state, mut events) = (self.pipe.state.lock(), Events::empty());
         if self.access.contains(Access::READ) {
             // A FIFO has not hung up while its first writer has yet to come.
             let had_writer = state.writers.has_appeared_since(self.first_writers);
             events.set(Events::READABLE, state.has_input() == Ok(true));
-            events.set(Events::HUP, state.writers.open == 0 && had_writer);
+            // A hang-up without input means the end, but bytes that are lent may come back.
+            events.set(Events::HUP, state.writers.open == 0 && had_writer && !state.is_lent);
         }
         if self.access.contains(Access::WRITE) {
             events.set(Events::WRITABLE, state.room() >= PIPE_BUF);

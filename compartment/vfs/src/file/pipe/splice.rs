@@ -69,9 +69,9 @@ impl<'a> Splice<'a> {
             let mut state = pipe.state.lock();
             state.is_lent = false;
             state.consume(taken.unwrap_or(0).min(count));
-            let has_more = state.has_input() != Err(Errno::EAGAIN);
+            let was_missed = core::mem::take(&mut state.was_missed);
             drop(state);
-            if has_more {
+            if was_missed {
                 pipe.readable.wake_all();
             }
             taken
