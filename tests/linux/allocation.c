@@ -48,6 +48,15 @@ FILE_TEST(a_range_can_be_zeroed) {
     EQUAL(memcmp(bytes, "ab\0\0\0\0", 6), 0);
 }
 
+TEST(a_range_that_cannot_be_zeroed_keeps_its_bytes) {
+    int fd = OK(memfd_create("sealed", MFD_ALLOW_SEALING));
+    put(fd, "abcd");
+    OK(fcntl(fd, F_ADD_SEALS, F_SEAL_GROW));
+    EQUAL(fallocate(fd, FALLOC_FL_ZERO_RANGE, 0, PAGE), -1);
+    OK(lseek(fd, 0, SEEK_SET));
+    SAME_TEXT(read_to_end(fd), "abcd");
+}
+
 FILE_TEST(bad_allocations_are_refused) {
     int fd = new_file();
     FAILS(fallocate(fd, 0, 0, 0), EINVAL);

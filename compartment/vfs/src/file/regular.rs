@@ -98,15 +98,20 @@ impl OpenFile {
         if range.end > contents.size() && !keeps_size {
             caller.check_file_size(range.end)?;
         }
-        if mode.intersects(AllocateMode::PUNCH_HOLE | AllocateMode::ZERO_RANGE) {
-            contents.punch_hole(range.clone())?;
+        let old = range.start..range.end.min(contents.size());
+        match mode.contains(AllocateMode::PUNCH_HOLE) {
+            true => contents.punch_hole(range)?,
+            false => contents.allocate(caller, range, keeps_size)?,
         }
-        if !mode.contains(AllocateMode::PUNCH_HOLE) {
-            contents.allocate(caller, range, keeps_size)?;
+        // Zeroing comes last, so that a range that is refused keeps its bytes.
+        let mut result = Ok(());
+        if mode.contains(AllocateMode::ZERO_RANGE) && !old.is_empty() {
+            let punched = contents.punch_hole(old.clone());
+            result = punched.and_then(|()| contents.allocate(caller, old, true));
         }
         self.node().note_write(&caller.credentials);
         self.report(Changes::MODIFY);
-        Ok(())
+        result
     }
 
     /// A store through a mapping leaves no trace, so a shared one that can be written counts as a
