@@ -52,12 +52,10 @@ fn write_all(caller: &Caller, file: &OpenFile, offset: u64, bytes: &[u8]) -> Res
     Ok(())
 }
 
-/// The owner comes first, since changing it clears the set-ID bits.
+/// The owner comes first, since changing it clears the set-ID bits. The mode follows the extended
+/// attributes, so that it prevails over an access control list that disagrees with it.
 pub fn set_attributes(who: &Credentials, file: &Location, entry: &mut Entry) -> Result<()> {
     file.set_owner(who, Some(entry.uid), Some(entry.gid))?;
-    if file.file_type() != Some(FileType::Symlink) {
-        file.set_mode(who, Mode(entry.mode))?;
-    }
     for (name, value) in entry.xattrs.drain(..) {
         if name.len() > MAX_XATTR_NAME || name.contains(&0) || value.len() > MAX_XATTR_VALUE {
             return Err(Fault::bad_archive("an extended attribute is one that Linux cannot hold"));
@@ -67,6 +65,9 @@ pub fn set_attributes(who: &Credentials, file: &Location, entry: &mut Entry) -> 
             Ok(()) | Err(Errno::EOPNOTSUPP | Errno::EPERM) => {}
             Err(errno) => return Err(errno.into()),
         }
+    }
+    if file.file_type() != Some(FileType::Symlink) {
+        file.set_mode(who, Mode(entry.mode))?;
     }
     let time = NewTime::At(entry.modified);
     Ok(file.set_times(who, time, time)?)

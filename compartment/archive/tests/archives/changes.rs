@@ -205,3 +205,12 @@ fn a_moved_file_is_still_read_from_the_image() {
     layer[data] = b'L';
     assert_eq!(Tree::on(&image()).restored(&layer).contents("moved/b"), b"Labelled");
 }
+
+#[test]
+fn a_saved_mode_prevails_over_an_access_control_list() {
+    let mut private = Attributes::from(0o600);
+    private.xattrs.insert(b"system.posix_acl_access".to_vec(), acl());
+    let image = Builder::new().file("secret", private, "").build().unwrap();
+    let next = Tree::on(&image).restored(&all_of(&image));
+    assert_eq!(next.at("secret").unwrap().status().mode & 0o7777, 0o600);
+}
