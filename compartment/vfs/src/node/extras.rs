@@ -38,6 +38,10 @@ impl Extra {
         Self::ALL.into_iter().find(|extra| extra.name() == name)
     }
 
+    fn acl_in(self, list: &List) -> Option<Acl<'_>> {
+        Some(Acl(&list[position(list, self.name())?].value))
+    }
+
     fn remove_from(self, list: &mut List) {
         list.retain(|xattr| *xattr.name != *self.name());
     }
@@ -65,18 +69,24 @@ impl Node {
         }
     }
 
-    fn with_acl<T>(&self, which: Extra, act: impl FnOnce(Acl) -> T) -> Option<T> {
-        let xattrs = self.xattrs.lock();
-        let list = xattrs.as_ref()?;
-        Some(act(Acl(&list[position(list, which.name())?].value)))
+    fn copy_default_acl(&self) -> Option<Result<Vec<u8>>> {
+        Some(try_copy(Extra::DefaultAcl.acl_in(self.xattrs.lock().as_ref()?)?.0))
     }
 
-    /// `None` if the mode decides.
+    /// The permissions of any but the owner, in the low three bits. The list may have gone since
+    /// the caller looked, so the mode is read again under its lock.
     #[cold]
-    pub(super) fn acl_grants(&self, who: &Credentials, wanted: Access) -> Option<bool> {
-        let granted =
-            self.with_acl(Extra::AccessAcl, |acl| acl.grants(who, self.owner().gid, wanted));
-        granted.filter(|_| self.mode() & S_IRWXG != 0)
+    pub(super) fn class_by_acl(&self, who: &Credentials, wanted: Access) -> u32 {
+        let xattrs = self.xattrs.lock();
+        let (mode, gid) = (self.mode(), self.owner().gid);
+        match xattrs.as_ref().and_then(|list| Extra::AccessAcl.acl_in(list)) {
+            Some(acl) if mode & S_IRWXG != 0 => match acl.grants(who, gid, wanted) {
+                true => wanted.bits(),
+                false => 0,
+            },
+            _ if who.is_in_group(gid) => mode >> 3,
+            _ => mode,
+        }
     }
 
     /// An empty value removes it.
@@ -95,7 +105,8 @@ impl Node {
         self.check_owner(who)?;
         let classes = acl.mode();
         match has_entries && (acl.is_extended() || !is_access) {
-            true => which.add_to(list, value)?,
+            // The bit comes before the mode, or the mask would for a moment be the group's rights.
+            true => which.add_to(list, value).map(|()| self.note_extras(list))?,
             false => which.remove_from(list),
         }
         if has_entries && is_access {
@@ -125,8 +136,7 @@ impl Node {
     /// For a new node.
     #[cold]
     pub fn inherit_acl(&self, parent: &Node) -> Result<()> {
-        let Some(value) = parent.with_acl(Extra::DefaultAcl, |acl| try_copy(acl.0)).transpose()?
-        else {
+        let Some(value) = parent.copy_default_acl().transpose()? else {
             return Ok(());
         };
         let mut list = List::new();

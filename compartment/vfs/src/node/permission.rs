@@ -17,13 +17,12 @@ const ANY_EXECUTE: u32 = 0o111;
 impl Node {
     #[inline]
     pub fn check_access(&self, who: &Credentials, wanted: Access) -> Result<()> {
-        let (mode, owner) = (self.mode(), self.owner());
+        // One load, since the bit says what the group's permissions mean.
+        let (mode, owner) = (self.mode.load(Relaxed), self.owner());
         let class = if who.user.filesystem == owner.uid {
             mode >> 6
-        } else if self.has(Extra::AccessAcl)
-            && let Some(is_granted) = self.acl_grants(who, wanted)
-        {
-            if is_granted { wanted.bits() } else { 0 }
+        } else if mode & Extra::AccessAcl as u32 != 0 {
+            self.class_by_acl(who, wanted)
         } else if who.is_in_group(owner.gid) {
             mode >> 3
         } else {
