@@ -23,7 +23,6 @@ def parse_options(suites: Sequence[str]) -> argparse.Namespace:
     add("chosen", nargs="*", metavar="SUITE[:GROUP]", help=f"suites: {', '.join(suites)}")
     add("--jobs", type=int, default=2, help="how many groups run at once (default: 2)")
     add("--resume", action="store_true", help="keep saved outcomes, and run what has not passed")
-    add("--no-retry", action="store_true", help="give a new failure no second try")
     add("--refresh", action="store_true", help="run on Linux even if its result is cached")
     add("--image", help="use this copy of the image, and the node, in $BULKHEAD_HOME")
     add("--unpacked", type=Path, metavar="DIR", help="use this copy of the image on Linux")
@@ -74,7 +73,7 @@ def main() -> None:
             bulkhead = BulkheadSide(Path(os.environ["BULKHEAD_HOME"]).resolve(), options.image)
         else:
             bulkhead = cleanup.enter_context(in_own_store())
-        comparer = Comparer(linux, bulkhead, known, options.resume, not options.no_retry)
+        comparer = Comparer(linux, bulkhead, known, options.resume)
         verdicts = [
             judge(comparer, options.jobs, name, suites[name], groups, whole)
             for name, (groups, whole) in plan.items()

@@ -1,7 +1,6 @@
 """stress-ng's operating system stressors, with `--verify`. Each is one short case."""
 
 import re
-from collections.abc import Sequence
 
 from conformance.suite import NOBODY, Group, Outcome, Outcomes, Suite
 from support.commands import Result
@@ -48,7 +47,7 @@ BOUNDS = {
 LIMITS = ["--memory", "1g", "--pids-limit", "1024"]
 
 # Under emulation, one operation of these takes about a second or more.
-SLOW = "fallocate madvise mmapfixed mremap pagemove shm shm-sysv vm-rw xattr"
+SLOW = "fallocate madvise mmapfixed mremap pagemove pipeherd shm shm-sysv vm-rw xattr"
 
 # Without these, they would skip themselves.
 LAUNCHERS = {"exec": NOBODY, "spawn": NOBODY, "seccomp": ["setpriv", "--no-new-privs"]}
@@ -61,16 +60,16 @@ def command(name: str, seconds: int) -> list[str]:
     return ["stress-ng", f"--{name}", "1", *options]
 
 
-def group(name: str, seconds: int) -> Group:
+def group(name: str) -> Group:
     launcher = ["prlimit", "--nofile=1024", *LAUNCHERS.get(name, [])]
-    bounds = BOUNDS.get(name, [])
+    seconds, bounds = 1, BOUNDS.get(name, [])
     if name in SLOW.split():
         seconds, bounds = 60, [*bounds, f"--{name}-ops", "1"]
     return Group(name, [*launcher, *command(name, seconds), *bounds], timeout=120, flags=LIMITS)
 
 
 def groups() -> list[Group]:
-    return [group(name, seconds=1) for name in STRESSORS.split()]
+    return [group(name) for name in STRESSORS.split()]
 
 
 def read(group: Group, result: Result) -> Outcomes:
@@ -83,9 +82,4 @@ def read(group: Group, result: Result) -> Outcomes:
     return {group.name: Outcome.PASSED if worked and not GAVE_UP.search(text) else Outcome.SKIPPED}
 
 
-def with_more_time(first: Group, cases: Sequence[str]) -> Group:
-    """On a busy host, a second may be too little for the first operation."""
-    return group(first.name, seconds=15)
-
-
-SUITE = Suite(groups, read, with_more_time, least_count=80)
+SUITE = Suite(groups, read, least_count=80)

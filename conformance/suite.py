@@ -59,7 +59,7 @@ class Suite:
     groups: Callable[[], Sequence[Group]]
     # Each case's outcome, also from output that a timeout has cut short.
     read: Callable[[Group, Result], Outcomes] = by_exit_status
-    # What to run for another try at some of a group's cases.
+    # What `--resume` runs for some of a group's cases.
     narrow: Callable[[Group, Sequence[str]], Group] = whole_group
     # The floor: how many of the cases that pass on Linux must pass on Bulkhead.
     least_share: float = 0.0

@@ -20,7 +20,7 @@ class Comparison:
     group: str
     linux: Outcomes
     bulkhead: dict[str, Outcome] = field(default_factory=dict)
-    # The cases that passed, but not at the first try.
+    # The cases that passed only when the run was resumed.
     retried: list[str] = field(default_factory=list)
     # What fails the run whatever the cases did.
     accidents: list[str] = field(default_factory=list)
@@ -63,7 +63,6 @@ class Comparer:
     bulkhead: BulkheadSide
     known: Container[Case]
     resume: bool
-    retry: bool
 
     def compare(self, name: str, suite: Suite, group: Group) -> Comparison:
         found = Comparison(name, group.name, {group.name: Outcome.PASSED})
@@ -77,11 +76,7 @@ class Comparer:
             start = time.monotonic()
             found.bulkhead = dict(self.attempt(found, suite, group, "bulkhead"))
             found.seconds = round(time.monotonic() - start, 1)
-            found.save()
-
-        # Some cases have upper bounds on time, which emulation on a busy host can miss.
-        again = [case for case in found.failed() if found.case(case) not in self.known]
-        if again and self.retry:
+        elif again := [case for case in found.failed() if found.case(case) not in self.known]:
             outcomes = self.attempt(found, suite, suite.narrow(group, again), "retry")
             found.bulkhead |= {case: outcomes[case] for case in again if case in outcomes}
             found.retried += [case for case in again if found.outcome(case) is Outcome.PASSED]
