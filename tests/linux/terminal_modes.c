@@ -3,7 +3,10 @@
 
 static int next_notice(struct pty pty) {
     char packet[8];
-    EQUAL(poll(&(struct pollfd){pty.master, POLLPRI, 0}, 1, -1), 1);
+    /* When output stops or starts, Linux wakes only those who wait for POLLIN. */
+    struct pollfd master = {pty.master, POLLIN | POLLPRI, 0};
+    EQUAL(poll(&master, 1, -1), 1);
+    CHECK(master.revents & POLLPRI);
     EQUAL(read(pty.master, packet, sizeof packet), 1);
     return packet[0];
 }
