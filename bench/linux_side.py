@@ -34,6 +34,8 @@ from bench.rows import (
 
 KERNEL_ARGUMENTS = "console=ttyS0 loglevel=0 panic=-1 tsc=reliable no_timer_check mitigations=off"
 FINISHED = "finished"
+# Linux can hang in its boot on two emulated CPUs.
+BOOT_TIMEOUT = 60
 RUNTIMES = {
     "crun": "/usr/bin/crun run -b /run/bundle",
     "runc": "/usr/bin/runc run -b /run/bundle",
@@ -84,9 +86,8 @@ class LinuxSide:
         samples = []
         for _ in range(row.runs):
             start = time.monotonic_ns()
-            samples += [
-                time.monotonic_ns() - start for line in self.console(machine) if line == FINISHED
-            ]
+            lines = self.console(machine, timeout=BOOT_TIMEOUT)
+            samples += [time.monotonic_ns() - start for line in lines if line == FINISHED]
         return statistics.median_low(samples) if len(samples) == row.runs else FAILED
 
     def set_script(self, script: str) -> None:
@@ -99,6 +100,7 @@ class LinuxSide:
         launcher: Sequence[str] = (),
         devices: Sequence[str] = (),
         arguments: Sequence[str] = (),
+        timeout: int = TIMEOUT,
     ) -> Iterator[str]:
         """Boots the guest, and gives its lines as they come."""
         hardware = f"""
@@ -119,7 +121,7 @@ class LinuxSide:
             start_new_session=True,
         ) as qemu:
             end = partial(os.killpg, qemu.pid, signal.SIGKILL)
-            watchdog = threading.Timer(TIMEOUT, end)
+            watchdog = threading.Timer(timeout, end)
             watchdog.start()
             try:
                 assert qemu.stdout
