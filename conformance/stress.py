@@ -47,7 +47,7 @@ BOUNDS = {
 LIMITS = ["--memory", "1g", "--pids-limit", "1024"]
 
 # Under emulation, one operation of these takes about a second or more.
-SLOW = "fallocate madvise mmapfixed mremap pagemove pipeherd shm shm-sysv vm-rw xattr"
+SLOW = "fallocate madvise mmapfixed mremap pagemove shm shm-sysv vm-rw xattr"
 
 # Without these, they would skip themselves.
 LAUNCHERS = {"exec": NOBODY, "spawn": NOBODY, "seccomp": ["setpriv", "--no-new-privs"]}
