@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::handshake::Status;
+use crate::state::function::{Activity, Answer, Denial, Function, Replacing};
 use crate::state::network::{Blueprint, Network};
 use crate::state::{Budget, Exit, Id, Limits, Record, Spec, Text, Usage};
 
@@ -47,6 +48,23 @@ pub enum Request {
     Query(Query),
     /// The reply is `Done`.
     RestartNetworkDriver,
+    /// The reply is `Done`, once the function has initialised and is on disk.
+    Deploy {
+        function: Box<Function>,
+        replacing: Replacing,
+    },
+    /// The reply is `Answer`, or for an event `Accepted`, once that is on disk.
+    Invoke {
+        name: String,
+        #[serde(with = "serde_bytes")]
+        payload: Vec<u8>,
+        is_event: bool,
+    },
+    /// As `Logs`. Without a daemon, the log is on disk.
+    FunctionLogs {
+        name: String,
+        follow: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -88,6 +106,9 @@ pub enum Query {
     Networks,
     CreateNetwork(Blueprint),
     RemoveNetwork(String),
+    /// The one with that name, or all.
+    Functions(Option<String>),
+    RemoveFunction(String),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -145,6 +166,10 @@ pub enum Reply {
     Record(Box<Record>),
     Budget(Budget),
     Network(Network),
+    Function(Box<(Function, Activity)>),
+    Answer(Box<Answer>),
+    /// With the call's request ID.
+    Accepted(String),
     Measurement(Measurement),
     Holding(Holding),
     /// Fit to show the user. The exchange goes on.
@@ -152,6 +177,8 @@ pub enum Reply {
     Done,
     /// Ends any exchange. The text is fit to show the user.
     Failed(String),
+    /// Likewise.
+    Denied(Denial),
 }
 
 /// As in [`Measured`](bulkhead_abi::control::Measured).

@@ -54,7 +54,7 @@ impl Connection {
         self.receive()
     }
 
-    /// `Reply::Failed` comes back as an error.
+    /// `Reply::Failed` and `Reply::Denied` come back as errors.
     pub fn receive(&mut self) -> Result<Reply, Error> {
         let mut prefix = [0; 4];
         self.reader.read_exact(&mut prefix)?;
@@ -62,6 +62,7 @@ impl Connection {
         self.reader.read_exact(&mut message)?;
         match protocol::decode(&message)? {
             Reply::Failed(reason) => Err(Error::Failed(reason)),
+            Reply::Denied(denial) => Err(Error::Denied(denial)),
             reply => Ok(reply),
         }
     }

@@ -1,6 +1,7 @@
 //! How commands reach the daemon. Everything here blocks: a runtime would cost more than a run.
 
 mod connection;
+pub mod function;
 mod job;
 mod query;
 mod run;
@@ -17,6 +18,7 @@ use crate::home::Home;
 use crate::protocol::{Reply, Request};
 use crate::settings::{self, Wishes};
 use crate::state::NO_SUCH_COMPARTMENT;
+use crate::state::function::Denial;
 
 /// A daemon hangs up on newcomers while it stops or restarts its node, so they try again.
 const ATTEMPTS: usize = 5;
@@ -51,6 +53,8 @@ pub enum Error {
     Io(io::Error),
     #[error("{0}")]
     Failed(String),
+    #[error(transparent)]
+    Denied(#[from] Denial),
 }
 
 impl Error {
@@ -61,7 +65,7 @@ impl Error {
 
 impl From<anyhow::Error> for Error {
     fn from(error: anyhow::Error) -> Self {
-        Self::Failed(format!("{error:#}"))
+        error.downcast().map_or_else(|error| Self::Failed(format!("{error:#}")), Self::Denied)
     }
 }
 

@@ -109,6 +109,9 @@ async fn session(
                 client.conclude(&Reply::Done);
                 Ok(())
             }
+            Request::Deploy { .. } | Request::Invoke { .. } | Request::FunctionLogs { .. } => {
+                Err(Refusal::Reason("this node does not run functions".into()))
+            }
             Request::RestartNetworkDriver => {
                 network::restart_driver(service).await?;
                 client.conclude(&Reply::Done);
@@ -130,6 +133,9 @@ async fn session(
     let reason = match begun {
         Ok(()) => return relay(service, &client, reader, writer).await,
         Err(Refusal::Reason(reason)) => reason,
+        Err(Refusal::Denied(denial)) => {
+            return writer.write_all(&protocol::encode(&Reply::Denied(denial))).await;
+        }
         // No reply tells the command to try again.
         Err(Refusal::Hangup) => return Ok(()),
         Err(Refusal::TryNextNode) => match service.stage_where(Stage::is_final).await {

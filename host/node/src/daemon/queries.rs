@@ -46,6 +46,7 @@ pub async fn answer(service: &Service, query: &Query) -> Result<Vec<Reply>> {
             return Ok(Vec::new());
         }
         Query::List { .. } | Query::Budgets | Query::Networks => {}
+        Query::Functions(_) | Query::RemoveFunction(_) => {}
     }
     service.records.answer(query)
 }

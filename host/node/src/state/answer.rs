@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 
+use super::function::Function;
 use super::{Record, Records, Status};
 use crate::protocol::{Action, Query, Reply};
 
@@ -28,6 +29,18 @@ impl Records {
             Query::Networks => Ok(self.networks()?.into_iter().map(Reply::Network).collect()),
             Query::CreateNetwork(blueprint) => self.create_network(blueprint).map(|_| Vec::new()),
             Query::RemoveNetwork(name) => self.remove_network(name).map(|_| Vec::new()),
+            Query::Functions(Some(name)) => {
+                let function = self.function(name)?.ok_or_else(|| Function::not_found(name))?;
+                Ok(vec![Reply::Function((function, Default::default()).into())])
+            }
+            Query::Functions(None) => {
+                let replies = self.functions()?.map(|function| match function {
+                    Ok(function) => Reply::Function((function, Default::default()).into()),
+                    Err(error) => Reply::Warning(format!("{error:#}")),
+                });
+                Ok(replies.collect())
+            }
+            Query::RemoveFunction(name) => self.remove_function(name).map(|()| Vec::new()),
             Query::Act(name, action) => {
                 let id = self.resolve(name)?;
                 match action {

@@ -63,6 +63,11 @@ impl Log {
         Self { segments, segment_limit: (limit(spec) / 2) as usize, generation: 1, end: None }
     }
 
+    /// Of the size that a kept compartment's has by default.
+    pub fn on_disk(folder: &Folder) -> Self {
+        Self::open(&Spec { keep: true, ..Spec::default() }, folder)
+    }
+
     pub fn append(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         for piece in bytes.chunks(MAX_PAYLOAD.min(self.segment_limit / 2)) {
             let mut end = self.end.take().map_or_else(|| self.find_end(), Ok)?;

@@ -1,4 +1,5 @@
-//! What the host keeps about compartments, budgets and networks. `docs/state.md` gives the formats.
+//! What the host keeps about compartments, functions, budgets and networks.
+//! `docs/state.md` gives the formats.
 //!
 //! One process at a time holds the [`Lock`], and only it uses [`Records`]: the daemon for as long as
 //! it lives, and otherwise a command for a moment. So a stored record that says "running", and that
@@ -9,6 +10,7 @@ mod budgets;
 mod disk;
 mod environment;
 mod exit;
+pub mod function;
 mod launch;
 pub mod log;
 mod names;

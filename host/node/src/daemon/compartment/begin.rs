@@ -12,11 +12,13 @@ use super::{Client, Compartment, Phase};
 use crate::daemon::service::{Halt, Service};
 use crate::daemon::window::{Place, PlaceError};
 use crate::protocol::{Attach, Reply};
+use crate::state::function::Denial;
 use crate::state::{self, Id, Limits, Record, Spec, State};
 
 /// Why a request was not taken on.
 pub enum Refusal {
     Reason(String),
+    Denied(Denial),
     /// This node is ending.
     TryNextNode,
     Hangup,
@@ -24,7 +26,7 @@ pub enum Refusal {
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        Self::Reason(format!("{error:#}"))
+        error.downcast().map_or_else(|error| Self::Reason(format!("{error:#}")), Self::Denied)
     }
 }
 
