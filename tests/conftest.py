@@ -3,6 +3,7 @@
 `bulkhead` has an empty home and `busybox` a home with one small image; neither has a node yet.
 `debian` is one running node that many tests share, and `node` is the same for tests that leave
 compartments behind. `net` is like `node`, but runs on `host`, which no packet can leave.
+`functions` is like `node`, with an image of language runtimes.
 """
 
 import shutil
@@ -128,6 +129,28 @@ def node(debian):
         debian("rm", "-f", *compartments).checked()
     if budgets := debian("budget", "ls", "-q").checked().split():
         debian("budget", "rm", *reversed(budgets)).checked()
+
+
+@pytest.fixture(scope="session")
+def runtimes_tar():
+    built = commands.run([CHECKOUT / "scripts/function-image"], timeout=1800)
+    return Path(built.checked().strip())
+
+
+@pytest.fixture(scope="session")
+def runtimes_image(shared_home, runtimes_tar):
+    shared_home("import", runtimes_tar, "runtimes").checked()
+
+
+@pytest.fixture
+def functions(runtimes_image, node):
+    """The shared node, cleared afterwards of functions too.
+
+    Its image `runtimes` has python3, node and awslambdaric.
+    """
+    yield node
+    if names := node("fn", "ls", "-q").checked().split():
+        node("fn", "rm", *names).checked()
 
 
 @pytest.fixture(scope="session")
