@@ -35,7 +35,7 @@ conformance:
 bench:
 	@scripts/setup bench
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver -p bulkhead-uplink
-	python3 -m bench $(ARGS)
+	"$(BULKHEAD_CACHE)/bench-venv/bin/python" -m bench $(ARGS)
 
 # For a shorter one: make soak SOAK_COUNT=5000
 soak:

@@ -17,6 +17,7 @@ from support import (
     CHECKOUT,
     archives,
     commands,
+    examples,
     host_linux,
     linux_programs,
     network,
@@ -151,6 +152,12 @@ def functions(runtimes_image, node):
     yield node
     if names := node("fn", "ls", "-q").checked().split():
         node("fn", "rm", *names).checked()
+
+
+@pytest.fixture(scope="session")
+def go_function(tmp_path_factory):
+    """A folder with the Go example's static `bootstrap`."""
+    return examples.build_go(tmp_path_factory.mktemp("go-function"))
 
 
 @pytest.fixture(scope="session")
