@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use bulkhead_images::{
     Error, Reference, Selection, Source, Store, StoredImage, Summary, Window, WindowError,
 };
+use bulkhead_node::client;
 use bulkhead_node::home::Home;
 use bulkhead_node::state::Record;
 use indicatif::{HumanBytes, HumanDuration};
@@ -191,7 +192,7 @@ fn table_row(image: &Summary, name: Option<&Reference>) -> [String; 5] {
 /// Goes on after an image that cannot be removed, as Docker does.
 pub fn remove(home: &Home, options: &Remove) -> Result<ExitCode> {
     let store = Store::open(home.path())?;
-    let users = crate::ps::records(home, true).context("cannot tell which images are in use");
+    let users = users(home).context("cannot tell which images are in use");
     let users = if options.force { users.unwrap_or_default() } else { users? };
     let mut code = ExitCode::SUCCESS;
     for name in &options.images {
@@ -204,23 +205,43 @@ pub fn remove(home: &Home, options: &Remove) -> Result<ExitCode> {
     Ok(code)
 }
 
-fn remove_one(store: &Store, name: &str, force: bool, users: &[Record]) -> Result<()> {
+/// A compartment or a function.
+struct User {
+    title: String,
+    image: String,
+    /// Whether it may have to start from the image again.
+    is_kept: bool,
+}
+
+fn users(home: &Home) -> Result<Vec<User>> {
+    let compartments =
+        crate::ps::records(home, true)?.into_iter().map(|Record { name, spec, .. }| User {
+            title: format!("compartment {name}"),
+            image: spec.image,
+            is_kept: spec.keep,
+        });
+    let functions = client::function::list(home)?.0.into_iter().map(|(function, _)| User {
+        title: format!("function {}", function.name),
+        image: function.image,
+        is_kept: true,
+    });
+    Ok(compartments.chain(functions).collect())
+}
+
+fn remove_one(store: &Store, name: &str, force: bool, users: &[User]) -> Result<()> {
     // An image that is too damaged to resolve can still be removed.
     if let Ok(image) = store.resolve(name) {
         let is_a_name = name.parse().is_ok_and(|name| image.tags().contains(&name));
         let keeps_a_name = is_a_name && image.tags().len() > 1;
         let id = image.id().to_string();
-        let users = users.iter().filter(|user| user.spec.image == id && !keeps_a_name);
-        if let Some(Record { name: user, spec, .. }) = users.max_by_key(|user| user.spec.keep) {
-            ensure!(
-                force,
-                "image {name} is in use by compartment {user}; remove that, or use `rmi -f`"
-            );
-            if spec.keep {
+        let users = users.iter().filter(|user| user.image == id && !keeps_a_name);
+        if let Some(User { title, is_kept, .. }) = users.max_by_key(|user| user.is_kept) {
+            ensure!(force, "image {name} is in use by {title}; remove that, or use `rmi -f`");
+            if *is_kept {
                 let tags = store.untag(&id)?;
                 tags.iter().try_for_each(|tag| output::line(format_args!("Untagged: {tag}")))?;
                 let id = image.id().short();
-                output::warn(format_args!("image {id} stays, since compartment {user} needs it"));
+                output::warn(format_args!("image {id} stays, since {title} needs it"));
                 return Ok(());
             }
         }

@@ -46,7 +46,7 @@ impl LimitFlags {
     }
 }
 
-fn memory(text: &str) -> Result<u64> {
+pub fn memory(text: &str) -> Result<u64> {
     let size = size::parse(text).map_err(anyhow::Error::msg)?;
     ensure!(size == 0 || size >= LEAST_MEMORY, "the least memory limit is 4m");
     Ok(size)

@@ -7,7 +7,7 @@ use bulkhead_node::client;
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{Reply, Request, Stream};
 use bulkhead_node::state::log::{Cursor, Entry, Log};
-use bulkhead_node::state::{Folder, Record, Status};
+use bulkhead_node::state::{Folder, Status};
 use bulkhead_node::text::Lines;
 use rustix::io::Errno;
 use rustix::stdio::{stderr, stdout};
@@ -17,43 +17,57 @@ use crate::output::NobodyReads;
 
 #[derive(clap::Args)]
 pub struct Options {
+    #[command(flatten)]
+    flags: LogFlags,
+    compartment: String,
+}
+
+#[derive(clap::Args)]
+pub struct LogFlags {
     /// Go on printing until it ends
     #[arg(short, long)]
-    follow: bool,
+    pub follow: bool,
     /// Print only this many of the last lines
     #[arg(short = 'n', long, value_name = "COUNT|all", default_value = "all", value_parser = count)]
     tail: usize,
-    compartment: String,
 }
 
 fn count(text: &str) -> Result<usize> {
     if text == "all" { Ok(usize::MAX) } else { text.parse().ok().context("expected a count") }
 }
 
-pub fn print(home: &Home, options: &Options) -> Result<()> {
-    let record = client::find(home, &options.compartment)?;
-    let tail =
-        (options.tail != usize::MAX).then(|| Tail { wanted: options.tail, ..Tail::default() });
-    let mut printer = Printer { tail, diagnostics: Lines::default() };
-    if record.state.status != Status::Exited && relay(home, &record, options.follow, &mut printer)?
-    {
-        return Ok(());
-    }
-    let (log, mut cursor) =
-        (Log::open(&record.spec, &Folder::of(home, &record.id)), Cursor::default());
-    loop {
-        let entries = log.read(&mut cursor).context("cannot read the log")?;
-        if entries.is_empty() {
-            return printer.catch_up();
+pub fn print(home: &Home, Options { flags, compartment }: &Options) -> Result<()> {
+    let record = client::find(home, compartment)?;
+    let request = Request::Logs { id: record.id.clone(), follow: flags.follow };
+    let log = Log::open(&record.spec, &Folder::of(home, &record.id));
+    flags.print(home, (record.state.status != Status::Exited).then_some(request), &log)
+}
+
+impl LogFlags {
+    /// Asks the daemon, if there is one and a request for it, and otherwise reads `log`.
+    pub fn print(&self, home: &Home, request: Option<Request>, log: &Log) -> Result<()> {
+        let tail = (self.tail != usize::MAX).then(|| Tail { wanted: self.tail, ..Tail::default() });
+        let mut printer = Printer { tail, diagnostics: Lines::default() };
+        if let Some(request) = request
+            && relay(home, &request, &mut printer)?
+        {
+            return Ok(());
         }
-        entries.into_iter().try_for_each(|entry| printer.take(entry))?;
+        let mut cursor = Cursor::default();
+        loop {
+            let entries = log.read(&mut cursor).context("cannot read the log")?;
+            if entries.is_empty() {
+                return printer.catch_up();
+            }
+            entries.into_iter().try_for_each(|entry| printer.take(entry))?;
+        }
     }
 }
 
 /// Returns false, having printed nothing, if the compartment has ended meanwhile.
-fn relay(home: &Home, record: &Record, follow: bool, printer: &mut Printer) -> Result<bool> {
+fn relay(home: &Home, request: &Request, printer: &mut Printer) -> Result<bool> {
     let Some(mut connection) = client::connect(home)? else { return Ok(false) };
-    let mut reply = connection.request(&Request::Logs { id: record.id.clone(), follow })?;
+    let mut reply = connection.request(request)?;
     let was_live = reply != Reply::Done;
     loop {
         match reply {

@@ -8,6 +8,7 @@ mod commit;
 mod control;
 mod cp;
 mod doctor;
+mod function;
 mod images;
 mod inspect;
 mod limits;
@@ -77,6 +78,9 @@ enum Command {
     Stats(stats::Options),
     /// List a compartment's published ports
     Port(network::ports::Options),
+    /// Manage and call functions, whose every call gets a new compartment
+    #[command(subcommand)]
+    Fn(function::Command),
     /// Manage networks, whose members find each other by name
     #[command(subcommand)]
     Network(network::Command),
@@ -155,6 +159,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Inspect(options) => return inspect::inspect(&home, &options),
         Command::Budget(command) => return budget::execute(&home, command),
         Command::Network(command) => return network::execute(&home, command),
+        Command::Fn(command) => return function::execute(&home, command),
         Command::Rmi(options) => return images::remove(&home, &options),
         Command::Doctor => return doctor::examine(&home),
         Command::Ps(options) => ps::list(&home, &options)?,

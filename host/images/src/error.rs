@@ -43,6 +43,11 @@ pub enum Error {
     #[error("the source has more than {limit} {what}, which is the limit; make it smaller")]
     TooLarge { what: &'static str, limit: u64 },
 
+    #[error("cannot unpack the zip: {0}")]
+    Zip(#[from] ZipError),
+    #[error("the function's code is no longer stored; deploy it again")]
+    NoCode,
+
     #[error(
         "{0} is neither an OCI layout nor the output of `docker save`: it has no index.json or \
          manifest.json; for a root file system, use `bulkhead import`"
@@ -118,6 +123,26 @@ pub enum EntryError {
     UnsupportedType(char),
     #[error(transparent)]
     Unrepresentable(#[from] BuildError),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ZipError {
+    #[error("it is not a zip, or it is truncated")]
+    NotZip,
+    #[error("its list of entries is corrupt; create it again")]
+    CorruptList,
+    #[error("{0} is corrupt: {1}; create the zip again")]
+    Corrupt(Quoted, String),
+    #[error("{0} is encrypted; create the zip without a password")]
+    Encrypted(Quoted),
+    #[error("{0} is compressed with method {1}; use deflate, or none")]
+    UnsupportedMethod(Quoted, String),
+    #[error("{0} lies outside the code's folder")]
+    Outside(Quoted),
+    #[error("{0} conflicts with an earlier entry")]
+    Conflict(Quoted),
+    #[error("{0} is not a file, a folder or a symbolic link")]
+    Special(Quoted),
 }
 
 /// Untrusted text, quoted, escaped and cut short so that it is safe to print on a terminal.

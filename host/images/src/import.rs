@@ -52,7 +52,7 @@ fn add_tar(flattener: &mut Flattener, source: impl Read, label: &Quoted) -> Resu
 }
 
 /// The digest of the flattened contents stands in for a layer's, which makes the ID depend on them.
-fn empty_config(contents: Digest) -> Vec<u8> {
+pub(crate) fn empty_config(contents: Digest) -> Vec<u8> {
     let rootfs = format!(r#"{{"type":"layers","diff_ids":["{contents}"]}}"#);
     format!(r#"{{"architecture":"amd64","os":"linux","config":{{}},"rootfs":{rootfs}}}"#).into()
 }

@@ -35,3 +35,10 @@ pub const MAX_MANIFESTS: usize = 64;
 
 /// Bytes in an image's `/etc/passwd` or `/etc/group`.
 pub const MAX_ACCOUNT_FILE: usize = 16 << 20;
+
+/// Bytes in the zip of a function's code, and in its files. Both are Lambda's limits.
+pub const MAX_ZIP: u64 = 50 << 20;
+pub const MAX_CODE: u64 = 250 << 20;
+
+/// Files, folders and links in a function's code.
+pub const MAX_CODE_ENTRIES: usize = 200_000;

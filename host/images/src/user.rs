@@ -130,7 +130,7 @@ fn records<const FIELDS: usize>(file: &str) -> impl Iterator<Item = [&str; FIELD
 }
 
 /// Follows symbolic links, inside the image.
-fn find<'a>(image: Image<'a>, path: &'a str) -> Option<Inode<'a>> {
+pub(crate) fn find<'a>(image: Image<'a>, path: &'a str) -> Option<Inode<'a>> {
     let reversed = |path: &'a [u8]| path.rsplit(|&byte| byte == b'/');
     let mut pending: Vec<_> = reversed(path.as_bytes()).collect();
     let mut current = image.root();

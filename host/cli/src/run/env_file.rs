@@ -1,15 +1,35 @@
 //! `--env-file`, as Docker reads it: no quoting, and everything after `=` is the value.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_abi::control::MAX_LAUNCH;
 use bulkhead_node::state::{Environment, Text};
 
+/// A name, and its value. None unsets it.
+pub type Variable = (Vec<u8>, Option<Vec<u8>>);
+
+/// What the files and then the `-e` flags say, in order.
+pub fn gather(files: &[PathBuf], flags: &[OsString]) -> Result<Vec<Variable>> {
+    let mut entries = Vec::new();
+    for path in files {
+        entries.extend(read(path)?);
+    }
+    let settle = |entry: Text| {
+        let (name, value) = Environment::split(&entry.0);
+        ensure!(!name.is_empty(), "the variable {entry:?} has no name; write NAME=VALUE");
+        let ours = || std::env::var_os(OsStr::from_bytes(name)).map(OsString::into_vec);
+        Ok((name.to_vec(), value.map(<[u8]>::to_vec).or_else(ours)))
+    };
+    entries.into_iter().chain(flags.iter().map(Text::new)).map(settle).collect()
+}
+
 /// Each entry is `NAME=value`, or a `NAME` to copy from our own environment.
-pub fn read(path: &Path) -> Result<Vec<Text>> {
+fn read(path: &Path) -> Result<Vec<Text>> {
     let read = || {
         let mut text = Vec::new();
         File::open(path)?.take(MAX_LAUNCH as u64 + 1).read_to_end(&mut text)?;

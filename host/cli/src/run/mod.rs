@@ -1,9 +1,9 @@
 //! `run`, `start` and `exec`: the commands that start a process.
 
 pub mod capabilities;
-mod env_file;
+pub mod env_file;
 pub mod exec;
-mod options;
+pub mod options;
 mod spec;
 pub mod start;
 pub mod tmpfs;

@@ -96,7 +96,7 @@ pub struct Options {
     pub image_and_command: Vec<OsString>,
 }
 
-fn name(text: &str) -> Result<String> {
+pub fn name(text: &str) -> Result<String> {
     check_name(text).map(|()| text.to_owned())
 }
 
@@ -119,7 +119,7 @@ fn restart(text: &str) -> Result<Restart> {
     })
 }
 
-fn seconds(text: &str) -> Result<Duration> {
+pub fn seconds(text: &str) -> Result<Duration> {
     let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     time.context("expected a number of seconds, such as 30 or 0.5")
 }

@@ -13,7 +13,7 @@ use rustix::buffer::spare_capacity;
 use rustix::fs::{FsWord, Mode, OFlags, PROC_SUPER_MAGIC};
 use rustix::io::Errno;
 
-use super::Flattener;
+use super::{Flattener, code_attributes};
 use crate::archive::Metered;
 use crate::disk::{self, Doing};
 use crate::limits::MAX_DEPTH;
@@ -25,7 +25,7 @@ impl Flattener<'_> {
     pub fn add_folder(&mut self, root: &Path, progress: &mut dyn Progress) -> Result<(), Error> {
         let root = fs::canonicalize(root).doing("open", root)?;
         let metadata = fs::metadata(&root).doing("open", &root)?;
-        let attributes = attributes(&root, &metadata).doing("read", &root)?;
+        let attributes = self.attributes(NodeId::ROOT, &root, &metadata).doing("read", &root)?;
         self.tree.set_attributes(NodeId::ROOT, attributes).map_err(refuse(&root))?;
 
         let home = self.store.home();
@@ -50,7 +50,7 @@ impl Flattener<'_> {
                     self.tree.link(parent, name, node).map_err(refuse(&path))?;
                     continue;
                 }
-                let attributes = self::attributes(&path, &metadata).doing("read", &path)?;
+                let attributes = self.attributes(parent, &path, &metadata).doing("read", &path)?;
                 self.usage.add_xattrs(&attributes);
                 let body = self.body(&path, &metadata, progress)?;
                 let node = self.tree.create(parent, name, attributes, body);
@@ -63,6 +63,22 @@ impl Flattener<'_> {
             }
         }
         Ok(())
+    }
+
+    fn attributes(
+        &self,
+        parent: NodeId,
+        path: &Path,
+        metadata: &Metadata,
+    ) -> io::Result<Attributes> {
+        let mtime =
+            Timestamp { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() as u32 };
+        if self.usage.is_code {
+            let name = path.file_name().unwrap_or_default().as_bytes();
+            return Ok(code_attributes(parent, name, metadata.mode(), mtime));
+        }
+        let (permissions, uid, gid) = (metadata.mode(), metadata.uid(), metadata.gid());
+        Ok(Attributes { permissions, uid, gid, mtime, xattrs: xattrs(path)? })
     }
 
     fn body(
@@ -111,16 +127,6 @@ fn explain_short(error: io::Error) -> io::Error {
 /// A root folder that served as a chroot often still has `/proc` and `/sys` mounted.
 fn is_kernel_view(folder: &Path) -> bool {
     rustix::fs::statfs(folder).is_ok_and(|fs| matches!(fs.f_type, PROC_SUPER_MAGIC | SYSFS_MAGIC))
-}
-
-fn attributes(path: &Path, metadata: &Metadata) -> io::Result<Attributes> {
-    Ok(Attributes {
-        permissions: metadata.mode(),
-        uid: metadata.uid(),
-        gid: metadata.gid(),
-        mtime: Timestamp { seconds: metadata.mtime(), nanoseconds: metadata.mtime_nsec() as u32 },
-        xattrs: xattrs(path)?,
-    })
 }
 
 fn xattrs(path: &Path) -> io::Result<BTreeMap<Vec<u8>, Vec<u8>>> {

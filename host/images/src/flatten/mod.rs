@@ -1,4 +1,4 @@
-//! Turning layers, or a folder, into one image.
+//! Turning layers, a folder or a zip into one image.
 //!
 //! The tree is built in memory, while file contents go to a nameless *spool* as they arrive. Only
 //! at the end is it known which files survive and where they belong, and those are then copied.
@@ -8,17 +8,20 @@ mod folder;
 mod layer;
 mod walk;
 mod writer;
+mod zip;
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use bulkhead_image::build::{Attributes, Body, Tree};
+use bulkhead_image::Timestamp;
+use bulkhead_image::build::{Attributes, Body, NodeId, Tree};
+use rustix::fs::FileType;
 use writer::{CopyError, SparseWriter};
 
 use crate::disk::Doing;
-use crate::limits::{MAX_CONTENTS, MAX_ENTRIES, MAX_METADATA};
+use crate::limits::{MAX_CODE, MAX_CODE_ENTRIES, MAX_CONTENTS, MAX_ENTRIES, MAX_METADATA};
 use crate::store::Flattened;
 use crate::{Error, Progress, Stage, Store};
 
@@ -40,6 +43,11 @@ impl<'a> Flattener<'a> {
         let (file, spool_folder) = store.scratch()?;
         let (tree, usage) = Default::default();
         Ok(Self { store, tree, usage, spool: SparseWriter::new(file), spool_folder, base: None })
+    }
+
+    /// With the lower limits of a function's code.
+    pub fn for_code(store: &'a Store) -> Result<Self, Error> {
+        Ok(Self { usage: Usage { is_code: true, ..Usage::default() }, ..Self::new(store)? })
     }
 
     pub fn finish(self, progress: &mut dyn Progress) -> Result<Flattened, Error> {
@@ -83,12 +91,25 @@ impl<'a> Flattener<'a> {
     }
 }
 
+/// Code belongs to root, and runs as any user. Of its mode, only "executable" counts. A
+/// `bootstrap` at the top always is, since many ways of making a zip lose that bit.
+fn code_attributes(parent: NodeId, name: &[u8], mode: u32, mtime: Timestamp) -> Attributes {
+    let permissions = match FileType::from_raw_mode(mode) {
+        FileType::Symlink => 0o777,
+        FileType::Directory => 0o755,
+        _ if mode & 0o111 != 0 || (parent == NodeId::ROOT && name == b"bootstrap") => 0o755,
+        _ => 0o644,
+    };
+    Attributes { mtime, ..permissions.into() }
+}
+
 /// Bounds the memory that the tree takes, and the disk. Entries that are later replaced still count.
 #[derive(Default)]
 pub(crate) struct Usage {
     entries: usize,
     bytes: usize,
     contents: u64,
+    is_code: bool,
 }
 
 impl Usage {
@@ -106,11 +127,13 @@ impl Usage {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        if self.entries > MAX_ENTRIES {
-            return Err(Error::TooLarge { what: "entries", limit: MAX_ENTRIES as u64 });
+        let (entries, contents) =
+            if self.is_code { (MAX_CODE_ENTRIES, MAX_CODE) } else { (MAX_ENTRIES, MAX_CONTENTS) };
+        if self.entries > entries {
+            return Err(Error::TooLarge { what: "entries", limit: entries as u64 });
         }
-        if self.contents > MAX_CONTENTS {
-            return Err(Error::TooLarge { what: "bytes of file contents", limit: MAX_CONTENTS });
+        if self.contents > contents {
+            return Err(Error::TooLarge { what: "bytes of file contents", limit: contents });
         }
         if self.bytes > MAX_METADATA {
             let what = "bytes of names and attributes";
@@ -126,7 +149,8 @@ mod tests {
 
     #[test]
     fn usage_is_refused_just_past_each_limit() {
-        let mut usage = Usage { entries: MAX_ENTRIES - 1, bytes: MAX_METADATA - 1, contents: 0 };
+        let mut usage =
+            Usage { entries: MAX_ENTRIES - 1, bytes: MAX_METADATA - 1, ..Usage::default() };
         usage.add_entry(1);
         assert!(usage.check().is_ok());
         assert!(Usage { entries: usage.entries + 1, ..usage }.check().is_err());

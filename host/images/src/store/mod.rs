@@ -7,6 +7,7 @@
 //! `lock` is held shared to read and exclusive to change, and never during long work.
 
 mod catalog;
+mod code;
 mod staging;
 mod stored;
 
@@ -15,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use catalog::{Catalog, Found};
+pub use code::{Claim, CodeInput};
 pub(crate) use staging::{Flattened, NewImage};
 pub use stored::StoredImage;
 
@@ -66,13 +68,16 @@ pub struct Store {
 impl Store {
     /// Creates the store under `home` if there is none.
     pub fn open(home: &Path) -> Result<Self, Error> {
-        let store = Self::at(home);
+        Self::at(home).prepare()
+    }
+
+    fn prepare(self) -> Result<Self, Error> {
         // A store of another version is refused before anything in it is touched.
-        Catalog::read(&store.folder)?;
-        for folder in [store.contents_folder(), store.configs_folder(), store.staging_folder()] {
+        Catalog::read(&self.folder)?;
+        for folder in [self.contents_folder(), self.configs_folder(), self.staging_folder()] {
             disk::create_folder(&folder)?;
         }
-        Ok(store)
+        Ok(self)
     }
 
     /// Newest first.

@@ -128,6 +128,11 @@ impl StoredImage {
         Image::open(&self.map).expect("these immutable bytes were opened once before")
     }
 
+    /// Follows symbolic links, inside the image.
+    pub fn find<'a>(&'a self, path: &'a str) -> Option<Inode<'a>> {
+        user::find(self.files(), path)
+    }
+
     /// Resolves `USER[:GROUP]`, each a name or a number, as Docker does. An empty one means root.
     pub fn user(&self, spec: &str) -> Result<User, UserError> {
         user::resolve(self.files(), spec)

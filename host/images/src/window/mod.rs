@@ -1,6 +1,6 @@
 //! The image window: one sparse file that QEMU maps, with copies of images at fixed offsets.
 //!
-//! It is a cache of the store, and is rebuilt whenever it is unusable and no node is attached.
+//! It is a cache of the stores, and is rebuilt whenever it is unusable and no node is attached.
 //!
 //! | File | Held by | Holds |
 //! |---|---|---|
@@ -42,7 +42,7 @@ pub struct Placement {
 #[derive(Clone, Debug)]
 pub struct Window {
     folder: PathBuf,
-    store: Store,
+    stores: [Store; 2],
     size: u64,
 }
 
@@ -66,8 +66,8 @@ impl Window {
     }
 
     fn open_with(home: &Path, size: Option<u64>) -> Result<Self, WindowError> {
-        let (folder, store) = (home.join("window"), Store::at(home));
-        let window = Self { folder, store, size: size.unwrap_or(Self::DEFAULT_SIZE) };
+        let (folder, stores) = (home.join("window"), [Store::at(home), Store::of_code(home)]);
+        let window = Self { folder, stores, size: size.unwrap_or(Self::DEFAULT_SIZE) };
         disk::create_folder(&window.leases_folder())?;
         let mut session = Session::begin(&window)?;
         if size.is_some_and(|size| size != session.table.size) && !session.node.is_attached() {
@@ -106,7 +106,7 @@ impl Window {
     }
 
     fn is_stored(&self, contents: Digest) -> bool {
-        self.store.contents_path(contents).exists()
+        self.stores.iter().any(|store| store.contents_path(contents).exists())
     }
 
     fn leases_folder(&self) -> PathBuf {

@@ -23,6 +23,9 @@ const NODE_SOURCES: [&str; 7] =
 /// A command can no more use another build's daemon than its node, so these count in the hash.
 const DAEMON_SOURCES: [&str; 2] = ["host/images/src", "host/node/src"];
 
+/// The daemon includes the bootstraps of functions.
+const SOURCE_KINDS: [&str; 3] = ["rs", "py", "js"];
+
 fn main() {
     if let Err(error) = build() {
         eprintln!("error: {error:#}");
@@ -70,7 +73,10 @@ fn hash_tree(path: &Path, hasher: &mut DefaultHasher) -> Result<()> {
         let mut children = entries.collect::<Result<Vec<_>>>()?;
         children.sort();
         children.iter().try_for_each(|child| hash_tree(child, hasher))?;
-    } else if path.extension().is_some_and(|extension| extension == "rs") {
+    } else if path
+        .extension()
+        .is_some_and(|extension| SOURCE_KINDS.iter().any(|it| extension == *it))
+    {
         fs::read(path)?.hash(hasher);
     }
     Ok(())

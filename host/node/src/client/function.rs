@@ -2,6 +2,7 @@
 
 use std::io::ErrorKind::InvalidData;
 
+pub use super::code::{CodeSource, deploy_with};
 use super::{Connection, Error, query, request, retrying, start};
 use crate::home::Home;
 use crate::protocol::{Query, Reply, Request};

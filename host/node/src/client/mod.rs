@@ -1,5 +1,6 @@
 //! How commands reach the daemon. Everything here blocks: a runtime would cost more than a run.
 
+mod code;
 mod connection;
 pub mod function;
 mod job;

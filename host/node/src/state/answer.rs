@@ -1,6 +1,7 @@
 //! Answers the queries that need no node: in the daemon, or in a command when there is no daemon.
 
 use anyhow::{Result, bail};
+use bulkhead_images::{Store, Window};
 
 use super::function::Function;
 use super::{Record, Records, Status};
@@ -40,7 +41,10 @@ impl Records {
                 });
                 Ok(replies.collect())
             }
-            Query::RemoveFunction(name) => self.remove_function(name).map(|()| Vec::new()),
+            Query::RemoveFunction(name) => {
+                self.remove_function(name)?;
+                self.free_unused_code().map(|()| Vec::new())
+            }
             Query::Act(name, action) => {
                 let id = self.resolve(name)?;
                 match action {
@@ -54,6 +58,14 @@ impl Records {
                 }
             }
         }
+    }
+
+    /// While a function cannot be read, any of the code may be its.
+    fn free_unused_code(&self) -> Result<()> {
+        let Ok(functions) = self.functions()?.collect::<Result<Vec<_>>>() else { return Ok(()) };
+        let is_used = |revision: &str| functions.iter().any(|it| it.revision.as_str() == revision);
+        Store::open_code(self.home.path())?.sweep_code(is_used)?;
+        Ok(Window::open(self.home.path())?.reclaim()?)
     }
 
     /// One that ended with its node would otherwise come back with the next.

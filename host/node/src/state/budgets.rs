@@ -78,6 +78,9 @@ impl Records {
         if let Some(user) = self.list(true)?.flatten().find(|user| is_it(&user.spec.budget)) {
             bail!("the budget {name} is in use by compartment {}; remove that first", user.name);
         }
+        if let Some(user) = self.functions()?.flatten().find(|user| is_it(&user.budget)) {
+            bail!("the budget {name} is in use by function {}; remove that first", user.name);
+        }
         write_json(&self.budgets_path(), &catalog)?;
         Ok(budget)
     }

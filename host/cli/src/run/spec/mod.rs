@@ -1,7 +1,6 @@
 //! Merges the command line with the image's configuration, as Docker does.
 
-use std::ffi::{OsStr, OsString};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -100,16 +99,9 @@ impl ProcessFlags {
         if self.tty && process.environment.get("TERM").is_none() {
             process.environment.set("TERM", Some("xterm"));
         }
-        let mut entries = Vec::new();
-        for path in &self.env_file {
-            entries.extend(env_file::read(path)?);
-        }
-        for entry in entries.into_iter().chain(self.env.iter().map(Text::new)) {
-            let (name, value) = Environment::split(&entry.0);
-            ensure!(!name.is_empty(), "the variable {entry:?} has no name; write NAME=VALUE");
-            let ours = || std::env::var_os(OsStr::from_bytes(name)).map(OsString::into_vec);
-            process.environment.set(name, value.map(<[u8]>::to_vec).or_else(ours));
+        for (name, value) in env_file::gather(&self.env_file, &self.env)? {
             process.default_home &= name != b"HOME";
+            process.environment.set(name, value);
         }
         if let Some(folder) = self.workdir.as_ref().filter(|folder| !folder.is_empty()) {
             ensure!(

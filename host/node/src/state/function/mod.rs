@@ -2,6 +2,8 @@
 
 mod calls;
 mod catalog;
+mod program;
+mod runtime;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

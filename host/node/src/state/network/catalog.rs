@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::definition::is_host_in;
 use super::{Network, Selection};
 use crate::state::disk::{Format, read_json, write_json};
+use crate::state::function::Function;
 use crate::state::{Record, Records, Status, check_name, now};
 
 /// A network that names no subnet gets the first free one of this size in this range.
@@ -80,6 +81,10 @@ impl Records {
         };
         if let Some(member) = self.list(false)?.flatten().find(is_member) {
             bail!("the network {name} is in use by compartment {}; stop that first", member.name);
+        }
+        let is_on_it = |user: &Function| user.network.as_ref().is_some_and(|it| it.name == name);
+        if let Some(user) = self.functions()?.flatten().find(is_on_it) {
+            bail!("the network {name} is in use by function {}; remove that first", user.name);
         }
         write_json(&self.networks_path(), &Catalog { networks })?;
         Ok(network)
