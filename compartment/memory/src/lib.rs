@@ -47,6 +47,8 @@ pub use survey::{Census, Mapping};
 /// What every address space in the compartment may map.
 pub struct Sources {
     pub image: Memory,
+    /// The image that holds a function's code.
+    pub code: Option<Memory>,
     /// The personality's own code, which holds the vDSO.
     pub program: Memory,
     pub clock: Memory,

@@ -85,13 +85,16 @@ impl Source {
         let mut rights = Rights::READ;
         rights.set(Rights::WRITE, may_write);
         rights.set(Rights::EXECUTE, !no_code);
+        let slice = |image: &Memory, offset, size: u64| {
+            image.slice(budget(), offset, size.next_multiple_of(PAGE_SIZE))
+        };
         let (narrowed, pages) = match backing {
             Backing::Zero => return Self::of_zeroes(request),
             Backing::Pages(pages) if may_write && !no_code => (None, Some(pages)),
             Backing::Pages(pages) => (Some(pages.memory().duplicate(rights)?), Some(pages)),
-            Backing::Image { offset, size } => {
-                let size = size.next_multiple_of(PAGE_SIZE);
-                (Some(SOURCES.image.slice(budget(), offset, size)?), None)
+            Backing::Image { offset, size } => (Some(slice(&SOURCES.image, offset, size)?), None),
+            Backing::Code { offset, size } => {
+                (Some(slice(SOURCES.code.as_ref().ok_or(Errno::ENODEV)?, offset, size)?), None)
             }
         };
         let memory = narrowed.as_ref().or_else(|| pages.as_ref().map(|pages| pages.memory()));

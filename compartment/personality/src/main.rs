@@ -66,6 +66,7 @@ fn furnish(grants: Grants, command: &Command, image: &'static [u8]) -> Result<Vi
         surroundings.tmpfs.iter().map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
     initial_view(Setup {
         image,
+        code: None,
         proc: Arc::new(bulkhead_procfs::Root),
         system: Some(bulkhead_procfs::system_files),
         host_name: &surroundings.host_name,

@@ -81,6 +81,7 @@ pub fn start(grants: Grants, port: &Port) -> Result<&'static [u8]> {
     ALLOCATOR.0.lock().start(&common);
     SOURCES.set(Sources {
         image: grants.take("image"),
+        code: None,
         program: grants.take("program"),
         clock: grants.take("clock"),
         node_memory: grants.value("node memory"),

@@ -130,6 +130,14 @@ fn a_layer_has_whiteouts_opaque_markers_and_the_folders_above_a_change() {
 }
 
 #[test]
+fn a_functions_code_is_left_out() {
+    let code = Builder::new().file("app", 0o644, "code").build().unwrap().leak();
+    let tree = Tree::with(Setup { code: Some(code), ..setup(&image()) });
+    assert_eq!(tree.contents("/var/task/app"), b"code");
+    assert_eq!(entries(&tree.save()), [""; 0]);
+}
+
+#[test]
 fn mounts_their_mount_points_and_the_generated_files_are_left_out() {
     let options = Tmpfs { size: 0, mode: 0o777, flags: 0, uid: 0, gid: 0 };
     let tmpfs: [(&[u8], _); 2] = [(b"/made/for/it", options), (b"/a", options)];

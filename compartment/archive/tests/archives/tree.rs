@@ -83,6 +83,7 @@ pub fn setup(image: &[u8]) -> Setup<'static> {
     let (image, proc) = (image.to_vec().leak(), Arc::new(Nothing));
     Setup {
         image,
+        code: None,
         proc,
         system: None,
         host_name: b"box",

@@ -1,6 +1,7 @@
 //! The file system calls, made as a program makes them, on a small image.
 
 mod attributes;
+mod code;
 mod contents;
 mod descriptors;
 mod layer;

@@ -61,6 +61,7 @@ pub fn setup(image: &'static [u8]) -> Setup<'static> {
     Setup {
         system: None,
         image,
+        code: None,
         proc,
         host_name,
         capacity,

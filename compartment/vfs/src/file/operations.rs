@@ -157,6 +157,11 @@ pub enum Backing {
         offset: u64,
         size: u64,
     },
+    /// The same, of the image that holds a function's code.
+    Code {
+        offset: u64,
+        size: u64,
+    },
     Pages(Arc<Pages>),
     /// Anonymous memory.
     Zero,

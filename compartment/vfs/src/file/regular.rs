@@ -53,7 +53,12 @@ impl FileOperations for Regular {
     }
 
     fn backing(&self, file: &OpenFile, shared_and_writable: bool) -> Result<Backing> {
-        file.contents()?.backing(shared_and_writable)
+        Ok(match file.contents()?.backing(shared_and_writable)? {
+            Backing::Image { offset, size } if file.location().is_in_code() => {
+                Backing::Code { offset, size }
+            }
+            backing => backing,
+        })
     }
 }
 

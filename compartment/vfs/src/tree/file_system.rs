@@ -20,7 +20,9 @@ const MQUEUE_MAGIC: u32 = 0x1980_0202;
 pub(crate) enum Kind {
     /// An image under a writable layer.
     Overlay(Image<'static>),
-    /// The same layer with nothing under it, and maybe a size.
+    /// A function's code: a second image, which is never written.
+    Code(Image<'static>),
+    /// The writable layer with nothing under it, and maybe a size.
     Tmpfs(Option<Arc<Quota>>),
     Proc,
     System,
@@ -55,10 +57,16 @@ pub struct FileSystemStatus {
     pub capacity: Capacity,
 }
 
+impl Kind {
+    fn image(&self) -> Option<&Image<'static>> {
+        if let Self::Overlay(image) | Self::Code(image) = self { Some(image) } else { None }
+    }
+}
+
 impl FileSystem {
     pub fn new(kind: Kind) -> Self {
         static NEXT_MINOR: AtomicU32 = AtomicU32::new(1);
-        let taken = if let Kind::Overlay(image) = &kind { image.inode_count() } else { 0 };
+        let taken = kind.image().map_or(0, Image::inode_count);
         Self {
             kind,
             device: Device { major: 0, minor: NEXT_MINOR.fetch_add(1, Relaxed) },
@@ -70,7 +78,7 @@ impl FileSystem {
 
     pub fn type_name(&self) -> &'static str {
         match self.kind {
-            Kind::Overlay(_) => "overlay",
+            Kind::Overlay(_) | Kind::Code(_) => "overlay",
             Kind::Tmpfs(_) => "tmpfs",
             Kind::Proc => "proc",
             Kind::System => "sysfs",
@@ -139,15 +147,20 @@ impl FileSystem {
     }
 
     fn inode(&self, number: InodeNumber) -> Option<Inode<'static>> {
-        if let Kind::Overlay(image) = &self.kind { image.inode(number) } else { None }
+        self.kind.image()?.inode(number)
     }
 }
 
 impl Location {
+    pub(crate) fn is_in_code(&self) -> bool {
+        matches!(self.mount.file_system.kind, Kind::Code(_))
+    }
+
     pub fn file_system_status(&self, view: &View) -> FileSystemStatus {
         let file_system = &self.mount.file_system;
         let (magic, holds_files) = match (&file_system.kind, self.file_type()) {
             (Kind::Overlay(_), _) => (OVERLAYFS_SUPER_MAGIC, true),
+            (Kind::Code(_), _) => (OVERLAYFS_SUPER_MAGIC, false),
             (Kind::Tmpfs(_), _) | (Kind::Anonymous, Some(FileType::Regular)) => (TMPFS_MAGIC, true),
             (Kind::Proc, _) => (PROC_SUPER_MAGIC, false),
             (Kind::System, _) => (SYSFS_MAGIC, false),

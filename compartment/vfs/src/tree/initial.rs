@@ -13,8 +13,8 @@ use linux_raw_sys::general::{S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG};
 
 use super::file_system::{FileSystem, Kind};
 use super::mount::{Mount, MountTable};
-use super::tmpfs;
 use super::{Capacity, Dentry, Entry, Location, LockedDirectory, Synthetic, View};
+use super::{mount_point, tmpfs};
 use crate::MountFlags;
 use crate::bytes::Bytes;
 use crate::file::DEVICES;
@@ -46,6 +46,8 @@ pub struct SystemFiles {
 
 pub struct Setup<'a> {
     pub image: &'static [u8],
+    /// A second image, to be mounted read-only at `/var/task`.
+    pub code: Option<&'static [u8]>,
     pub proc: Arc<dyn Synthetic>,
     pub system: Option<fn() -> SystemFiles>,
     pub host_name: &'a [u8],
@@ -60,7 +62,7 @@ pub struct Setup<'a> {
     pub tmpfs: &'a [(&'a [u8], Tmpfs)],
 }
 
-/// Fails with `EIO` if the image is corrupt. Any other error is that of a tmpfs's mount point.
+/// Fails with `EIO` if an image is corrupt. Any other error is that of a mount point.
 pub fn initial_view(setup: Setup) -> Result<View> {
     let image = Image::open(setup.image).map_err(|_| Errno::EIO)?;
     let file_system = FileSystem::new(Kind::Overlay(image));
@@ -94,6 +96,9 @@ pub fn initial_view(setup: Setup) -> Result<View> {
         tmpfs::mount_all(&view, setup.tmpfs)?;
         view.mounts.cross(&mut etc);
     }
+    if let Some(code) = setup.code {
+        mount_code(&view, code)?;
+    }
     let (host_name, network) = (Bytes::copy(setup.host_name), setup.network);
     // GAP: an image whose `/etc` is a symbolic link keeps its own versions of the files.
     populate_later(&etc.dentry, Box::new(move |etc| populate_etc(etc, &host_name, network)));
@@ -106,6 +111,16 @@ fn mount_point(top: &mut LockedDirectory, name: &'static [u8]) -> Result<Locatio
         _ => add_directory(top, name, 0o755)?,
     };
     Ok(top.location.with(dentry))
+}
+
+#[cold]
+fn mount_code(view: &View, code: &'static [u8]) -> Result<()> {
+    let file_system = FileSystem::new(Kind::Code(Image::open(code).map_err(|_| Errno::EIO)?));
+    let root = file_system.image_node(InodeNumber::ROOT)?;
+    let at = mount_point::find_or_make(view, b"/var/task")?;
+    let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
+    view.mounts.add(Mount::new(file_system, root, Some(at), flags));
+    Ok(())
 }
 
 fn mount_proc(at: Location, contents: Arc<dyn Synthetic>) -> Arc<Mount> {

@@ -9,6 +9,7 @@ mod file_system;
 mod initial;
 mod location;
 mod mount;
+mod mount_point;
 mod open;
 mod queues;
 mod remove;

@@ -104,7 +104,7 @@ impl Location {
 
     /// Where a regular file's bytes lie in the image, unless they have been copied from there.
     pub fn image_offset(&self) -> Option<u64> {
-        self.node().contents()?.image_offset()
+        self.node().contents()?.image_offset().filter(|_| !self.is_in_code())
     }
 
     /// Gives a new file bytes of the image, at no cost in memory.
