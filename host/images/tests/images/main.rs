@@ -1,6 +1,7 @@
 //! The store and the window through their public interface, on archives that the tests generate.
 
 mod archives;
+mod code;
 mod commits;
 mod crashes;
 mod folders;

@@ -36,7 +36,10 @@ pub fn deploy_with(
     let outcome = check_runtime(home, function, stored.as_ref().map(|(code, _)| code))
         .and_then(|()| deploy(home, function, replacing));
     // A daemon that went away may have deployed it first. If not, the next one sweeps it up.
-    if stored.is_some() && matches!(outcome, Err(Error::Denied(_) | Error::Failed(_))) {
+    let is_refused = matches!(outcome, Err(Error::Denied(_) | Error::Failed(_)));
+    let is_deployed =
+        || find(home, &function.name).is_ok_and(|it| it.revision == function.revision);
+    if stored.is_some() && is_refused && !is_deployed() {
         let _ = store.remove_code(function.revision.as_str());
         let _ = Window::open(home.path()).and_then(|window| window.reclaim());
     }

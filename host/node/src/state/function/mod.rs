@@ -2,7 +2,6 @@
 
 mod calls;
 mod catalog;
-mod program;
 mod runtime;
 
 use std::collections::BTreeMap;

@@ -70,7 +70,7 @@ class JsonSettings:
 
 
 def plain(value: "Any") -> object:
-    if isinstance(value, getattr(sys.modules.get("decimal"), "Decimal", ())):
+    if "decimal" in sys.modules and isinstance(value, sys.modules["decimal"].Decimal):
         return float(value)
     if isinstance(value, bytes):
         return value.decode()

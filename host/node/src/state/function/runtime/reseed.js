@@ -81,8 +81,8 @@ function libraryThatCalls(name) {
     232, 408, 432, 480, 504, 512, 576,
   ];
   const file = Buffer.alloc(END);
-  const put = (offset, width, ...values) =>
-    values.forEach((value, index) => file.writeUIntLE(value, offset + index * width, Math.min(width, 6)));
+  const put = (start, width, ...values) =>
+    values.forEach((value, at) => file.writeUIntLE(value, start + at * width, Math.min(width, 4)));
 
   file.write("\x7fELF\x02\x01\x01", "latin1");
   put(16, 2, 3 /* ET_DYN */, 62 /* EM_X86_64 */, 1 /* EV_CURRENT */);

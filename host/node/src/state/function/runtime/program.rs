@@ -1,9 +1,9 @@
 //! Which program is a function's runtime. `docs/functions.md` lists the rules in this order.
 
 use anyhow::{Context, Result, bail, ensure};
-use bulkhead_images::StoredImage;
+use bulkhead_images::{Config, StoredImage};
 
-use super::Function;
+use crate::state::function::Function;
 
 /// A language for which we supply the runtime.
 struct Language {
@@ -51,6 +51,7 @@ const PROMPTS: [&str; 6] = ["sh", "bash", "python", "python3", "node", "nodejs"]
 pub(super) struct Setting<'a> {
     pub function: &'a Function,
     pub image: &'a StoredImage,
+    pub config: &'a Config,
     pub code: Option<&'a StoredImage>,
     /// Holds the function's files.
     pub folder: &'a str,
@@ -61,7 +62,7 @@ pub(super) struct Setting<'a> {
 impl Setting<'_> {
     /// With its arguments.
     pub fn program(&self) -> Result<Vec<String>> {
-        let (Function { command, handler, .. }, config) = (self.function, self.image.config());
+        let (Function { command, handler, .. }, config) = (self.function, self.config);
         if !command.is_empty() {
             return Ok(command.clone());
         }
@@ -87,7 +88,7 @@ impl Setting<'_> {
 
     /// Lambda's base images set this variable, and its runtime clients have "lambda" in their names.
     fn is_made_for_lambda(&self) -> bool {
-        let config = self.image.config();
+        let config = self.config;
         let is_based_on_one = config.env.iter().any(|it| it.starts_with("LAMBDA_RUNTIME_DIR="));
         config.entrypoint.iter().any(|word| is_based_on_one || word.contains("lambda"))
     }
@@ -141,7 +142,7 @@ impl Setting<'_> {
         let folders = || self.path.split(':').filter(|folder| folder.starts_with('/'));
         let in_path = names.flat_map(|name| folders().map(move |it| format!("{it}/{name}")));
         // Images without a shell often name theirs only there.
-        let entrypoint = self.image.config().entrypoint.first().cloned();
+        let entrypoint = self.config.entrypoint.first().cloned();
         let entrypoint = entrypoint.filter(|it| language.interpreters.contains(&base_name(it)));
         in_path.chain(entrypoint).find(|path| {
             self.image.find(path).is_some_and(|it| it.data().is_some() && it.mode() & 0o111 != 0)

@@ -1,15 +1,19 @@
 //! The compartment that a function's runtime starts in.
 
+mod program;
+#[cfg(test)]
+mod tests;
+
 use anyhow::{Result, ensure};
 use bulkhead_abi::launch::LaunchFlags;
 use bulkhead_images::StoredImage;
 
-use super::program::Setting;
+use self::program::Setting;
 use super::{Function, Mode};
 use crate::state::{Environment, Limits, Process, Spec, Text};
 
 /// Where the code is mounted.
-pub(super) const TASK_ROOT: &str = "/var/task";
+const TASK_ROOT: &str = "/var/task";
 const RUNTIME_API: &str = "127.0.0.1:9001";
 /// As in [`Function::arn`].
 const REGION: &str = "us-east-1";
@@ -17,6 +21,10 @@ const REGION: &str = "us-east-1";
 impl Function {
     pub fn spec(&self, image: &StoredImage, code: Option<&StoredImage>) -> Result<Spec> {
         let config = image.config();
+        ensure!(
+            code.is_none() || image.find(TASK_ROOT).is_none_or(|it| it.directory().is_some()),
+            "the image's {TASK_ROOT} is not a folder, so the code cannot be mounted there"
+        );
         let mut environment = Environment::of_image(config, &self.name);
         let folder = match config.working_dir.trim_matches('/') {
             _ if code.is_some() => TASK_ROOT.to_owned(),
@@ -26,7 +34,7 @@ impl Function {
         self.set_variables(&mut environment, &folder)?;
 
         let path = String::from_utf8_lossy(environment.get("PATH").unwrap_or_default());
-        let setting = Setting { function: self, image, code, folder: &folder, path: &path };
+        let setting = Setting { function: self, image, config, code, folder: &folder, path: &path };
         let mut process = Process {
             arguments: setting.program()?.iter().map(Text::new).collect(),
             environment,

@@ -26,7 +26,9 @@ function connect() {
 }
 
 function parser(deliver) {
-  let [head, pieces, size] = [null, [], 0];
+  let head = null;
+  let pieces = [];
+  let size = 0;
   return (count, buffer) => {
     pieces.push(Buffer.from(buffer.subarray(0, count)));
     size += count;
@@ -34,7 +36,9 @@ function parser(deliver) {
       const all = Buffer.concat(pieces);
       const end = all.indexOf("\r\n\r\n");
       if (end < 0) return;
-      [head, pieces, size] = [all.toString("latin1", 0, end), [all.subarray(end + 4)], size - end - 4];
+      head = all.toString("latin1", 0, end);
+      pieces = [all.subarray(end + 4)];
+      size = pieces[0].length;
     }
     if (size < Number(header(head, "content-length"))) return;
     const reply = { head, payload: Buffer.concat(pieces).toString() };
@@ -147,9 +151,9 @@ async function loadHandler(text) {
   const [file, ...names] = path.basename(text).split(".");
   const name = path.join(path.dirname(text), file);
   const exported = await importModule(name).catch((error) => {
-    if (error instanceof SyntaxError) throw failure("Runtime.UserCodeSyntaxError", `${error}`, error);
-    if (!/MODULE_NOT_FOUND/.test(error?.code)) throw error;
-    throw failure("Runtime.ImportModuleError", `${error}`.split("\n")[0], error);
+    const as = (kind) => failure(kind, `${error}`.split("\n")[0], error);
+    if (error instanceof SyntaxError) throw as("Runtime.UserCodeSyntaxError");
+    throw /MODULE_NOT_FOUND/.test(error?.code) ? as("Runtime.ImportModuleError") : error;
   });
   const find = (root) => names.reduce((owner, key) => owner?.[key], root);
   const handler = find(exported) ?? find(exported?.default);
