@@ -9,6 +9,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
+use std::thread;
 
 use super::Error;
 use crate::home::Home;
@@ -39,6 +40,8 @@ fn start(home: &Home, settings: &Settings) -> io::Result<UnixStream> {
     command.env("BULKHEAD_HOME", home.path()).current_dir(home.node_folder());
     command.stdin(OwnedFd::from(listener)).stdout(Stdio::null()).stderr(Stdio::null());
     spawn::detach(&mut command);
-    command.spawn()?;
+    let mut daemon = command.spawn()?;
+    // A client that outlives its daemons, as the gateway does, must not gather zombies.
+    let _ = thread::Builder::new().spawn(move || daemon.wait());
     Ok(stream)
 }
