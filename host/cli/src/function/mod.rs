@@ -3,6 +3,7 @@
 mod deploy;
 mod invoke;
 mod list;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -36,12 +37,15 @@ pub enum Command {
         #[arg(required = true, value_name = "FUNCTION")]
         names: Vec<String>,
     },
+    /// Serve functions over HTTP: Lambda's API, a URL for each, and metrics
+    Serve(Box<serve::Options>),
 }
 
 pub fn execute(home: &Home, command: Command) -> Result<ExitCode> {
     match command {
         Command::Deploy(options) => deploy::deploy(home, *options)?,
         Command::Invoke(options) => return invoke::invoke(home, options),
+        Command::Serve(options) => serve::serve(home, *options)?,
         Command::Ls(options) => list::list(home, &options)?,
         Command::Logs { flags, name } => print_log(home, &flags, &name)?,
         Command::Rm { names } => return control::remove_each(home, names, Query::RemoveFunction),
