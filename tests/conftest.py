@@ -128,6 +128,8 @@ def node(debian):
     yield debian
     if compartments := debian("ps", "-aq").checked().split():
         debian("rm", "-f", *compartments).checked()
+    if snapshots := debian("snapshots", "-q").checked().split():
+        debian("rms", *snapshots).checked()
     if budgets := debian("budget", "ls", "-q").checked().split():
         debian("budget", "rm", *reversed(budgets)).checked()
 
@@ -198,6 +200,8 @@ def net(network_node, names_asked):
     yield network_node
     if compartments := network_node("ps", "-aq").checked().split():
         network_node("rm", "-f", *compartments).checked()
+    if snapshots := network_node("snapshots", "-q").checked().split():
+        network_node("rms", *snapshots).checked()
     if networks := network_node("network", "ls", "-q").checked().split()[1:]:
         network_node("network", "rm", *networks).checked()
 

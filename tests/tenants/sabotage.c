@@ -28,7 +28,7 @@ HELPER(scribble_on_rings) {
 HELPER(send_malformed_notices) {
     await_test();
     for (int sent = 0; sent < 60000;) {
-        int notice[4] = {0, random() % 4, random() % 12, any_word()}, size = 1 + random() % 16;
+        int notice[4] = {0, random() % 9, random() % 12, any_word()}, size = 1 + random() % 16;
         write_rings(PAGE + 65536 + sent, notice, size);
         sent += size;
         write_rings(32, &sent, sizeof sent);

@@ -49,7 +49,8 @@ numbered! {
         DomainFreeze,
         /// `domain`
         DomainThaw,
-        /// `frozen domain, budget, signal?` → a frozen copy
+        /// `frozen domain, budget, signal?, takes over?` → a frozen copy. One that takes over has
+        /// its Budget pay for the pages that the original's did.
         DomainClone,
 
         /// `budget` → an empty Space in the caller's Domain

@@ -108,6 +108,10 @@ plain! {
 /// further sessions. The doorbell of entry N in that table has the key `FIRST_ENTRY_KEY + N`.
 pub const DOORBELL_KEY: u64 = 0;
 pub const TABLE_CHANGED_KEY: u64 = 1;
+/// The compartment raises this one itself.
+pub const BELL_KEY: u64 = 2;
+/// The first on a clone's Port. All of its sessions are new, behind the handles of the old.
+pub const CLONED_KEY: u64 = 4;
 pub const FIRST_ENTRY_KEY: u64 = 1 << 16;
 
 pub const MAX_ENTRIES: usize = 512;
@@ -137,9 +141,9 @@ pub const DEVICE_PAGES: usize = 52;
 numbered! {
     /// The first word of a message to the channel driver's control gate.
     pub enum ChannelRequest {
-        /// Serves session `words[1]`. Carries the session's Memory, the client's doorbell and the
-        /// Budget that pays. The reply carries the driver's doorbell, or else an
-        /// [`Error`](crate::call::Error) in `words[0]`.
+        /// Serves session `words[1]`, whose inbound control ring holds `words[2]` bytes already.
+        /// Carries the session's Memory, the client's doorbell and the Budget that pays. The reply
+        /// carries the driver's doorbell, or else an [`Error`](crate::call::Error) in `words[0]`.
         Open,
         /// Sends what session `words[1]` has left, and then forgets it.
         Finish,

@@ -13,9 +13,9 @@ pub const MAX_LAUNCH: usize = 4 * 1024 * 1024;
 
 numbered! {
     pub enum Request {
-        /// A [`Start`], its port's [`Rule`](crate::network::Rule)s, and a
-        /// [`Launch`](crate::launch::Launch). The answer is `Refused`, or `Started`, `Exited` and
-        /// `Released` in that order.
+        /// A [`Start`], its port's [`Rule`](crate::network::Rule)s, unless it is a clone a
+        /// [`Launch`](crate::launch::Launch), and its first orders. The answer is `Refused`, or
+        /// `Started`, `Exited` and `Released` in that order.
         Start,
         /// A [`Session`]: ends that compartment at once.
         Kill,
@@ -42,6 +42,11 @@ numbered! {
         RemoveBudget,
         /// No body. Kills the network driver, which is then started again. There is no answer.
         KillNetworkDriver,
+        /// A [`Snapshot`]: keeps a frozen copy of a compartment, which must not be paused. The
+        /// answer is `Done` or `Refused`.
+        Snapshot,
+        /// A template's number, as a `u32`. Its clones go on. There is no answer.
+        RemoveTemplate,
     }
 }
 
@@ -81,11 +86,30 @@ plain! {
         pub session: u32,
         /// The number of the budget that it shares, or zero.
         pub budget: u32,
-        /// The image's place in the image window. Both are multiples of the page size.
-        pub image_offset: u64,
-        pub image_size: u64,
+        /// The number of the template that it is a clone of, or zero. A clone has its template's
+        /// image and code, and must have a port if and only if that had.
+        pub template: u32,
+        /// The first bytes of its inbound control lane, which take their part of its credit.
+        pub orders_size: u32,
+        pub image: Extent,
+        /// A function's code, which is an image too. Its size is zero if there is none.
+        pub code: Extent,
         pub limits: Limits,
         pub port: crate::network::PortSpec,
+    }
+
+    /// A place in the image window. Both are multiples of the page size.
+    pub struct Extent {
+        pub offset: u64,
+        pub size: u64,
+    }
+
+    pub struct Snapshot {
+        pub session: u32,
+        /// Chosen by the host, and not zero.
+        pub template: u32,
+        /// The number of the budget that pays for it, or zero.
+        pub budget: u32,
     }
 
     /// Zero means the default.
@@ -125,6 +149,8 @@ plain! {
         /// Nanoseconds of CPU time, and the node's monotonic clock.
         pub cpu_time: u64,
         pub monotonic: u64,
+        /// When the request to start it was read.
+        pub started_at: u64,
     }
 
     pub struct ListHoldings {

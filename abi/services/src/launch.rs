@@ -4,6 +4,11 @@
 //! A compartment's first session runs its first process. Each further one does one *job*, which its
 //! first [`Order`] names, and which ends with [`NoticeKind::Ended`]. The host then detaches it.
 
+pub const MAX_NOTICE_BODY: usize = 16 * 1024;
+
+/// A UUID, as text.
+pub type RequestId = [u8; 36];
+
 plain! {
     /// How to start a compartment's first process.
     ///
@@ -48,7 +53,37 @@ plain! {
         pub marker: u32,
         /// A [`NoticeKind`].
         pub kind: u32,
-        pub outcome: Outcome,
+        /// How many bytes follow: at most [`MAX_NOTICE_BODY`].
+        pub length: u32,
+    }
+
+    /// What a clone must not have in common with its template.
+    pub struct Renewal {
+        pub seed: [u8; 32],
+        /// Only `NOTIFY` and `LINGER`. It keeps its template's others.
+        pub flags: LaunchFlags,
+        pub terminal_size: u32,
+        pub interface: crate::network::Interface,
+    }
+
+    /// A call of a function. After it come the request ID, the function's ARN, and the payload.
+    pub struct Invocation {
+        /// In nanoseconds, from when the runtime is handed the call.
+        pub timeout: u64,
+        pub arn_length: u32,
+        /// Not zero if the compartment is to end once it has answered.
+        pub is_last: u32,
+    }
+
+    /// The end of an answer. Its times are on the node's monotonic clock.
+    pub struct Answered {
+        pub received_at: u64,
+        pub delivered_at: u64,
+        pub answered_at: u64,
+        /// Not zero for an error, also if the runtime could not initialise.
+        pub failed: u64,
+        /// The bytes that have been written to `Stdout` and `Stderr` so far, modulo 2^32.
+        pub written: [u32; 2],
     }
 
     /// A message on a compartment's inbound control lane.
@@ -85,6 +120,8 @@ flags! {
         /// In place of exiting with an [`Outcome`], ends every process, sends
         /// [`NoticeKind::Ended`], and serves jobs until it is killed.
         const LINGER = 1 << 7;
+        /// Serves the Lambda Runtime API, and takes [`OrderKind::Invoke`].
+        const FUNCTION = 1 << 8;
     }
 }
 
@@ -94,9 +131,18 @@ numbered! {
         Signal,
         /// The terminal's rows are the high half of `value`, and its columns the low half.
         Resize,
-        /// Ends `LaunchFlags::HELD`.
+        /// Ends `LaunchFlags::HELD`, or `KeepStill`.
         Go,
-        /// The rest are jobs, each followed by `value` bytes.
+        /// Sends [`NoticeKind::Still`], and touches no session until the next order comes. Only a
+        /// snapshot that is taken meanwhile gives clones that work.
+        KeepStill,
+        /// The rest are each followed by `value` bytes.
+        ///
+        /// A [`Renewal`], which is a clone's first order.
+        Renew,
+        /// An [`Invocation`]. The one before must have been answered.
+        Invoke,
+        /// The rest are jobs.
         ///
         /// Runs a [`Launch`] as one more process. It is killed if its session is taken away.
         Execute,
@@ -119,11 +165,20 @@ numbered! {
     pub enum NoticeKind {
         /// The session's program has been executed.
         Running,
-        /// The session's program or job is over, and all of its output is in the rings.
+        /// An [`Outcome`]: the session's program or job is over, and all of its output is in the
+        /// rings.
         Ended,
         /// A program has tried to reach another machine, and the compartment has no network. It is
         /// sent at most once, on the first session.
         NoNetwork,
+        /// The `value` of the [`OrderKind::KeepStill`] that it answers, as a `u32`.
+        Still,
+        /// A function's runtime has asked for a call.
+        Ready,
+        /// The next bytes of its answer.
+        Part,
+        /// An [`Answered`].
+        Answered,
     }
 }
 

@@ -1,4 +1,4 @@
-//! A static that is set while the compartment starts.
+//! A static that is set while the compartment starts. A clone may set it again.
 
 use alloc::boxed::Box;
 use core::marker::PhantomData;

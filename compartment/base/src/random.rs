@@ -3,12 +3,21 @@
 use rand_chacha::ChaCha20Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 
-use crate::{Mutex, Result, UserSlice};
+use crate::{Mutex, MutexGuard, Result, UserSlice};
 
 static GENERATOR: Mutex<Option<ChaCha20Rng>> = Mutex::new(None);
 
-pub fn seed(seed: [u8; 32]) {
-    *GENERATOR.lock() = Some(ChaCha20Rng::from_seed(seed));
+/// While this lasts, nobody draws a number.
+pub struct Held(MutexGuard<'static, Option<ChaCha20Rng>>);
+
+pub fn hold() -> Held {
+    Held(GENERATOR.lock())
+}
+
+impl Held {
+    pub fn seed(mut self, seed: [u8; 32]) {
+        *self.0 = Some(ChaCha20Rng::from_seed(seed));
+    }
 }
 
 pub fn fill(buffer: &mut [u8]) {

@@ -20,6 +20,7 @@ mod ending;
 mod icmp;
 mod ip_options;
 mod ports;
+mod renewal;
 mod stack;
 mod tcp;
 #[allow(unsafe_code)]
@@ -37,6 +38,7 @@ pub use ending::wind_down;
 use linux_raw_sys::general::CAP_NET_RAW;
 use linux_raw_sys::net::{AF_INET, SOCK_DGRAM, SOCK_RAW, SOCK_STREAM};
 pub use ports::EPHEMERAL_PORTS;
+pub use renewal::{Held, hold};
 pub use stack::{answer_doorbell, attend};
 pub use wires::{NO_NETWORK_HOOK, PORT, Port};
 

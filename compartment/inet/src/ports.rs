@@ -102,6 +102,10 @@ impl Ports {
         }
     }
 
+    pub fn readdress(&mut self, readdress: &impl Fn(&mut Ip)) {
+        self.0.values_mut().flatten().for_each(|binding| readdress(&mut binding.ip));
+    }
+
     pub fn unbind(&mut self, port: u16, socket: usize) {
         if let Some(bindings) = self.0.get_mut(&port) {
             bindings.retain(|binding| binding.socket != socket);

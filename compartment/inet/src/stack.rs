@@ -19,7 +19,7 @@ use crate::{icmp, wire};
 const BATCH: usize = 256;
 const RETRY_DELAY: u64 = SECOND / 10;
 
-static STACK: Mutex<Option<Box<Stack>>> = Mutex::new(None);
+pub static STACK: Mutex<Option<Box<Stack>>> = Mutex::new(None);
 
 #[derive(Default)]
 pub struct Stack {
@@ -90,7 +90,7 @@ impl Stack {
     }
 
     #[inline]
-    fn flush(&mut self) {
+    pub fn flush(&mut self) {
         loop {
             if self.streams.has_unsettled() {
                 self.streams.settle_all(&mut self.wires, clock::monotonic());

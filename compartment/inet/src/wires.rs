@@ -2,9 +2,8 @@
 
 use core::net::Ipv4Addr;
 
-use bulkhead_abi::call::MemoryKind;
 use bulkhead_abi::network::{LARGEST_MTU, PAIR_SIZE};
-use bulkhead_base::platform::{self, PLATFORM};
+use bulkhead_base::platform::PLATFORM;
 use bulkhead_base::{Errno, Once, Result};
 use bulkhead_packet::Ip;
 use bulkhead_packet_ring::{Consumer, Pair, Side};
@@ -55,7 +54,7 @@ pub struct Path {
 }
 
 #[inline]
-fn ethernet_address(is_v4: bool) -> Option<Ip> {
+pub fn ethernet_address(is_v4: bool) -> Option<Ip> {
     let interface = INTERFACE.get()?;
     let ip = if is_v4 { Ip::v4(Ipv4Addr::from(interface.v4)) } else { Ip::from(interface.v6) };
     (!is_any(ip)).then_some(ip)
@@ -89,13 +88,18 @@ impl Wires {
         self.get(way).ok_or(Errno::ENOBUFS)
     }
 
+    /// In a clone, where the rings of the template's port are not mapped.
+    pub fn forget_ethernet(&mut self) {
+        self.senders[Way::Ethernet as usize] = None;
+        self.receivers[Way::Ethernet as usize] = None;
+    }
+
     #[cold]
     fn map(&mut self, way: Way) -> Result<()> {
         let (mapped, traffic) = match way {
             Way::Loopback => {
                 allowance::claim(Pair::LOOP_SIZE as usize)?;
-                let memory = Memory::new(platform::budget(), Pair::LOOP_SIZE, MemoryKind::Shared)?;
-                (Pair::map(&PLATFORM.common, &memory, Side::Loop), &LOOPBACK_TRAFFIC)
+                (Pair::looped(&PLATFORM.common), &LOOPBACK_TRAFFIC)
             }
             Way::Ethernet => {
                 let port = PORT.get().ok_or(Errno::ENETUNREACH)?;

@@ -55,9 +55,7 @@ fn work(root: &Caller, kind: OrderKind, path: &[u8], session: &Arc<Session>) -> 
         OrderKind::Extract => extract(root, path, &stream(Lane::Stdin)),
         OrderKind::SaveChanges => save_changes(root, &stream(Lane::Stdout)),
         OrderKind::RestoreChanges => restore_changes(root, &stream(Lane::Stdin)),
-        OrderKind::Signal | OrderKind::Resize | OrderKind::Go | OrderKind::Execute => {
-            return Err(Errno::EINVAL);
-        }
+        _ => return Err(Errno::EINVAL),
     };
     result.map(|()| 0).map_err(|error| {
         session.say(&root.sleeper, &format!("{error}\n"));

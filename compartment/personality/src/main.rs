@@ -36,15 +36,16 @@ use bulkhead_vfs::{Capacity, Setup, TERMINAL_DRIVER, View, initial_view};
 use crate::host::{Client, FIRST_SESSION, Session};
 use crate::launch::Command;
 use crate::program::failure;
+use crate::runtime::Images;
 
 bulkhead_task::entry!(run, Grants);
 
 fn run(grants: Grants) -> ! {
     let port: Port = grants.take("port");
-    let image = or_exit(runtime::start(grants, &port), OutcomeKind::ExecFailed);
+    let images = or_exit(runtime::start(grants), OutcomeKind::ExecFailed);
     FIRST_SESSION.set(Session::new(grants.take("rings"), grants.take("doorbell")));
     let command = or_exit(Command::granted(grants), OutcomeKind::ExecFailed);
-    let root = match furnish(grants, &command, image) {
+    let root = match furnish(grants, &command, images) {
         Err(Errno::EIO) => exit_with(failure(OutcomeKind::BadImage, Errno::EIO)),
         other => or_exit(other, OutcomeKind::BadMountPoint),
     };
@@ -57,16 +58,16 @@ fn or_exit<T>(result: Result<T>, kind: OutcomeKind) -> T {
     result.unwrap_or_else(|errno| exit_with(failure(kind, errno)))
 }
 
-fn furnish(grants: Grants, command: &Command, image: &'static [u8]) -> Result<View> {
+fn furnish(grants: Grants, command: &Command, images: Images) -> Result<View> {
     let surroundings = &command.surroundings;
-    random::seed(surroundings.seed);
+    random::hold().seed(surroundings.seed);
     TERMINAL_DRIVER.set(bulkhead_terminal::open);
     HOST_NAME.set(&surroundings.host_name);
     let tmpfs: Vec<_> =
         surroundings.tmpfs.iter().map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
     initial_view(Setup {
-        image,
-        code: None,
+        image: images.root,
+        code: images.code,
         proc: Arc::new(bulkhead_procfs::Root),
         system: Some(bulkhead_procfs::system_files),
         host_name: &surroundings.host_name,

@@ -10,9 +10,7 @@ use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
 use bulkhead_base::platform::{PLATFORM, Platform};
 use bulkhead_base::{Mutex, Result};
 use bulkhead_memory::{SOURCES, Sources};
-use bulkhead_task::{Capability, Grants, Heap, Memory, Port, Signal, Space};
-
-use crate::host::EVENT_BELL_KEY;
+use bulkhead_task::{Capability, Grants, Heap, Memory, Space};
 
 /// In a guard of the first stack slot, where it needs no page table of its own.
 const CLOCK_PAGE: u64 = COMMON.start;
@@ -75,39 +73,46 @@ fn map_for_good(
     Ok(unsafe { common.map(&request) }?)
 }
 
-/// Returns the image.
-pub fn start(grants: Grants, port: &Port) -> Result<&'static [u8]> {
+fn map_image(common: &Space, memory: &Memory, size: u64) -> Result<&'static [u8]> {
+    let address = map_for_good(common, memory, size, COMMON.end, MapFlags::empty())?;
+    // SAFETY: it stays mapped, and never changes.
+    Ok(unsafe { core::slice::from_raw_parts(address as *const u8, size as usize) })
+}
+
+pub struct Images {
+    pub root: &'static [u8],
+    /// A function's.
+    pub code: Option<&'static [u8]>,
+}
+
+pub fn start(grants: Grants) -> Result<Images> {
     let (common, budget): (Space, _) = (grants.take("space"), grants.take("budget"));
     ALLOCATOR.0.lock().start(&common);
     SOURCES.set(Sources {
         image: grants.take("image"),
-        code: None,
+        code: grants.find("code"),
         program: grants.take("program"),
         clock: grants.take("clock"),
         node_memory: grants.value("node memory"),
     });
     let clock = map_for_good(&common, &SOURCES.clock, PAGE_SIZE, CLOCK_PAGE, MapFlags::EXACT)?;
-    let size = grants.value("image size");
-    let image = map_for_good(&common, &SOURCES.image, size, COMMON.end, MapFlags::empty())?;
-    // SAFETY: both stay mapped. Only the clock's offset ever changes, and in one aligned store.
-    let (scale, realtime_offset, image) = unsafe {
+    // SAFETY: it stays mapped. Only its offset ever changes, and in one aligned store.
+    let (scale, realtime_offset) = unsafe {
         let offset = (clock + offset_of!(ClockPage, realtime_offset) as u64) as *const AtomicU64;
-        (
-            (*(clock as *const ClockPage)).scale,
-            &*offset,
-            core::slice::from_raw_parts(image as *const u8, size as usize),
-        )
+        ((*(clock as *const ClockPage)).scale, &*offset)
     };
-    let event_bell = Signal::new(port, &budget, EVENT_BELL_KEY)?;
+    let root = map_image(&common, &SOURCES.image, grants.value("image size"))?;
+    let code = SOURCES.code.as_ref().map(|code| map_image(&common, code, code.info()?.size));
+    let images = Images { root, code: code.transpose()? };
     let cpu_set = grants.value("cpu set");
     PLATFORM.set(Platform {
         budget,
         common,
-        event_bell,
+        event_bell: grants.take("bell"),
         cpus: cpu_set.count_ones(),
         cpu_set,
         scale,
         realtime_offset,
     });
-    Ok(image)
+    Ok(images)
 }

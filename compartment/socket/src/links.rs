@@ -1,4 +1,5 @@
-//! The compartment's interfaces, addresses and routes, for those who list them. They never change.
+//! The compartment's interfaces, addresses and routes, for those who list them. They change only
+//! as a clone starts.
 
 use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use core::sync::atomic::AtomicU64;

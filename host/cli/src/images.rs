@@ -205,7 +205,7 @@ pub fn remove(home: &Home, options: &Remove) -> Result<ExitCode> {
     Ok(code)
 }
 
-/// A compartment or a function.
+/// A compartment, a function or a snapshot.
 struct User {
     title: String,
     image: String,
@@ -225,7 +225,12 @@ fn users(home: &Home) -> Result<Vec<User>> {
         image: function.image,
         is_kept: true,
     });
-    Ok(compartments.chain(functions).collect())
+    let snapshots = crate::snapshot::all(home)?.into_iter().map(|snapshot| User {
+        title: format!("snapshot {}", snapshot.name),
+        image: snapshot.spec.image,
+        is_kept: true,
+    });
+    Ok(compartments.chain(functions).chain(snapshots).collect())
 }
 
 fn remove_one(store: &Store, name: &str, force: bool, users: &[User]) -> Result<()> {

@@ -22,6 +22,7 @@ mod ps;
 mod run;
 mod signal;
 mod size;
+mod snapshot;
 mod stats;
 mod whole_file;
 
@@ -72,6 +73,14 @@ enum Command {
     Cp(cp::Options),
     /// Make an image of a compartment's files and settings
     Commit(commit::Options),
+    /// Keep a frozen copy of a running compartment, for as long as the node runs
+    Snapshot(snapshot::Take),
+    /// Start a compartment where a snapshot's left off
+    Clone(snapshot::Start),
+    /// List snapshots
+    Snapshots(snapshot::List),
+    /// Remove snapshots. Their clones go on
+    Rms(snapshot::Remove),
     /// Print all that is known of compartments, as JSON
     Inspect(inspect::Options),
     /// Show what compartments use
@@ -120,8 +129,9 @@ enum Shell {
 }
 
 fn main() -> ExitCode {
-    // `run` keeps the low exit codes for the program.
-    let is_run = std::env::args_os().nth(1).is_some_and(|command| command == "run");
+    // `run` and `clone` keep the low exit codes for the program.
+    let is_run =
+        std::env::args_os().nth(1).is_some_and(|command| command == "run" || command == "clone");
     let (bad_usage, failed) = if is_run { (Exit::FAILED, Exit::FAILED) } else { (2, 1) };
 
     let command = match Cli::try_parse() {
@@ -147,6 +157,7 @@ fn execute(command: Command) -> Result<ExitCode> {
     let home = Home::from_environment()?;
     match command {
         Command::Run(options) => return run::run(&home, &options).map(ExitCode::from),
+        Command::Clone(options) => return snapshot::clone(&home, &options).map(ExitCode::from),
         Command::Exec(options) => return run::exec::exec(&home, &options).map(ExitCode::from),
         Command::Start(options) => return run::start::start(&home, &options),
         Command::Stop(options) => return control::stop(&home, &options),
@@ -161,11 +172,14 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Network(command) => return network::execute(&home, command),
         Command::Fn(command) => return function::execute(&home, command),
         Command::Rmi(options) => return images::remove(&home, &options),
+        Command::Rms(options) => return snapshot::remove(&home, options),
         Command::Doctor => return doctor::examine(&home),
         Command::Ps(options) => ps::list(&home, &options)?,
         Command::Logs(options) => logs::print(&home, &options)?,
         Command::Cp(options) => cp::copy(&home, &options)?,
         Command::Commit(options) => commit::commit(&home, &options)?,
+        Command::Snapshot(options) => snapshot::take(&home, options)?,
+        Command::Snapshots(options) => snapshot::list(&home, &options)?,
         Command::Stats(options) => stats::show(&home, &options)?,
         Command::Port(options) => network::ports::list(&home, &options)?,
         Command::Completion { shell } => complete(shell)?,

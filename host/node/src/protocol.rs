@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::handshake::Status;
 use crate::state::function::{Activity, Answer, Denial, Function, Replacing};
-use crate::state::network::{Blueprint, Network};
-use crate::state::{Budget, Exit, Id, Limits, Record, Spec, Text, Usage};
+use crate::state::network::{Blueprint, Network, Publication};
+use crate::state::{Budget, Exit, Id, Limits, Record, Snapshot, Spec, Text, Usage};
 
 const MAX_MESSAGE: usize = 2 * MAX_LAUNCH;
 
@@ -27,6 +27,15 @@ pub enum Request {
         id: Id,
         name: Option<String>,
         spec: Box<Spec>,
+        attach: Option<Attach>,
+    },
+    /// As `Run`.
+    Clone {
+        id: Id,
+        name: Option<String>,
+        snapshot: String,
+        keep: bool,
+        published: Vec<Publication>,
         attach: Option<Attach>,
     },
     /// Runs an ended compartment again. The reply for one that runs already is `Running`.
@@ -106,6 +115,12 @@ pub enum Query {
     Networks,
     CreateNetwork(Blueprint),
     RemoveNetwork(String),
+    Snapshots,
+    TakeSnapshot {
+        compartment: String,
+        name: String,
+    },
+    RemoveSnapshot(String),
     /// The one with that name, or all.
     Functions(Option<String>),
     RemoveFunction(String),
@@ -166,6 +181,7 @@ pub enum Reply {
     Record(Box<Record>),
     Budget(Budget),
     Network(Network),
+    Snapshot(Box<Snapshot>),
     Function(Box<(Function, Activity)>),
     Answer(Box<Answer>),
     /// With the call's request ID.

@@ -103,12 +103,19 @@ pub fn thaw(body: &Body, domain: u64) -> Result<u64> {
     managed(body, domain)?.thaw().map(|()| 0)
 }
 
-pub fn clone(body: &mut Body, template: u64, budget: u64, signal: u64) -> Result<u64> {
+pub fn clone(
+    body: &mut Body,
+    template: u64,
+    budget: u64,
+    signal: u64,
+    takes_over: u64,
+) -> Result<u64> {
     let mut cloning = match body.job.take() {
         Some(Job::DomainClone(cloning)) => cloning,
         _ => {
             let when_ended = body.get_optional(signal, Rights::WRITE)?;
-            Cloning::new(managed(body, template)?, &body.get(budget, TO_DIVIDE)?, when_ended)?
+            let (template, budget) = (managed(body, template)?, body.get(budget, TO_DIVIDE)?);
+            Cloning::new(template, &budget, when_ended, takes_over != 0)?
         }
     };
     if let Err(stop) = cloning.advance() {

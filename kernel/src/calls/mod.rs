@@ -138,7 +138,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::DomainExit => domain::exit(body, a),
         Call::DomainFreeze => domain::freeze(body, a),
         Call::DomainThaw => domain::thaw(body, a),
-        Call::DomainClone => domain::clone(body, a, b, c),
+        Call::DomainClone => domain::clone(body, a, b, c, d),
 
         Call::SpaceCreate => space::create(body, a),
         Call::SpaceClone => space::clone(body, a, b),

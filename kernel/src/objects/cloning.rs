@@ -54,6 +54,8 @@ impl Copying {
 struct Twins {
     by_id: Tree<(u64, Capability)>,
     budget: Ref<Budget>,
+    /// The original's Budget, if the copy takes over and must keep nothing that it pays for.
+    relieved: Option<Ref<Budget>>,
 }
 
 impl Twins {
@@ -66,11 +68,19 @@ impl Twins {
         Ok(())
     }
 
-    fn of_local(&mut self, memory: &Ref<Memory>) -> Result<Ref<Memory>> {
+    /// It is local, or inherited.
+    fn of_memory(&mut self, memory: &Ref<Memory>) -> Result<Ref<Memory>> {
+        let local = memory.local();
+        if local.is_err() && self.relieved.as_ref().is_none_or(|old| *old != memory.payer()) {
+            return Ok(memory.clone());
+        }
         if let Some(Capability::Memory(twin)) = self.find(memory.id()) {
             return Ok(twin);
         }
-        let twin = memory.local()?.copy_on_write(&self.budget)?;
+        let twin = match local {
+            Ok(local) => local.copy_on_write(&self.budget)?,
+            Err(_) => memory.slice(&self.budget, 0, memory.info().size)?,
+        };
         self.add(memory.id(), Capability::Memory(twin.clone()))?;
         Ok(twin)
     }
@@ -82,17 +92,17 @@ impl Twins {
         mapping: Mapping,
     ) -> Result<Option<Mapping>> {
         let Some(source) = mapping.source.clone() else { return Ok(Some(mapping)) };
-        if source.shared {
+        let is_local = source.memory.local().is_ok();
+        if source.shared && (is_local || !source.inherited) {
             // Both sides must come back through their own Memory before they touch these again.
             space.drop_pages(state, &mapping.range)?;
         }
-        if source.memory.local().is_ok() {
-            let source = Source { memory: self.of_local(&source.memory)?, ..source };
+        if is_local || source.inherited {
+            let source = Source { memory: self.of_memory(&source.memory)?, ..source };
             return Ok(Some(Mapping { source: Some(source), ..mapping }));
         }
         // A session's ring is left out. A private mapping of one would leave pages behind.
-        require(source.inherited || source.shared, Error::Denied)?;
-        Ok(source.inherited.then_some(mapping))
+        require(source.shared, Error::Denied).map(|()| None)
     }
 
     fn of_capability(
@@ -107,10 +117,11 @@ impl Twins {
             Capability::Budget(budget) if *budget == template.budget => {
                 Some(Capability::Budget(self.budget.clone()))
             }
-            Capability::Memory(memory) if memory.local().is_ok() => {
-                Some(Capability::Memory(self.of_local(memory)?))
+            Capability::Memory(memory)
+                if memory.local().is_ok() || Source::is_inherited(rights) =>
+            {
+                Some(Capability::Memory(self.of_memory(memory)?))
             }
-            Capability::Memory(_) if Source::is_inherited(rights) => capability.duplicate(),
             _ => None,
         };
         Ok(twin.unwrap_or(Capability::Vacant))
@@ -130,6 +141,8 @@ enum Stage {
     NextSpace(u64),
     Threads(u64),
     Handles,
+    /// The id of the next twin's original, and the next page of that twin.
+    TakingOver(u64, u64),
     TidyingUp,
     Finished,
 }
@@ -147,11 +160,13 @@ impl Cloning {
         template: Ref<Domain>,
         budget: &Ref<Budget>,
         when_ended: Option<Ref<Signal>>,
+        takes_over: bool,
     ) -> Result<Self> {
         let stillness = template.life.lock().stillness()?;
         let clone = Domain::new(budget, when_ended, true)?;
         let stage = Stage::Space(Copying::new(template.common.clone(), clone.common.clone()), 0);
-        let twins = Twins { by_id: Tree::new(), budget: budget.clone() };
+        let relieved = takes_over.then(|| template.budget.clone());
+        let twins = Twins { by_id: Tree::new(), budget: budget.clone(), relieved };
         Ok(Cloning { template, stillness, clone, twins, stage })
     }
 
@@ -194,8 +209,25 @@ impl Cloning {
                 };
                 let original = template.handles.lock();
                 if !clone.handles.lock().copy_some(&original, &clone.budget, translate)? {
-                    *stage = Stage::TidyingUp;
+                    *stage = twins
+                        .relieved
+                        .as_ref()
+                        .map_or(Stage::TidyingUp, |_| Stage::TakingOver(0, 0));
                 }
+            }
+            Stage::TakingOver(next, page) => {
+                let budgets = [&template.budget, &clone.budget];
+                let found = twins.by_id.first_from(*next);
+                match found {
+                    Some((_, Capability::Space(it))) => {
+                        it.state.lock().pages.recharge(page, budgets)?
+                    }
+                    Some((_, Capability::Memory(it))) if it.local().is_ok() => {
+                        it.local()?.contents.lock().pages.recharge(page, budgets)?
+                    }
+                    _ => {}
+                }
+                *stage = found.map_or(Stage::TidyingUp, |(id, _)| Stage::TakingOver(id + 1, 0));
             }
             Stage::TidyingUp | Stage::Finished => return twins.by_id.dismantle(),
         }

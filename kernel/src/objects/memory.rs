@@ -26,7 +26,7 @@ pub struct Paged {
 }
 
 pub(super) struct Contents {
-    pages: PageTree,
+    pub pages: PageTree,
     pub size: u64,
     /// Some Space may have a page of it.
     pub mapped: bool,

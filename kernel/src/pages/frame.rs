@@ -2,7 +2,7 @@
 
 use core::mem::ManuallyDrop;
 use core::ptr::null_mut;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicU64, fence};
 
 use super::Ref;
@@ -38,7 +38,7 @@ impl Physical {
     }
 }
 
-/// A page stays charged to the Budget that allocated it until its last reference has gone.
+/// A page stays charged to its Budget until its last reference has gone.
 pub struct Frame(Physical);
 
 impl Frame {
@@ -76,6 +76,17 @@ impl Frame {
     pub(super) fn owner(&self) -> ManuallyDrop<Ref<Budget>> {
         // SAFETY: `allocate` stored a reference, which lasts as long as the frame.
         ManuallyDrop::new(unsafe { Ref::from_raw(self.record().owner.load(Relaxed)) })
+    }
+
+    /// Has `to` pay for it, if `from` does. It must not be a page of a heap.
+    pub(super) fn recharge(&self, from: &Ref<Budget>, to: &Ref<Budget>) -> Result<()> {
+        let owner = &self.record().owner;
+        if owner.load(Relaxed) as u64 == from.id() {
+            Budget::charge(to, 1)?;
+            // SAFETY: the record owned that reference, whoever else has changed it meanwhile.
+            Budget::refund(&unsafe { Ref::from_raw(owner.swap(to.clone().into_raw(), AcqRel)) }, 1);
+        }
+        Ok(())
     }
 
     pub(super) fn into_raw(self) -> Physical {

@@ -12,9 +12,9 @@ use super::page::{ADDRESS, COUNTED, WRITABLE};
 use super::sweep::Sweep;
 use super::table::{LINE, Table, slot_of, span};
 use super::{Frame, Leaf, Page, Physical, Ref};
-use crate::Result;
 use crate::arch::{self, Viewers};
 use crate::objects::Budget;
+use crate::{Result, Stop};
 
 pub(super) const MAX_HEIGHT: usize = 4;
 const COMMON_START: u64 = COMMON.start / PAGE_SIZE;
@@ -179,6 +179,36 @@ impl PageTree {
         let reach = self.reach();
         let range = range.start..range.end.min(reach.end);
         search(self.root.load(Relaxed), self.height, reach.start, &range)
+    }
+
+    /// Moves the charge for one more table, and for the pages in it, from one Budget to the other.
+    /// It advances `next` past them, and returns `Stop::Again` until none is left.
+    pub fn recharge(&self, next: &mut u64, budgets: [&Ref<Budget>; 2]) -> Result<()> {
+        fn visit(
+            (entry, level, base): (u64, u8, u64),
+            next: &mut u64,
+            budgets @ [from, to]: [&Ref<Budget>; 2],
+        ) -> Result<()> {
+            if entry & COUNTED == 0 || base + span(level) <= *next {
+                return Ok(());
+            }
+            // SAFETY: a counted entry owns a reference.
+            let frame = ManuallyDrop::new(unsafe { Frame::from_raw(Physical(entry & ADDRESS)) });
+            frame.recharge(from, to)?;
+            if level == 0 {
+                return Ok(());
+            }
+            // SAFETY: above level 0, that is to a table.
+            let table = unsafe { Table::at(entry) };
+            let lines = table.lines_from(slot_of(base.max(*next), level));
+            for slot in lines.flat_map(|first| first..first + LINE) {
+                let entry = table.entries()[slot].load(Relaxed);
+                visit((entry, level - 1, base + slot as u64 * span(level - 1)), next, budgets)?;
+            }
+            *next = base + span(level);
+            Err(Stop::Again)
+        }
+        visit((self.root.load(Relaxed), self.height, self.reach().start), next, budgets)
     }
 
     /// The last-level table for `index`, made this tree's alone.

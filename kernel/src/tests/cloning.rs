@@ -15,7 +15,11 @@ struct Template {
 
 impl Template {
     fn new(rig: &Rig) -> Template {
-        let (first, domain, budget) = rig.main.launch(rig.budget).unwrap();
+        Template::in_budget(rig, rig.budget)
+    }
+
+    fn in_budget(rig: &Rig, budget: u64) -> Template {
+        let (first, domain, budget) = rig.main.launch(budget).unwrap();
         let memory = first.must(MemoryCreate, &[budget, PAGE, LOCAL]);
         let tasks = [first, first.spawn(0, 0).unwrap().0];
         for task in tasks {
@@ -131,4 +135,19 @@ fn a_templates_spaces_still_share_after_a_clone_has_failed() {
             break;
         }
     }
+}
+
+#[test]
+fn a_copy_that_takes_over_keeps_nothing_of_the_originals_budget() {
+    let rig @ &Rig { main, .. } = &Rig::new();
+    let [old, new] = [(); 2].map(|()| main.create_budget(rig.budget, spec(0, 500)).unwrap());
+    let template = Template::in_budget(rig, old);
+    let copy = main.must(DomainClone, &[template.domain, new, 0, 1]);
+    main.must(BudgetKill, &[old]);
+    main.must(HandleClose, &[template.domain]);
+    settle();
+    assert_eq!(main.pages_used(old), 0);
+    main.must(DomainThaw, &[copy]);
+    let tasks = template.tasks.map(|task| main.twin(task, copy));
+    assert_eq!((seen_by(tasks), tasks[1].load(PRIVATE)), ([1, 1], Ok(template.tasks[1].number)));
 }

@@ -31,15 +31,22 @@ impl Pair {
     /// Returns their address too. They stay mapped for good, unless the caller drops both ends and
     /// unmaps [`PAIR_SIZE`] bytes there.
     pub fn map(space: &Space, memory: &Memory, side: Side) -> Result<(Self, u64)> {
-        let size = if side == Side::Loop { Self::LOOP_SIZE } else { PAIR_SIZE };
-        let request = MapRequest {
-            address: COMMON.end,
-            size,
-            memory: memory.handle(),
-            protection: Protection::READ | Protection::WRITE,
-            flags: MapFlags::SHARED,
-            ..MapRequest::default()
-        };
+        let (size, memory, flags) = (PAIR_SIZE, memory.handle(), MapFlags::SHARED);
+        Self::place(space, MapRequest { size, memory, flags, ..MapRequest::default() }, side)
+    }
+
+    /// As `map`, for [`Side::Loop`]. The pages are the Space's own, so that a clone gets a copy.
+    pub fn looped(space: &Space) -> Result<(Self, u64)> {
+        Self::place(
+            space,
+            MapRequest { size: Self::LOOP_SIZE, ..MapRequest::default() },
+            Side::Loop,
+        )
+    }
+
+    fn place(space: &Space, request: MapRequest, side: Side) -> Result<(Self, u64)> {
+        let (size, protection) = (request.size, Protection::READ | Protection::WRITE);
+        let request = MapRequest { address: COMMON.end, protection, ..request };
         // SAFETY: the mapping replaces nothing, and nothing else refers to it.
         unsafe {
             let address = space.map(&request)?;

@@ -56,6 +56,16 @@ impl End {
         End { lane, produces: false, position: 0 }
     }
 
+    /// The bytes that this side has passed on, modulo 2^32.
+    pub fn position(&self) -> u32 {
+        self.position
+    }
+
+    /// For a ring that has been replaced by an empty one.
+    pub fn rewind(&mut self) {
+        self.position = 0;
+    }
+
     fn side(&self, producer: bool) -> u64 {
         let offset = if producer {
             offset_of!(RingHeader, producer)

@@ -23,6 +23,21 @@ impl Domain {
         harmless(Call::DomainGrant, [self.0, handle.0, rights.bits().into()]).map(Handle)
     }
 
+    /// As `grant`, in place of what the Domain knows by `at`.
+    pub fn grant_at(&self, at: Handle, handle: Handle, rights: Rights) -> Result<()> {
+        harmless(Call::DomainGrant, [self.0, handle.0, rights.bits().into(), at.0]).map(drop)
+    }
+
+    /// A frozen copy of a frozen Domain, which shares its pages.
+    pub fn copy(&self, budget: &Budget, when_ended: &Signal) -> Result<Self> {
+        create(Call::DomainClone, [self.0, budget.0, when_ended.0, 0])
+    }
+
+    /// As `copy`, but `budget` pays for those pages from now on.
+    pub fn copy_and_take_over(&self, budget: &Budget) -> Result<Self> {
+        create(Call::DomainClone, [self.0, budget.0, Handle::NONE.0, 1])
+    }
+
     pub fn status(&self) -> Result<DomainStatus> {
         Ok(query(Call::DomainStatus, |status| [self.0, status])?.1)
     }

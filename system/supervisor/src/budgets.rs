@@ -92,6 +92,11 @@ impl Budgets {
         removed.map_or(Ok(()), |shared| shared.budget.kill(None))
     }
 
+    /// A template holds no more than its compartment did, so it needs no limit of its own.
+    pub fn admit_template(&self, number: u32) -> Result<Budget> {
+        Budget::new(&self.0.get(&number).ok_or(Error::Dead)?.budget, &BudgetSpec::UNLIMITED)
+    }
+
     /// Makes a compartment's Budget, and says which CPUs it has.
     pub fn admit(&self, number: u32, limits: &Limits) -> Result<(Budget, u64)> {
         let parent = self.0.get(&number).ok_or(Error::Dead)?;

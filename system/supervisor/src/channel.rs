@@ -1,7 +1,7 @@
 //! Starting the host channel's driver, and opening sessions through its control gate.
 
 use bulkhead_abi::call::{Handle, MemoryKind, Message, Rights};
-use bulkhead_abi::channel::{ChannelRequest, DEVICE_PAGES, SESSION_SIZE};
+use bulkhead_abi::channel::{ChannelRequest, DEVICE_PAGES, Lane, SESSION_SIZE};
 use bulkhead_task::{Budget, Capability, Domain, Endpoint, Error, Gate, Memory, Result, Signal};
 
 use crate::driver::Bay;
@@ -37,28 +37,36 @@ impl Channel {
     }
 
     /// The session's memory, and the driver's doorbell for it, are charged to `budget`.
-    pub fn open(&self, session: u32, budget: &Budget, doorbell: &Signal) -> Result<Session> {
+    pub fn open(
+        &self,
+        session: u32,
+        budget: &Budget,
+        doorbell: &Signal,
+        orders: &[u8],
+    ) -> Result<Session> {
         let rings = Memory::new(budget, SESSION_SIZE, MemoryKind::Shared)?;
+        rings.write(Lane::ControlIn.data_offset(), orders)?;
         let allowance = budget.duplicate(Rights::WRITE | Rights::DELEGATE)?;
         let handles = [rings.handle(), doorbell.handle(), allowance.handle(), Handle::NONE];
         Domain::reserve_handles(1)?;
-        let reply = self.request(ChannelRequest::Open, session, handles)?;
+        let reply = self.request(ChannelRequest::Open, session, orders.len(), handles)?;
         Ok(Session { rings, doorbell: Signal::adopt(reply.handles[0]) })
     }
 
     pub fn finish(&self, session: u32) -> Result<()> {
-        self.request(ChannelRequest::Finish, session, Default::default()).map(drop)
+        self.request(ChannelRequest::Finish, session, 0, Default::default()).map(drop)
     }
 
     fn request(
         &self,
         request: ChannelRequest,
         session: u32,
+        count: usize,
         handles: [Handle; 4],
     ) -> Result<Message> {
         let reply = self.control.call(Message {
             badge: 0,
-            words: [request as u64, session.into(), 0, 0, 0, 0],
+            words: [request as u64, session.into(), count as u64, 0, 0, 0],
             handles,
         })?;
         Error::from_number(reply.words[0]).map_or(Ok(reply), Err)

@@ -3,14 +3,14 @@
 use alloc::vec::Vec;
 
 use bulkhead_abi::call::{Handle, HandleInfo, MemoryKind};
-use bulkhead_abi::channel::DOORBELL_KEY;
-use bulkhead_abi::control::{Exited, Holding, MAX_HOLDINGS, Measured, Released, Start};
+use bulkhead_abi::channel::{BELL_KEY, CLONED_KEY, DOORBELL_KEY};
+use bulkhead_abi::control::{Exited, Extent, Holding, MAX_HOLDINGS, Measured, Released, Start};
 use bulkhead_abi::network::{NETWORK_KEY, Rule};
-use bulkhead_task::{Budget, Capability, Domain, Error, Memory, Result, Signal, padded_name};
+use bulkhead_task::{Budget, Capability, Error, Memory, Result, Signal, padded_name};
 
 use crate::Services;
 use crate::channel::Channel;
-use crate::manifest::COMPARTMENT;
+use crate::manifest::{COMPARTMENT, SESSION_GRANTS};
 use crate::sessions::Sessions;
 use crate::spawn::{Spawned, spawn};
 use crate::system::System;
@@ -28,9 +28,13 @@ pub struct Compartment {
 }
 
 struct Running {
-    task: Spawned<{ COMPARTMENT.grants.len() }>,
+    task: Task,
     sessions: Sessions,
+    /// A Signal stays raised only while it is held.
+    _cloned: Option<Signal>,
 }
+
+pub type Task = Spawned<{ COMPARTMENT.grants.len() }>;
 
 impl Compartment {
     /// `rest` is what follows `start` in the request.
@@ -61,46 +65,70 @@ impl Compartment {
         cpus: u64,
         rest: &[u8],
     ) -> Result<Running> {
-        let (rules, text) = rest.split_at(start.port.rule_count as usize * size_of::<Rule>());
-        let (Services { system, channel, personality, .. }, budget) = (services, &self.budget);
-        let image = system.images.slice(budget, start.image_offset, start.image_size)?;
-        let launch = Memory::new(budget, text.len() as u64, MemoryKind::Shared)?;
-        launch.write(0, text)?;
-        let sessions = Sessions::new(budget)?;
-        let session = channel.open(
-            self.session,
-            budget,
-            &Signal::new(&sessions.port, budget, DOORBELL_KEY)?,
-        )?;
+        let (rules, rest) = rest.split_at(start.port.rule_count as usize * size_of::<Rule>());
+        let (launch, orders) = rest.split_at(rest.len() - start.orders_size as usize);
+        let (budget, sessions) = (&self.budget, Sessions::new(&self.budget)?);
+        let signal = |key| Signal::new(&sessions.port, budget, key);
+        let session =
+            services.channel.open(self.session, budget, &signal(DOORBELL_KEY)?, orders)?;
         let mut port = None;
         if let Some(network) = services.network.as_ref().filter(|_| start.port.v4 != [0; 4]) {
-            let doorbell = Signal::new(&sessions.port, budget, NETWORK_KEY)?;
-            let opened = network.switch.open(&start.port, rules, budget, &doorbell)?;
+            let opened = network.switch.open(&start.port, rules, budget, &signal(NETWORK_KEY)?)?;
             self.port = Some(port.insert(opened).number);
         }
+        let bell = signal(BELL_KEY)?;
         let handles = [
-            budget.handle(),
-            image.handle(),
-            personality.memory.handle(),
-            system.clock.handle(),
-            launch.handle(),
             session.rings.handle(),
             session.doorbell.handle(),
             sessions.port.handle(),
+            bell.handle(),
             sessions.table.handle(),
             port.as_ref().map_or(Handle::NONE, |port| port.packets.handle()),
             port.as_ref().map_or(Handle::NONE, |port| port.doorbell.handle()),
         ];
+        if start.template == 0 {
+            let task = self.launch(services, start, cpus, launch, handles)?;
+            return Ok(Running { task, sessions, _cloned: None });
+        }
+        let template = services.templates.get(&start.template).ok_or(Error::BadHandle)?;
+        let cloned = signal(CLONED_KEY)?;
+        cloned.raise();
+        let task = template.start_clone(budget, &self.progress, handles)?;
+        Ok(Running { task, sessions, _cloned: Some(cloned) })
+    }
+
+    fn launch(
+        &self,
+        services: &Services,
+        start: &Start,
+        cpus: u64,
+        text: &[u8],
+        sessions: [Handle; SESSION_GRANTS],
+    ) -> Result<Task> {
+        let (Services { system, budgets, personality, .. }, budget) = (services, &self.budget);
+        let slice = |Extent { offset, size }| system.images.slice(budget, offset, size);
+        let image = slice(start.image)?;
+        let code = (start.code.size != 0).then(|| slice(start.code)).transpose()?;
+        let launch = Memory::new(budget, text.len() as u64, MemoryKind::Shared)?;
+        launch.write(0, text)?;
+        let own = [
+            budget.handle(),
+            image.handle(),
+            code.as_ref().map_or(Handle::NONE, Memory::handle),
+            personality.memory.handle(),
+            system.clock.handle(),
+            launch.handle(),
+        ];
+        let handles = core::array::from_fn(|index| {
+            own.get(index).copied().unwrap_or_else(|| sessions[index - own.len()])
+        });
         let facts = [
             ("cpu set", cpus),
-            ("node memory", services.budgets.total_memory()),
-            ("image size", start.image_size),
+            ("node memory", budgets.total_memory()),
+            ("image size", start.image.size),
             ("launch size", text.len() as u64),
         ];
-        Ok(Running {
-            task: spawn(&COMPARTMENT, personality, budget, &self.progress, handles, &facts)?,
-            sessions,
-        })
+        spawn(&COMPARTMENT, personality, budget, &self.progress, handles, &facts)
     }
 
     fn close_port(&mut self, services: &Services) -> Result<()> {
@@ -112,12 +140,12 @@ impl Compartment {
         self.budget.kill(None)
     }
 
-    pub fn domain(&self) -> Result<&Domain> {
-        Ok(&self.running.as_ref().ok_or(Error::Dead)?.task.domain)
+    pub fn task(&self) -> Result<&Task> {
+        Ok(&self.running.as_ref().ok_or(Error::Dead)?.task)
     }
 
     pub fn attach(&mut self, session: u32, channel: &Channel) -> Result<()> {
-        let Running { task, sessions } = self.running.as_mut().ok_or(Error::Dead)?;
+        let Running { task, sessions, .. } = self.running.as_mut().ok_or(Error::Dead)?;
         sessions.attach(session, channel, &self.budget, &task.domain)
     }
 
@@ -126,7 +154,7 @@ impl Compartment {
     }
 
     pub fn measure(&self, system: &System) -> Result<Measured> {
-        let usage = self.domain().and(self.budget.usage())?;
+        let usage = self.task().and(self.budget.usage())?;
         Ok(Measured {
             session: self.session,
             // All but the personality's own.
@@ -136,11 +164,12 @@ impl Compartment {
             memory_limit: usage.limit,
             cpu_time: usage.cpu_time,
             monotonic: system.now(),
+            started_at: self.started_at,
         })
     }
 
     pub fn holdings(&self, index: u32) -> Result<Vec<Holding>> {
-        let Running { task, sessions } = self.running.as_ref().ok_or(Error::Dead)?;
+        let Running { task, sessions, .. } = self.running.as_ref().ok_or(Error::Dead)?;
         let at_start = COMPARTMENT.grants.map(|grant| grant.0).into_iter().zip(task.handles);
         let granted: Vec<_> =
             at_start.chain([("space", task.space)]).chain(sessions.granted()).collect();
@@ -158,7 +187,7 @@ impl Compartment {
 
     /// For a compartment that has just ended. `None` if that has been seen to already.
     pub fn wind_up(&mut self, services: &Services) -> Result<Option<Exited>> {
-        let Some(Running { task, sessions }) = self.running.take() else { return Ok(None) };
+        let Some(Running { task, sessions, .. }) = self.running.take() else { return Ok(None) };
         let status = task.domain.status()?;
         self.budget.kill(Some(&self.progress))?;
         self.close_port(services)?;

@@ -34,7 +34,7 @@ impl Host {
             ..BudgetSpec::UNLIMITED
         };
         let session =
-            channel.open(SUPERVISOR_SESSION, &Budget::new(&system.root, &spec)?, doorbell)?;
+            channel.open(SUPERVISOR_SESSION, &Budget::new(&system.root, &spec)?, doorbell, &[])?;
         let (requests, events) = (End::consumer(Lane::ControlIn), End::producer(Lane::ControlOut));
         requests.set_waiting(&session.rings, true)?;
         Ok(Host {

@@ -20,6 +20,7 @@ mod sessions;
 mod spawn;
 mod switch;
 mod system;
+mod template;
 
 use alloc::collections::BTreeMap;
 
@@ -35,6 +36,7 @@ use crate::compartment::Compartment;
 use crate::host::Host;
 use crate::network::Network;
 use crate::system::{Loadable, System};
+use crate::template::Template;
 
 bulkhead_task::entry!(supervise, &'static BootInfo);
 bulkhead_task::system_task!("supervisor");
@@ -53,6 +55,7 @@ struct Services {
     budgets: Budgets,
     channel: Channel,
     personality: Loadable,
+    templates: BTreeMap<u32, Template>,
     /// From the first compartment that has one.
     network: Option<Network>,
 }
@@ -84,7 +87,8 @@ impl Supervisor {
             (Channel::start(&system, &driver_ended)?, Balloon::start(&system, &driver_ended)?);
         let host =
             Host::connect(&system, &channel, &Signal::new(&system.port, &system.root, HOST)?)?;
-        let services = Services { system, budgets, channel, personality, network: None };
+        let templates = BTreeMap::new();
+        let services = Services { system, budgets, channel, personality, templates, network: None };
         let mut supervisor =
             Supervisor { services, balloon, host, compartments: BTreeMap::new(), tidy_at: NEVER };
         supervisor.report_status()?;
@@ -93,8 +97,8 @@ impl Supervisor {
 
     fn step(&mut self) -> Result<()> {
         self.host.flush()?;
-        if self.tidy_at == NEVER && !self.compartments.is_empty() {
-            self.tidy_at = self.services.system.now() + TIDYING_PERIOD;
+        if !self.compartments.is_empty() {
+            self.tidy_soon();
         }
         let Services { system, network, .. } = &mut self.services;
         network.as_mut().map_or(Ok(()), |network| network.restart_driver_if_due(system))?;
@@ -121,6 +125,12 @@ impl Supervisor {
             session => self.follow(session? as u32)?,
         }
         Ok(())
+    }
+
+    fn tidy_soon(&mut self) {
+        if self.tidy_at == NEVER {
+            self.tidy_at = self.services.system.now() + TIDYING_PERIOD;
+        }
     }
 
     fn end_network_driver(&mut self) -> Result<()> {

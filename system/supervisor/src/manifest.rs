@@ -82,21 +82,26 @@ pub const fn all_reservations(node_memory: u64) -> u64 {
 }
 
 /// A compartment cannot kill its Budget, make another Domain, log, or pass any of this on.
-pub const COMPARTMENT: Task<11> = Task {
+pub const COMPARTMENT: Task<13> = Task {
     program: "personality",
     grants: [
         ("budget", READ_WRITE),
         // Its own image, and no other part of the image window.
         ("image", CODE),
+        // Only for a function: its code, which is an image too.
+        ("code", CODE),
         // The personality's own code, from which it maps the vDSO.
         ("program", CODE),
         ("clock", CONSTANT),
         // What to run.
         ("launch", READ),
+        // A clone is granted the rest anew, at the handles by which its template knew them.
         // Its session with the host: the rings, the driver's doorbell, and where its own arrives.
         HOST_SESSION[0],
         HOST_SESSION[1],
         ("port", MANAGE),
+        // How its threads wake the one that waits there.
+        ("bell", WRITE),
         // Where it finds the sessions that it is given later.
         ("sessions", READ),
         // Only with a network: its port's rings, and the switch's doorbell.
@@ -104,6 +109,9 @@ pub const COMPARTMENT: Task<11> = Task {
         NETWORK_SESSION[1],
     ],
 };
+
+/// How many of those are sessions, which come last.
+pub const SESSION_GRANTS: usize = 7;
 
 pub const HOST_SESSION: [(&str, Rights); 2] = [("rings", READ_WRITE), ("doorbell", WRITE)];
 const NETWORK_SESSION: [(&str, Rights); 2] = [("packets", READ_WRITE), ("switch", WRITE)];

@@ -1,7 +1,7 @@
 //! What the host asks for. It is trusted, so a request that makes no sense is a fault in the build.
 
 use bulkhead_abi::control::{
-    Attach, Event, ListHoldings, Refused, Request, Session, SetClock, Start, Status,
+    Attach, Event, ListHoldings, Refused, Request, Session, SetClock, Snapshot, Start, Status,
 };
 use bulkhead_task::{Error, Result};
 use zerocopy::{FromBytes, IntoBytes};
@@ -9,6 +9,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::Supervisor;
 use crate::compartment::Compartment;
 use crate::network::Network;
+use crate::template::Template;
 
 fn parse<T: FromBytes>(body: &[u8]) -> T {
     T::read_from_prefix(body).expect("the host sent a malformed request").0
@@ -26,6 +27,10 @@ impl Supervisor {
             Request::RemoveBudget => self.services.budgets.remove(parse(body)),
             Request::Kill => self.compartments.get(&parse(body)).map_or(Ok(()), Compartment::kill),
             Request::KillNetworkDriver => self.end_network_driver(),
+            Request::RemoveTemplate => {
+                self.tidy_soon();
+                self.services.templates.remove(&parse(body)).map_or(Ok(()), Template::remove)
+            }
             Request::Detach => {
                 let Attach { session, compartment } = parse(body);
                 self.compartments
@@ -60,14 +65,20 @@ impl Supervisor {
                 host.send(Event::Started, &subject);
             }
             Request::Pause => {
-                compartment?.domain()?.freeze().map(|()| host.send(Event::Done, &subject))?
+                compartment?.task()?.domain.freeze().map(|()| host.send(Event::Done, &subject))?
             }
             Request::Resume => {
-                compartment?.domain()?.thaw().map(|()| host.send(Event::Done, &subject))?
+                compartment?.task()?.domain.thaw().map(|()| host.send(Event::Done, &subject))?
             }
             Request::Attach => {
                 let compartment = compartments.get_mut(&parse::<Attach>(body).compartment);
                 compartment.ok_or(Error::Dead)?.attach(session, &services.channel)?;
+                host.send(Event::Done, &subject);
+            }
+            Request::Snapshot => {
+                let (Snapshot { template, budget, .. }, task) = (parse(body), compartment?.task()?);
+                let taken = Template::take(task, services.budgets.admit_template(budget)?)?;
+                services.templates.insert(template, taken);
                 host.send(Event::Done, &subject);
             }
             Request::Measure => {

@@ -51,7 +51,7 @@ impl Sessions {
         }
         self.entries.resize_with(self.entries.len().max(index + 1), || None);
         let own_doorbell = Signal::new(&self.port, budget, FIRST_ENTRY_KEY + index as u64)?;
-        let session = channel.open(number, budget, &own_doorbell)?;
+        let session = channel.open(number, budget, &own_doorbell, &[])?;
         let delegate = || {
             let rings = domain.grant(session.rings.handle(), HOST_SESSION[0].1)?;
             let doorbell = domain.grant(session.doorbell.handle(), HOST_SESSION[1].1)?;

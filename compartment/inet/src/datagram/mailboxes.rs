@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use bulkhead_abi::network::MAX_PACKET;
 use bulkhead_base::{Errno, Result};
-use bulkhead_packet::{Endpoint, Headers, UDP};
+use bulkhead_packet::{Endpoint, Headers, Ip, UDP};
 use bulkhead_tcp::Link;
 use slab::Slab;
 use smoltcp::wire::{Ipv4Packet, UdpPacket};
@@ -35,7 +35,7 @@ fn label(way: Way, headers: &Headers, packet: &[u8]) -> Message {
 }
 
 /// An echo's identifier stands for a port.
-fn echoer(ip: bulkhead_packet::Ip, message: &[u8]) -> Endpoint {
+fn echoer(ip: Ip, message: &[u8]) -> Endpoint {
     Endpoint { ip, port: u16::from_be_bytes([message[4], message[5]]) }
 }
 
@@ -153,13 +153,28 @@ impl Mailboxes {
         if !self.held_up.is_empty()
             && wires.get(Way::Ethernet).is_some_and(|wire| wire.has_room(MAX_PACKET))
         {
-            for number in self.held_up.drain(..) {
-                let mailbox = &mut self.all[number];
-                mailbox.is_held_up = false;
-                mailbox.update_events();
-                mailbox.socket.common.writable.wake_all();
-            }
+            self.release_senders();
         }
+    }
+
+    fn release_senders(&mut self) {
+        for number in self.held_up.drain(..) {
+            let mailbox = &mut self.all[number];
+            mailbox.is_held_up = false;
+            mailbox.update_events();
+            mailbox.socket.common.writable.wake_all();
+        }
+    }
+
+    /// For a clone.
+    pub fn renew(&mut self, readdress: &impl Fn(&mut Ip)) {
+        self.udp.readdress(readdress);
+        self.ping.readdress(readdress);
+        for (_, mailbox) in &mut self.all {
+            readdress(&mut mailbox.local.ip);
+            readdress(&mut mailbox.asked_for.ip);
+        }
+        self.release_senders();
     }
 
     #[inline]

@@ -5,6 +5,7 @@ mod buffers;
 mod listening;
 mod opening;
 mod options;
+mod renewal;
 mod settling;
 mod stream;
 mod streams;

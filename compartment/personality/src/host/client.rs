@@ -5,11 +5,15 @@ use alloc::sync::Arc;
 use core::mem::replace;
 
 use bulkhead_abi::channel::Lane;
-use bulkhead_abi::launch::{LaunchFlags, NoticeKind, OrderKind, Outcome, OutcomeKind};
-use bulkhead_base::{Mutex, Wake};
-use bulkhead_process::{Role, Signal, end_with_main_process, forget_processes, start_worker};
+use bulkhead_abi::launch::{LaunchFlags, NoticeKind, OrderKind, Outcome, OutcomeKind, Renewal};
+use bulkhead_base::{Credentials, Errno, Mutex, Wake};
+use bulkhead_lambda::Server;
+use bulkhead_process::{
+    Role, Signal, end_compartment, end_with_main_process, forget_processes, founder, start_worker,
+};
 use bulkhead_socket::INTERFACE;
 use bulkhead_vfs::View;
+use zerocopy::IntoBytes;
 
 use super::Session;
 use super::orders::{Orders, Received};
@@ -24,6 +28,10 @@ pub struct Client {
     orders: Orders,
     is_killed: bool,
     stage: Stage,
+    /// Only in a function, until it has answered its last call.
+    runtime_api: Option<Box<Server>>,
+    /// The value of an order to keep still. No further order is read until it has been obeyed.
+    stillness: Option<u32>,
 }
 
 /// Dropping a stage ends whatever it has started.
@@ -42,7 +50,16 @@ enum Stage {
 impl Client {
     fn new(session: Arc<Session>, role: Role, flags: LaunchFlags) -> Self {
         let (orders, stage) = (Orders::default(), Stage::AwaitingJob);
-        Client { session, role, flags, orders, is_killed: false, stage }
+        Client {
+            session,
+            role,
+            flags,
+            orders,
+            is_killed: false,
+            stage,
+            runtime_api: None,
+            stillness: None,
+        }
     }
 
     pub fn first(session: Arc<Session>, command: Command, root: &View) -> Self {
@@ -62,11 +79,15 @@ impl Client {
 
     /// Whether the compartment's outcome would tell the host all that it is waiting to hear.
     pub fn has_nothing_to_tell(&self) -> bool {
+        self.may_end_at_once()
+            && (matches!(self.stage, Stage::Running(_))
+                || !self.flags.contains(LaunchFlags::NOTIFY))
+    }
+
+    fn may_end_at_once(&self) -> bool {
         // What it has sent may still have to leave.
         INTERFACE.get().is_none()
             && !self.flags.intersects(LaunchFlags::LINGER | LaunchFlags::TERMINAL)
-            && (matches!(self.stage, Stage::Running(_))
-                || !self.flags.contains(LaunchFlags::NOTIFY))
     }
 
     /// What the compartment is to exit with, if that is all that is left to do.
@@ -75,6 +96,25 @@ impl Client {
             Stage::Over(outcome) if !self.flags.contains(LaunchFlags::LINGER) => Some(outcome),
             _ => None,
         }
+    }
+
+    pub fn take_order_to_keep_still(&mut self) -> Option<u32> {
+        self.stillness.take()
+    }
+
+    /// For a clone, which the host knows as a compartment that has just started.
+    pub fn renew(&mut self, renewal: &Renewal) {
+        self.flags = self.flags - (LaunchFlags::NOTIFY | LaunchFlags::LINGER) | renewal.flags;
+        self.stage = match replace(&mut self.stage, Stage::AwaitingJob) {
+            Stage::Running(program) => {
+                if renewal.terminal_size != 0 {
+                    program.obey(OrderKind::Resize, renewal.terminal_size);
+                }
+                Stage::Announcing(program)
+            }
+            Stage::Over(outcome) => Stage::Reporting(outcome),
+            other => other,
+        };
     }
 
     pub fn answer_doorbell(&self) {
@@ -117,7 +157,7 @@ impl Client {
                     .ok_or(stage)
             }
             Stage::Announcing(program) => {
-                match self.notify(LaunchFlags::NOTIFY, NoticeKind::Running, Outcome::default()) {
+                match self.notify(LaunchFlags::NOTIFY, NoticeKind::Running, &[]) {
                     true => Ok(Stage::Running(program)),
                     false => Err(Stage::Announcing(program)),
                 }
@@ -125,6 +165,12 @@ impl Client {
             Stage::Running(mut program) => {
                 while let Some((kind, value)) = self.next_order() {
                     program.obey(kind, value);
+                }
+                if self.runtime_api.take_if(|server| server.attend()).is_some() {
+                    if self.may_end_at_once() {
+                        end_compartment(OutcomeKind::Exited, 0);
+                    }
+                    program.obey(OrderKind::Signal, Signal::KILL.0);
                 }
                 program
                     .attend(self.session.take_outcome())
@@ -143,14 +189,32 @@ impl Client {
     }
 
     fn next_order(&mut self) -> Option<(OrderKind, u32)> {
+        if self.stillness.is_some() {
+            return None;
+        }
         let order = self.orders.next(&mut self.session.ring(Lane::ControlIn));
-        let Received { kind, value, .. } = order.ok()??;
-        self.is_killed |= kind == OrderKind::Signal && Signal(value) == Signal::KILL;
+        if matches!(order, Err(Errno::ENOMEM)) && self.runtime_api.is_some() {
+            end_compartment(OutcomeKind::OutOfMemory, 0);
+        }
+        let Received { kind, value, bytes } = order.ok()??;
+        match (kind, &mut self.runtime_api) {
+            (OrderKind::Signal, _) => self.is_killed |= Signal(value) == Signal::KILL,
+            (OrderKind::KeepStill, _) if self.role == Role::Main => self.stillness = Some(value),
+            (OrderKind::Invoke, Some(server)) => server.invoke(bytes),
+            _ => {}
+        }
         Some((kind, value))
     }
 
     /// No worker is needed, since there is no process yet that this could hold up.
-    fn start_main(&self, command: Command, root: &View) -> Stage {
+    fn start_main(&mut self, command: Command, root: &View) -> Stage {
+        if self.flags.contains(LaunchFlags::FUNCTION) {
+            let caller = founder(root.copy(), Credentials::new(0, 0, [].into()));
+            match Server::listen(caller, self.session.clone()) {
+                Ok(server) => self.runtime_api = Some(Box::new(server)),
+                Err(_) => return Stage::Reporting(failure(OutcomeKind::ExecFailed, Errno::ENOMEM)),
+            }
+        }
         Program::start(command, Role::Main, &self.session, root.copy())
             .map_or_else(Stage::Reporting, Stage::Announcing)
     }
@@ -188,12 +252,12 @@ impl Client {
         [Lane::Stdin, Lane::Stdout, Lane::Stderr]
             .into_iter()
             .for_each(|lane| self.session.finish(lane));
-        self.notify(LaunchFlags::LINGER, NoticeKind::Ended, outcome)
+        self.notify(LaunchFlags::LINGER, NoticeKind::Ended, outcome.as_bytes())
     }
 
     /// Returns false if it must be tried again.
-    fn notify(&self, asked_by: LaunchFlags, kind: NoticeKind, outcome: Outcome) -> bool {
-        !self.flags.contains(asked_by) || self.session.notify(kind, outcome)
+    fn notify(&self, asked_by: LaunchFlags, kind: NoticeKind, body: &[u8]) -> bool {
+        !self.flags.contains(asked_by) || self.session.notify(kind, body)
     }
 }
 

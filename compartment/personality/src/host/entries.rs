@@ -32,6 +32,11 @@ impl Entries {
         }
     }
 
+    /// For a clone, whose table is a new one.
+    pub fn forget(&mut self) {
+        self.clients.clear();
+    }
+
     pub fn read_again(&mut self) {
         let table = &*self.table.get_or_insert_with(|| self.grants.take("sessions"));
         for (index, entry) in (0..MAX_ENTRIES).map_while(|index| read(table, index)).enumerate() {

@@ -8,12 +8,14 @@ mod entries;
 mod orders;
 mod ring;
 mod session;
+mod stillness;
 mod stream;
 
 use bulkhead_abi::channel::{DOORBELL_KEY, FIRST_ENTRY_KEY, TABLE_CHANGED_KEY};
 use bulkhead_abi::network::NETWORK_KEY;
 use bulkhead_base::timer;
 use bulkhead_process::{end_with_main_process, exit_with};
+use bulkhead_socket::INTERFACE;
 use bulkhead_task::{Grants, Port};
 use bulkhead_vfs::View;
 
@@ -21,11 +23,9 @@ pub use self::client::Client;
 pub use self::console::Console;
 use self::entries::Entries;
 pub use self::session::{FIRST_SESSION, Session};
+use self::stillness::{Awakening, keep_still};
 pub use self::stream::Stream;
-
-/// The one key on the Port that the supervisor does not choose. The timers have changed, or a
-/// session wants attention.
-pub const EVENT_BELL_KEY: u64 = 2;
+use crate::network;
 
 pub fn serve(port: &Port, grants: Grants, mut first: Client, root: &View) -> ! {
     let mut entries = Entries::new(grants);
@@ -37,14 +37,43 @@ pub fn serve(port: &Port, grants: Grants, mut first: Client, root: &View) -> ! {
             exit_with(outcome);
         }
         end_with_main_process(first.has_nothing_to_tell() && entries.clients().next().is_none());
-        match port.wait(timer::run_due().min(bulkhead_inet::attend()).0) {
+        let deadline = timer::run_due().min(bulkhead_inet::attend());
+        if let Some(serial) = first.take_order_to_keep_still() {
+            pose(port, serial, &mut first, &mut entries, root);
+            continue;
+        }
+        match port.wait(deadline.0) {
             Ok(NETWORK_KEY) => bulkhead_inet::answer_doorbell(),
             Ok(DOORBELL_KEY) => first.answer_doorbell(),
             Ok(TABLE_CHANGED_KEY) => entries.read_again(),
             Ok(key @ FIRST_ENTRY_KEY..) => {
                 entries.answer_doorbell((key - FIRST_ENTRY_KEY) as usize)
             }
+            // The bell: the timers have changed, or a session wants attention.
             _ => {}
         }
     }
+}
+
+/// For a snapshot. It returns in the original, and in each clone.
+fn pose(port: &Port, serial: u32, first: &mut Client, entries: &mut Entries, root: &View) {
+    // A clone may have more to tell than the original.
+    end_with_main_process(false);
+    let interface = INTERFACE.get();
+    match keep_still(port, &FIRST_SESSION, serial) {
+        Awakening::Original { has_switch_rung } => {
+            if has_switch_rung {
+                bulkhead_inet::answer_doorbell();
+            }
+            entries.read_again();
+            entries.clients().for_each(|client| client.answer_doorbell());
+        }
+        Awakening::Clone(renewal) => {
+            entries.forget();
+            // A program may have removed the file, or put anything in its place.
+            let _ = interface.map(|old| network::amend_hosts(root, old, &renewal.interface));
+            first.renew(&renewal);
+        }
+    }
+    first.answer_doorbell();
 }

@@ -48,7 +48,8 @@ fn header(ring: &mut Ring) -> Result<Option<Received>> {
     ring.read(&mut Sink::own(order.as_mut_bytes()))?;
     let kind = OrderKind::from_number(order.kind.into()).ok_or(Errno::EINVAL)?;
     let mut bytes = Vec::new();
-    if !matches!(kind, OrderKind::Signal | OrderKind::Resize | OrderKind::Go) {
+    if !matches!(kind, OrderKind::Signal | OrderKind::Resize | OrderKind::Go | OrderKind::KeepStill)
+    {
         bytes.try_reserve_exact(order.value as usize)?;
         bytes.resize(order.value as usize, 0);
     }

@@ -3,10 +3,12 @@
 use alloc::sync::Arc;
 
 use bulkhead_abi::channel::Lane;
+use bulkhead_abi::launch::{Notice, NoticeKind};
 use bulkhead_base::{Errno, Pages, Result};
 use bulkhead_ring::{End, View};
 use bulkhead_task::Signal;
 use bulkhead_vfs::{Sink, Source};
+use zerocopy::IntoBytes;
 
 /// What the lanes of a session share.
 pub struct Wires {
@@ -57,6 +59,16 @@ impl Ring {
             let _ = self.end.set_waiting(wires.rings.memory(), false);
         }
         core::mem::take(&mut self.is_waiting)
+    }
+
+    /// The bytes that have passed, modulo 2^32.
+    pub fn position(&self) -> u32 {
+        self.end.position()
+    }
+
+    /// In a clone, whose ring is a new one. Those who waited must still be woken.
+    pub fn rewind(&mut self) {
+        self.end.rewind();
     }
 
     /// `copy` moves some of what a look has shown, and says how much.
@@ -113,6 +125,12 @@ impl Ring {
         let wires = self.wires.as_ref().ok_or(Errno::EPIPE)?;
         wires.ring_if(self.end.send(wires.rings.memory(), bytes)?.1);
         Ok(())
+    }
+
+    /// Returns false if there is no room for it yet.
+    pub fn notify(&mut self, kind: NoticeKind, body: &[u8]) -> bool {
+        let notice = Notice { marker: 0, kind: kind as u32, length: body.len() as u32 };
+        self.send(&[notice.as_bytes(), body].concat()) != Err(Errno::EAGAIN)
     }
 
     fn room_for(&mut self, count: usize) -> Result<View> {

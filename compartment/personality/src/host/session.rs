@@ -5,12 +5,11 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
 use bulkhead_abi::channel::Lane;
-use bulkhead_abi::launch::{Notice, NoticeKind, Outcome};
+use bulkhead_abi::launch::{NoticeKind, Outcome};
 use bulkhead_base::platform::PLATFORM;
 use bulkhead_base::{Deadline, Errno, Mutex, MutexGuard, Once, Pages, Sleeper, WaitQueue, Wake};
 use bulkhead_process::Sponsor;
 use bulkhead_task::{Memory, Signal};
-use zerocopy::IntoBytes;
 
 use super::ring::{Ring, Wires};
 
@@ -76,9 +75,8 @@ impl Session {
     }
 
     /// Returns false if there is no room for it yet.
-    pub fn notify(&self, kind: NoticeKind, outcome: Outcome) -> bool {
-        let notice = Notice { marker: 0, kind: kind as u32, outcome };
-        self.ring(Lane::ControlOut).send(notice.as_bytes()) != Err(Errno::EAGAIN)
+    pub fn notify(&self, kind: NoticeKind, body: &[u8]) -> bool {
+        self.ring(Lane::ControlOut).notify(kind, body)
     }
 
     #[cfg(target_os = "none")]
@@ -93,6 +91,16 @@ impl Wake for Session {
         if !self.wants_attention.swap(true, SeqCst) {
             PLATFORM.event_bell.raise();
         }
+    }
+}
+
+impl bulkhead_lambda::Host for Session {
+    fn tell(&self, kind: NoticeKind, body: &[u8]) -> bool {
+        self.notify(kind, body)
+    }
+
+    fn written(&self) -> [u32; 2] {
+        [Lane::Stdout, Lane::Stderr].map(|lane| self.ring(lane).position())
     }
 }
 

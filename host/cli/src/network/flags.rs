@@ -10,7 +10,7 @@ use bulkhead_node::state::network::{
 use super::{DNS_PORT, rate};
 
 /// An alias, so that clap takes it for one value.
-type Publications = Vec<Publication>;
+pub type Publications = Vec<Publication>;
 
 #[derive(clap::Args)]
 pub struct NetworkFlags {

@@ -15,7 +15,7 @@ use bulkhead_node::protocol::{Query, Reply};
 use bulkhead_node::state::network::{Blueprint, NAT, Network, Selection};
 use ipnet::Ipv4Net;
 
-pub use self::flags::NetworkFlags;
+pub use self::flags::{NetworkFlags, Publications};
 use crate::output::{self, Format};
 use crate::{control, inspect, ps};
 

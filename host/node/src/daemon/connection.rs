@@ -1,19 +1,22 @@
 //! Serves one command's connection.
 
+use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use tokio::sync::Notify;
 
-use super::compartment::{self, Client, Refusal};
+use super::admission::Refusal;
+use super::compartment::{self, Client};
 use super::service::{Halt, Service, Stage};
-use super::{network, queries};
+use super::{function, network, queries};
 use crate::handshake::{self, Greeting, Status};
 use crate::protocol::{self, Reply, Request};
-use crate::state::Id;
-use crate::state::log::Cursor;
+use crate::state::Snapshot;
+use crate::state::log::{Cursor, Log};
 
 type Reader<'a> = BufReader<tokio::net::unix::ReadHalf<'a>>;
 type Writer<'a> = tokio::net::unix::WriteHalf<'a>;
@@ -87,7 +90,11 @@ async fn session(
     let begin = async {
         match request {
             // The command can answer these for itself once this daemon has gone.
-            Request::Query(_) | Request::Logs { .. } if stage.is_final() => Err(Refusal::Hangup),
+            Request::Query(_) | Request::Logs { .. } | Request::FunctionLogs { .. }
+                if stage.is_final() =>
+            {
+                Err(Refusal::Hangup)
+            }
             // Trying again would undo the stop.
             Request::AwaitReady if stage == Stage::Ended && service.stop_wanted.get() => {
                 Err(Refusal::Reason(super::STOPPED.into()))
@@ -100,17 +107,35 @@ async fn session(
             Request::Run { id, name, spec, attach } => {
                 compartment::run(service, id, name, *spec, attach, &client).await
             }
+            Request::Clone { id, name, snapshot, keep, published, attach } => {
+                let adapt = |snapshot: &Snapshot| snapshot.spec_of_clone(keep, published);
+                compartment::clone(service, (id, name), &snapshot, adapt, attach, &client)
+            }
             Request::Start { id, attach } => {
                 compartment::start(service, &id, attach, &client).await
             }
             Request::Job { id, job } => compartment::work(service, &id, job, &client).await,
             Request::Logs { id, follow } => {
-                send_log(service, &id, follow, &mut writer).await?;
+                if let Some(it) = { service.live.borrow().get(&id).cloned() } {
+                    send_log((&it.log, &it.log_changed), || it.is_gone(), follow, &mut writer)
+                        .await?;
+                }
                 client.conclude(&Reply::Done);
                 Ok(())
             }
-            Request::Deploy { .. } | Request::Invoke { .. } | Request::FunctionLogs { .. } => {
-                Err(Refusal::Reason("this node does not run functions".into()))
+            Request::Deploy { function, replacing } => {
+                function::deploy(service, *function, &replacing).await?;
+                client.conclude(&Reply::Done);
+                Ok(())
+            }
+            Request::Invoke { name, payload, is_event } => {
+                function::invoke(service, &name, payload, is_event, &client).await
+            }
+            Request::FunctionLogs { name, follow } => {
+                let it = service.functions.find(service, &name)?;
+                send_log((&it.log, &it.log_changed), || it.is_gone(), follow, &mut writer).await?;
+                client.conclude(&Reply::Done);
+                Ok(())
             }
             Request::RestartNetworkDriver => {
                 network::restart_driver(service).await?;
@@ -167,16 +192,15 @@ async fn relay(
 
 /// Reads no faster than the command does, which therefore holds nothing up.
 async fn send_log(
-    service: &Service,
-    id: &Id,
+    (log, changed): (&RefCell<Log>, &Notify),
+    is_gone: impl Fn() -> bool,
     follow: bool,
     writer: &mut Writer<'_>,
 ) -> anyhow::Result<()> {
-    let Some(compartment) = service.live.borrow().get(id).cloned() else { return Ok(()) };
     let (mut cursor, mut caught_up) = (Cursor::default(), false);
     loop {
-        let (changed, is_gone) = (compartment.log_changed.notified(), compartment.is_gone());
-        let entries = compartment.log.borrow().read(&mut cursor)?;
+        let (changed, is_gone) = (changed.notified(), is_gone());
+        let entries = log.borrow().read(&mut cursor)?;
         let replies: Vec<_> = match entries.is_empty() {
             false => {
                 entries.into_iter().map(|(stream, data)| Reply::Output(stream, data)).collect()

@@ -43,6 +43,11 @@ impl ToNode {
         }
     }
 
+    /// For bytes that reach the lane by way of the supervisor, before any other.
+    pub fn count_as_sent(&mut self, count: u32) {
+        self.credit -= count;
+    }
+
     /// Whether that many more bytes would keep the queue within one window.
     pub fn has_room(&self, count: usize) -> bool {
         self.queue.len() + count <= self.lane.window() as usize

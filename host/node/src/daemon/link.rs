@@ -5,18 +5,21 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 use bulkhead_abi::call::Error;
 use bulkhead_abi::control::{NewBudget, Request, Start};
-use bulkhead_abi::launch::OrderKind;
+use bulkhead_abi::launch::{LaunchFlags, Order, OrderKind, Renewal};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use zerocopy::IntoBytes;
 
 use super::network::Port;
 use super::news::{Mailbox, News, refusal};
+use super::notices::footprint;
 use super::service::{ANSWER_PATIENCE, Service, Stage};
-use super::window::Place;
+use super::session::Role;
+use super::template::Template;
+use super::window::Images;
 use super::wire::Event;
-use crate::protocol::Input;
-use crate::state::Spec;
+use crate::protocol::{Input, Stream};
+use crate::state::{Spec, random};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the compartment is not running")]
@@ -27,30 +30,81 @@ pub struct Link {
     pub session: u32,
     service: Rc<Service>,
     news: mpsc::UnboundedReceiver<News>,
+    /// Until the node has answered, since it may not have been asked yet.
+    template: Option<Rc<Template>>,
+}
+
+/// What a compartment starts from.
+#[derive(Clone)]
+pub enum Origin {
+    Images(Images),
+    Template(Rc<Template>),
+}
+
+/// What else its start depends on, beside its [`Spec`].
+pub struct Opening<'a> {
+    pub flags: LaunchFlags,
+    pub terminal_size: u32,
+    pub port: &'a Port,
+    /// The body of an [`OrderKind::Invoke`] that it is to find waiting.
+    pub invocation: Option<&'a [u8]>,
+}
+
+impl Origin {
+    pub fn images(&self) -> &Images {
+        match self {
+            Self::Images(images) => images,
+            Self::Template(template) => &template.images,
+        }
+    }
 }
 
 impl Link {
     pub fn start(
         service: &Rc<Service>,
         spec: &Spec,
-        place: &Rc<Place>,
-        port: &Port,
-        launch: &[u8],
+        origin: &Origin,
+        opening: Opening,
     ) -> Result<Self> {
-        // A budget that the node has is left as it is, and one that it had no room for is retried.
-        let mut budget = 0;
-        for each in service.records.lineage(spec.budget.as_deref())? {
-            let new = NewBudget { number: each.number, parent: budget, limits: each.limits.into() };
-            service.router.borrow_mut().supervisor.send(Request::NewBudget, &[new.as_bytes()]);
-            budget = each.number;
-        }
-        let start =
-            Start { budget, limits: spec.limits.into(), port: port.spec, ..Start::default() };
-        let rest = [port.rules.as_bytes(), launch].concat();
+        let Opening { flags, terminal_size, port, invocation } = opening;
+        let (mut rest, mut orders) = (port.rules.as_bytes().to_vec(), Vec::new());
+        let mut order = |kind: OrderKind, body: &[u8]| {
+            orders.extend(Order { kind: kind as u32, value: body.len() as u32 }.as_bytes());
+            orders.extend(body);
+        };
+        let template = match origin {
+            Origin::Images(_) => {
+                rest.extend(spec.launch(flags, terminal_size, port.interface)?);
+                None
+            }
+            Origin::Template(template) => {
+                let (seed, flags) =
+                    (random()?, flags & (LaunchFlags::NOTIFY | LaunchFlags::LINGER));
+                let renewal = Renewal { seed, flags, terminal_size, interface: port.interface };
+                order(OrderKind::Renew, renewal.as_bytes());
+                Some(template.clone())
+            }
+        };
+        invocation.inspect(|body| order(OrderKind::Invoke, body));
+
+        let images = origin.images().clone();
+        let start = Start {
+            budget: service.introduce_budget(spec.budget.as_deref())?,
+            template: template.as_ref().map_or(0, |template| template.number),
+            image: images.root.extent(),
+            code: images.code.as_ref().map(|code| code.extent()).unwrap_or_default(),
+            limits: spec.limits.into(),
+            port: port.spec,
+            ..Start::default()
+        };
+        let role =
+            Role::First { _images: images, is_function: flags.contains(LaunchFlags::FUNCTION) };
         service.session_opened.notify_one();
-        Self::open(service, |mailbox| {
-            service.router.borrow_mut().start(start, place.clone(), rest, mailbox)
-        })
+        let mut link = Self::open(service, |mailbox| {
+            service.router.borrow_mut().start(start, role, rest, &orders, mailbox)
+        })?;
+        link.template = template;
+        Ok(link)
     }
 
     pub fn job(service: &Rc<Service>, compartment: u32, job: (OrderKind, &[u8])) -> Result<Self> {
@@ -63,11 +117,16 @@ impl Link {
         }
         let (mailbox, news) = mpsc::unbounded_channel();
         let session = open(mailbox).context("the node has used every session number; stop it")?;
-        Ok(Self { session, service: service.clone(), news })
+        Ok(Self { session, service: service.clone(), news, template: None })
     }
 
     pub async fn next(&mut self) -> News {
-        self.news.recv().await.unwrap_or_else(|| News::Broken("its session has ended".into()))
+        let news = self.news.recv().await;
+        self.template = None;
+        if let Some(News::Notice(_, body)) = &news {
+            self.send(Input::Consumed(Stream::Diagnostics, footprint(body)));
+        }
+        news.unwrap_or_else(|| News::Broken("its session has ended".into()))
     }
 
     pub fn send(&self, input: Input) {
@@ -82,6 +141,18 @@ impl Drop for Link {
 }
 
 impl Service {
+    /// Returns its number. A budget that the node has is left as it is, and one that it had no room
+    /// for is retried.
+    pub fn introduce_budget(&self, name: Option<&str>) -> Result<u32> {
+        let mut number = 0;
+        for each in self.records.lineage(name)? {
+            let new = NewBudget { number: each.number, parent: number, limits: each.limits.into() };
+            self.router.borrow_mut().supervisor.send(Request::NewBudget, &[new.as_bytes()]);
+            number = each.number;
+        }
+        Ok(number)
+    }
+
     pub fn send(&self, session: u32, input: Input) {
         self.router.borrow_mut().update(session, |session| session.on_input(input));
     }

@@ -3,9 +3,11 @@
 //! It runs on one thread, apart from copying images and syncing files, so its state needs no locks, and QEMU can be
 //! tied to that thread's life.
 
+mod admission;
 mod clock;
 mod compartment;
 mod connection;
+mod function;
 mod lane;
 mod link;
 mod listener;
@@ -20,6 +22,7 @@ mod router;
 mod service;
 mod session;
 mod supervisor;
+mod template;
 #[cfg(test)]
 mod tests;
 mod window;

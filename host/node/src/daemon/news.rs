@@ -1,6 +1,7 @@
 //! What a session tells the task that owns it.
 
 use bulkhead_abi::call::Error;
+use bulkhead_abi::launch::NoticeKind;
 use tokio::sync::mpsc;
 
 use crate::protocol::Stream;
@@ -15,6 +16,8 @@ pub enum News {
     StdinCredit(u32),
     StdinClosed,
     NoNetwork,
+    /// Only from a function.
+    Notice(NoticeKind, Vec<u8>),
     /// The personality says so. Output may still be on its way.
     Ended(Exit),
     /// Comes after the last `Output`. It is a job's last news.

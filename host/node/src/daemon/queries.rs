@@ -1,18 +1,19 @@
 //! Answers queries, and acts on compartments that are in the node.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use bulkhead_abi::control::{self, ListHoldings, Measured, Request, Session};
 use zerocopy::IntoBytes;
 
-use super::compartment::{Compartment, Phase, SIGKILL};
+use super::compartment::{self, Compartment, Phase, SIGKILL};
 use super::service::Service;
 use super::wire::Event;
 use crate::protocol::{Action, Holding, Input, Measurement, Query, Reply};
-use crate::state::Status;
+use crate::state::{Spec, Status};
 
-pub async fn answer(service: &Service, query: &Query) -> Result<Vec<Reply>> {
+pub async fn answer(service: &Rc<Service>, query: &Query) -> Result<Vec<Reply>> {
     match query {
         Query::Act(name, action) => {
             let id = service.records.resolve(name)?;
@@ -25,6 +26,8 @@ pub async fn answer(service: &Service, query: &Query) -> Result<Vec<Reply>> {
         }
         Query::CreateBudget { limits, .. } => service.check_limits(limits)?,
         Query::RemoveBudget(name) => {
+            let what = format!("the budget {name}");
+            service.snapshots.check_unused(&what, |spec| spec.budget.as_ref() == Some(name))?;
             let number = service.records.remove_budget(name)?.number;
             service
                 .router
@@ -41,12 +44,34 @@ pub async fn answer(service: &Service, query: &Query) -> Result<Vec<Reply>> {
             return Ok(Vec::new());
         }
         Query::RemoveNetwork(name) => {
+            let uses = |spec: &Spec| spec.network.as_ref().is_some_and(|it| it.name == *name);
+            service.snapshots.check_unused(&format!("the network {name}"), uses)?;
             service.records.remove_network(name)?;
             service.networks.forget(name).await;
             return Ok(Vec::new());
         }
         Query::List { .. } | Query::Budgets | Query::Networks => {}
-        Query::Functions(_) | Query::RemoveFunction(_) => {}
+        Query::Snapshots => {
+            let all = service.snapshots.list().into_iter();
+            return Ok(all.map(|snapshot| Reply::Snapshot(snapshot.into())).collect());
+        }
+        Query::TakeSnapshot { compartment, name } => {
+            return compartment::snapshot(service, compartment, name).await.map(|()| Vec::new());
+        }
+        Query::RemoveSnapshot(name) => return service.snapshots.remove(name).map(|()| Vec::new()),
+        Query::Functions(_) => {
+            let mut replies = service.records.answer(query)?;
+            replies.iter_mut().for_each(|reply| service.functions.add_activity(reply));
+            return Ok(replies);
+        }
+        Query::RemoveFunction(name) => {
+            let removed = service.records.answer(query);
+            // A failure may have left it half removed.
+            if matches!(service.records.function(name), Ok(None)) {
+                service.functions.forget(name);
+            }
+            return removed;
+        }
     }
     service.records.answer(query)
 }

@@ -12,11 +12,13 @@ use super::news::{Mailbox, News};
 use super::outbox::Outbox;
 use super::session::{Role, Session};
 use super::supervisor::Supervisor;
-use super::window::Place;
 use super::wire::{Event, Frame, Violation};
 
 /// Room for the unread frames of sessions that have since ended.
 const SPARE_BACKLOG: usize = 64 << 20;
+
+/// So many bytes of a compartment's orders go with the request to start it, and save a round trip.
+const FIRST_ORDERS: usize = 16 << 10;
 
 pub struct Router {
     pub supervisor: Supervisor,
@@ -44,26 +46,37 @@ impl Router {
         self.last_session < u32::MAX / 2
     }
 
+    /// For a session or a template. `None` if this node has used every number.
+    pub fn next_number(&mut self) -> Option<u32> {
+        self.last_session = self.last_session.checked_add(1)?;
+        Some(self.last_session)
+    }
+
     fn add(&mut self, role: Role, mailbox: Mailbox) -> Option<u32> {
-        let number = self.last_session.checked_add(1)?;
-        self.last_session = number;
+        let number = self.next_number()?;
         self.sessions.insert(number, Session::new(number, role, mailbox));
         Some(number)
     }
 
-    /// Starts a compartment. Returns its session, or `None` if this node has used every number.
-    /// `rest` is what follows the [`Start`].
+    /// Starts a compartment, and returns its session. `rest` is what lies between the [`Start`] and
+    /// the orders.
     pub fn start(
         &mut self,
         start: Start,
-        place: Rc<Place>,
-        rest: Vec<u8>,
+        role: Role,
+        mut rest: Vec<u8>,
+        orders: &[u8],
         mailbox: Mailbox,
     ) -> Option<u32> {
-        let (image_offset, image_size) = (place.offset, place.size);
-        let session = self.add(Role::First { _place: place }, mailbox)?;
-        self.supervisor.start(Start { session, image_offset, image_size, ..start }, rest);
+        let (session, sent) = (self.add(role, mailbox)?, orders.len().min(FIRST_ORDERS));
+        self.update(session, |session| session.begin_with(orders, sent));
+        rest.extend(&orders[..sent]);
+        self.supervisor.start(Start { session, orders_size: sent as u32, ..start }, rest);
         Some(session)
+    }
+
+    pub fn has_jobs(&self, compartment: u32) -> bool {
+        self.sessions.values().any(|session| session.is_job_of(compartment))
     }
 
     /// Gives a compartment one more session, to do that job.
@@ -74,7 +87,7 @@ impl Router {
         mailbox: Mailbox,
     ) -> Option<u32> {
         let session = self.add(Role::Job { compartment }, mailbox)?;
-        self.update(session, |session| session.order_job(job, body));
+        self.update(session, |session| session.order_with(job, body));
         self.supervisor.send(Request::Attach, &[Attach { session, compartment }.as_bytes()]);
         Some(session)
     }

@@ -12,8 +12,9 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::compartment::{self, Compartment};
+use super::compartment::{self, Compartment, Snapshots};
 use super::connection;
+use super::function::{self, Functions};
 use super::listener::Listener;
 use super::network::Networks;
 use super::outbox::Outbox;
@@ -68,6 +69,8 @@ pub struct Service {
     pub records: Records,
     /// Those that are in the node, or on their way in or out.
     pub live: RefCell<HashMap<Id, Rc<Compartment>>>,
+    pub snapshots: Snapshots,
+    pub functions: Functions,
     /// What the host knows without asking the node.
     pub facts: Status,
     pub stage: watch::Sender<Stage>,
@@ -134,6 +137,7 @@ impl Service {
             return;
         }
         compartment::revive_all(self);
+        function::revive_all(self);
         loop {
             self.session_opened.notified().await;
             sleep(CLOCK_INTERVAL).await;
@@ -156,6 +160,8 @@ impl Server {
             networks,
             records: Records::new(home),
             live: RefCell::default(),
+            snapshots: Snapshots::default(),
+            functions: Functions::new(home),
             facts,
             stage: watch::Sender::new(Stage::Booting),
             session_opened: Notify::new(),
@@ -209,6 +215,8 @@ impl Server {
         let stage = if unbootable { Stage::Unbootable(reason.to_owned()) } else { Stage::Ended };
         self.service.stage.send_replace(stage);
         self.service.router.borrow_mut().fail_all(reason);
+        self.service.snapshots.clear();
+        self.service.functions.close();
         while let Some(compartment) = self.service.any_live() {
             compartment.kill_now();
             compartment.gone().await;

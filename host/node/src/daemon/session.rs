@@ -1,26 +1,26 @@
 //! One session's lanes, between the node and the task that owns it.
 
-use std::rc::Rc;
-
 use bulkhead_abi::channel::Lane;
 use bulkhead_abi::control::{self, Attach, Request};
-use bulkhead_abi::launch::{NoticeKind, Order, OrderKind};
-use zerocopy::IntoBytes;
+use bulkhead_abi::launch::{NoticeKind, Order, OrderKind, Outcome};
+use tokio::sync::oneshot;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::lane::{FromNode, ToNode};
 use super::news::{Mailbox, News, refusal};
-use super::notices::Notices;
+use super::notices::{Heard, Notices, footprint};
 use super::outbox::Outbox;
 use super::supervisor::Supervisor;
-use super::window::Place;
+use super::window::Images;
 use super::wire::{Body, Event, Violation};
 use crate::protocol::{Input, Stream};
 use crate::state::{Exit, Usage};
 
 pub enum Role {
-    /// The image stays in its place until the compartment is released.
+    /// The images stay in their places until the compartment is released.
     First {
-        _place: Rc<Place>,
+        _images: Images,
+        is_function: bool,
     },
     Job {
         compartment: u32,
@@ -48,10 +48,20 @@ pub struct Session {
     /// Indexed by `Stream`.
     outputs: [FromNode; 3],
     notices: Notices,
+    /// Those that count once, so that a tenant cannot queue them without end.
+    seen: Vec<NoticeKind>,
+    stillness: Option<Stillness>,
     /// Nobody reads the personality's text, but its lane must stay open for notices.
     muted: bool,
     /// News that must wait until the output has ended.
     epilogue: Vec<News>,
+}
+
+/// While a snapshot is being taken. Any order would end it, so they wait.
+struct Stillness {
+    serial: u32,
+    is_ordered: bool,
+    asker: Option<oneshot::Sender<()>>,
 }
 
 impl Session {
@@ -66,6 +76,8 @@ impl Session {
             stdin: ToNode::new(number, Lane::Stdin),
             outputs: Stream::ALL.map(|stream| FromNode::new(number, stream.lane())),
             notices: Notices::default(),
+            seen: Vec::new(),
+            stillness: None,
             muted: false,
             epilogue: Vec::new(),
         }
@@ -117,9 +129,30 @@ impl Session {
         }
     }
 
-    pub fn order_job(&mut self, job: OrderKind, body: &[u8]) {
-        self.order(job, body.len() as u32);
+    pub fn order_with(&mut self, kind: OrderKind, body: &[u8]) {
+        self.order(kind, body.len() as u32);
         self.orders.write(body);
+    }
+
+    /// For orders of which the first `sent` bytes go with the request to start.
+    pub fn begin_with(&mut self, orders: &[u8], sent: usize) {
+        self.orders.count_as_sent(sent as u32);
+        self.orders.write(&orders[sent..]);
+    }
+
+    /// The answer comes once it is still. `None` if it is kept still already, or is not running.
+    pub fn keep_still(&mut self, serial: u32) -> Option<oneshot::Receiver<()>> {
+        (self.stillness.is_none() && self.phase == Phase::Running).then(|| {
+            let (asker, answer) = oneshot::channel();
+            self.order(OrderKind::KeepStill, serial);
+            self.stillness = Some(Stillness { serial, is_ordered: false, asker: Some(asker) });
+            answer
+        })
+    }
+
+    pub fn end_stillness(&mut self) {
+        self.stillness = None;
+        self.order(OrderKind::Go, 0);
     }
 
     pub fn on_input(&mut self, input: Input) {
@@ -168,24 +201,40 @@ impl Session {
     }
 
     fn on_diagnostics(&mut self, data: &[u8]) {
-        let (mut text, notices) = self.notices.sift(data);
+        let (text, notices) = self.notices.sift(data);
         if self.muted {
-            text.clear();
-        }
-        self.outputs[Stream::Diagnostics as usize].consume((data.len() - text.len()) as u32);
-        if !text.is_empty() {
+            self.outputs[Stream::Diagnostics as usize].consume(text.len() as u32);
+        } else if !text.is_empty() {
             self.tell(News::Output(Stream::Diagnostics, text));
         }
-        for notice in notices {
-            match (notice, &self.role) {
-                ((NoticeKind::Running, _), _) => self.tell(News::Running),
-                ((NoticeKind::NoNetwork, _), _) => self.tell(News::NoNetwork),
-                ((NoticeKind::Ended, exit), Role::First { .. }) => self.tell(News::Ended(exit)),
-                ((NoticeKind::Ended, exit), Role::Job { .. }) => {
-                    self.epilogue.push(News::Exited(exit));
-                    self.doomed = true;
-                }
+        notices.into_iter().for_each(|notice| self.on_notice(notice));
+    }
+
+    fn on_notice(&mut self, Heard { kind, body }: Heard) {
+        use NoticeKind::*;
+        if let (Some(kind @ (Ready | Part | Answered)), Role::First { is_function: true, .. }) =
+            (kind, &self.role)
+        {
+            // The owner gives the credit for these.
+            return self.tell(News::Notice(kind, body));
+        }
+        self.outputs[Stream::Diagnostics as usize].consume(footprint(&body));
+        if kind == Some(Still) {
+            let stillness = self.stillness.as_mut().filter(|it| it.serial.as_bytes() == body);
+            let _ = stillness.and_then(|it| it.asker.take()).map(|asker| asker.send(()));
+        }
+        let Some(kind) = kind.filter(|kind| !self.seen.contains(kind)) else { return };
+        self.seen.push(kind);
+        let exit = || Outcome::read_from_bytes(&body).map_or(Exit::Garbled, Exit::from);
+        match (kind, &self.role) {
+            (Running, _) => self.tell(News::Running),
+            (NoNetwork, _) => self.tell(News::NoNetwork),
+            (Ended, Role::First { .. }) => self.tell(News::Ended(exit())),
+            (Ended, Role::Job { .. }) => {
+                self.epilogue.push(News::Exited(exit()));
+                self.doomed = true;
             }
+            (Still | Ready | Part | Answered, _) => {}
         }
     }
 
@@ -229,7 +278,10 @@ impl Session {
             return;
         }
         if self.phase == Phase::Running {
-            self.orders.flush(channel);
+            if self.stillness.as_mut().is_none_or(|it| !std::mem::replace(&mut it.is_ordered, true))
+            {
+                self.orders.flush(channel);
+            }
             self.stdin.flush(channel);
         }
         self.outputs.iter_mut().for_each(|lane| lane.flush(channel));

@@ -1,15 +1,18 @@
 //! The node's hold on the image window.
 
 use std::fs::File;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bulkhead_abi::control::Extent;
 use bulkhead_images::{Attachment, Reuse, Store, WindowError};
 use tokio::time::{Instant, sleep};
 
 use crate::home::Home;
 use crate::settings::Accel;
+use crate::state::Id;
 
 /// The daemon before this one may still be saying its farewells, or finishing a copy.
 pub const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
@@ -23,17 +26,42 @@ pub struct Place {
     pub _lease: Box<dyn Send>,
 }
 
+impl Place {
+    pub fn extent(&self) -> Extent {
+        Extent { offset: self.offset, size: self.size }
+    }
+}
+
+/// What a compartment maps, and so its clones too.
+#[derive(Clone)]
+pub struct Images {
+    pub root: Rc<Place>,
+    /// A function's.
+    pub code: Option<Rc<Place>>,
+}
+
+/// What is to be placed.
+#[derive(Clone)]
+pub enum Stored {
+    /// By its ID.
+    Image(String),
+    /// By its function's revision.
+    Code(Id),
+}
+
 pub enum PlaceError {
     NeedsRestart,
     Other(String),
 }
 
-type Placer = dyn Fn(&str) -> Result<Place, PlaceError> + Send + Sync;
+type Placer = dyn Fn(&Stored) -> Result<Place, PlaceError> + Send + Sync;
 
 pub struct Window(Arc<Placer>);
 
 impl Window {
-    pub fn new(placer: impl Fn(&str) -> Result<Place, PlaceError> + Send + Sync + 'static) -> Self {
+    pub fn new(
+        placer: impl Fn(&Stored) -> Result<Place, PlaceError> + Send + Sync + 'static,
+    ) -> Self {
         Self(Arc::new(placer))
     }
 
@@ -43,8 +71,8 @@ impl Window {
     }
 
     /// This takes file locks and may copy gigabytes, so it runs on a thread of its own.
-    pub async fn place(&self, image: &str) -> Result<Place, PlaceError> {
-        let (placer, image) = (self.0.clone(), image.to_owned());
+    pub async fn place(&self, image: Stored) -> Result<Place, PlaceError> {
+        let placer = self.0.clone();
         let placed = tokio::task::spawn_blocking(move || placer(&image)).await;
         placed.unwrap_or_else(|error| Err(PlaceError::Other(error.to_string())))
     }
@@ -56,8 +84,15 @@ pub async fn open(home: &Home, accel: Accel) -> Result<(Window, File, u64)> {
     let attachment = attach(home, accel).await?;
     let (path, size) = (attachment.path(), attachment.size());
     let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
+    let home = home.clone();
     let window = Window::new(move |image| {
-        let image = store.resolve(image).map_err(|error| PlaceError::Other(error.to_string()))?;
+        let image = match image {
+            Stored::Image(id) => store.resolve(id),
+            Stored::Code(revision) => {
+                Store::open_code(home.path()).and_then(|store| store.code(revision.as_str()))
+            }
+        };
+        let image = image.map_err(|error| PlaceError::Other(error.to_string()))?;
         let lease = attachment.lease(&image, &mut ()).map_err(|error| match error {
             WindowError::NeedsNodeRestart | WindowError::Unusable => PlaceError::NeedsRestart,
             error => PlaceError::Other(error.to_string()),

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use bulkhead_images::{Store, Window};
 
 use super::function::Function;
-use super::{Record, Records, Status};
+use super::{Record, Records, Snapshot, Status};
 use crate::protocol::{Action, Query, Reply};
 
 impl Records {
@@ -30,6 +30,12 @@ impl Records {
             Query::Networks => Ok(self.networks()?.into_iter().map(Reply::Network).collect()),
             Query::CreateNetwork(blueprint) => self.create_network(blueprint).map(|_| Vec::new()),
             Query::RemoveNetwork(name) => self.remove_network(name).map(|_| Vec::new()),
+            Query::Snapshots => Ok(Vec::new()),
+            Query::TakeSnapshot { compartment, .. } => {
+                self.resolve(compartment)?;
+                bail!("compartment {compartment} is not running")
+            }
+            Query::RemoveSnapshot(name) => Err(Snapshot::not_found(name)),
             Query::Functions(Some(name)) => {
                 let function = self.function(name)?.ok_or_else(|| Function::not_found(name))?;
                 Ok(vec![Reply::Function((function, Default::default()).into())])

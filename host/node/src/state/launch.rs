@@ -77,7 +77,7 @@ impl Spec {
 }
 
 /// Up to 256 bytes always come whole.
-pub(super) fn random<const N: usize>() -> Result<[u8; N]> {
+pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     getrandom(&mut bytes, GetRandomFlags::empty()).context("cannot get random numbers")?;
     Ok(bytes)

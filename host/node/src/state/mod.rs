@@ -17,6 +17,7 @@ mod names;
 pub mod network;
 mod record;
 mod records;
+mod snapshot;
 mod spec;
 
 pub use budgets::Budget;
@@ -24,8 +25,10 @@ pub use disk::Lock;
 pub(crate) use disk::{install, write_json};
 pub use environment::Environment;
 pub use exit::Exit;
+pub(crate) use launch::random;
 pub use names::{Id, check_name};
 pub use record::{Record, State, Status, Usage, now};
 pub(crate) use records::NO_SUCH_COMPARTMENT;
 pub use records::{Folder, Records};
+pub use snapshot::Snapshot;
 pub use spec::{Limits, Process, Restart, Spec, Text, Tmpfs};

@@ -92,12 +92,8 @@ impl Driver {
         let [rings, doorbell, budget, _] = message.handles;
         let (rings, doorbell, budget) =
             (Memory::adopt(rings), Signal::adopt(doorbell), Budget::adopt(budget));
-        Session::open(
-            number,
-            rings,
-            doorbell,
-            Signal::new(&self.port, &budget, number.into())?,
-            budget,
-        )
+        let own_doorbell = Signal::new(&self.port, &budget, number.into())?;
+        let mut session = Session::open(number, rings, doorbell, own_doorbell, budget)?;
+        session.count_first_orders(message.words[2] as u32).and(Ok(session))
     }
 }

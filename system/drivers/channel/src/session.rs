@@ -67,6 +67,16 @@ impl Session {
         })
     }
 
+    /// For bytes that the supervisor has put in the inbound control ring, on the host's behalf.
+    pub fn count_first_orders(&mut self, count: u32) -> Result<()> {
+        let [orders, ..] = &mut self.lanes;
+        if count > 0 {
+            orders.credit = orders.credit.saturating_sub(count);
+            orders.end.advance(&self.rings, count as usize)?;
+        }
+        Ok(())
+    }
+
     pub fn is_over(&self) -> bool {
         self.finishing && !self.lanes.iter().any(|state| state.lane.to_host() && state.open)
     }

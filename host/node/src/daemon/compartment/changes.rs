@@ -30,10 +30,12 @@ impl Compartment {
     fn layer_limit(&self) -> u64 {
         let node = self.service.facts.memory.unwrap_or_default();
         let memory = match self.record.borrow().spec.limits.memory {
+            // Its limit does not count what it shares with its template.
+            _ if self.is_clone => node,
             0 => node / 2,
             limit => limit.min(node),
         };
-        2 * memory + self.place.size
+        2 * memory + self.images.root.size
     }
 
     /// If this fails, the layer from before is still there.

@@ -59,7 +59,7 @@ impl Client {
         self.dismiss();
     }
 
-    pub(super) async fn gives_up(&self) {
+    pub async fn gives_up(&self) {
         let _ = self.gave_up.subscribe().wait_for(|gave_up| *gave_up).await;
     }
 }

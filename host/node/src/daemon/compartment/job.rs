@@ -7,7 +7,8 @@ use bulkhead_abi::launch::{LaunchFlags, OrderKind};
 use tokio::task::spawn_local;
 
 use super::begin::{Claim, claim};
-use super::{Client, Compartment, Phase, Refusal};
+use super::{Client, Compartment, Phase};
+use crate::daemon::admission::Refusal;
 use crate::daemon::link::Link;
 use crate::daemon::network::Port;
 use crate::daemon::news::News;
@@ -106,7 +107,7 @@ async fn relay(service: &Rc<Service>, session: u32, job: &Job, client: &Client) 
             News::StdinClosed => client.tell(&Reply::StdinClosed),
             News::Exited(exit) => return Ok(exit),
             News::Refused(why) | News::Broken(why) | News::NodeLost(why) => bail!(why),
-            News::Running | News::NoNetwork | News::Ended(_) | News::Released(_) => {}
+            _ => {}
         }
     }
 }

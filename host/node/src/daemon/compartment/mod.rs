@@ -10,6 +10,7 @@ mod client;
 mod fleet;
 mod job;
 mod life;
+mod snapshots;
 mod stay;
 
 use std::cell::{Cell, RefCell};
@@ -23,12 +24,15 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 use zerocopy::IntoBytes;
 
-pub use self::begin::{Refusal, run, start};
+pub use self::begin::{clone, run, start};
 pub use self::client::Client;
 pub use self::fleet::{revive_all, save_all};
 pub use self::job::work;
+pub use self::snapshots::{Snapshots, snapshot};
+use super::link::Origin;
 use super::service::Service;
-use super::window::Place;
+use super::template::Template;
+use super::window::Images;
 use super::wire::Event;
 use crate::protocol::Input;
 use crate::state::log::Log;
@@ -66,7 +70,10 @@ pub struct Compartment {
     /// Also notified when it is gone.
     pub log_changed: Notify,
     service: Rc<Service>,
-    place: Rc<Place>,
+    images: Images,
+    /// Until it starts as a clone of that.
+    template: Cell<Option<Rc<Template>>>,
+    is_clone: bool,
     /// Its first session, from the request to start it.
     session: Cell<Option<u32>>,
     phase: watch::Sender<Phase>,
@@ -76,14 +83,20 @@ pub struct Compartment {
 
 impl Compartment {
     /// The caller has seen that it is not live, and must see to it that `leave` is called.
-    fn admit(service: &Rc<Service>, record: Record, place: Place) -> Rc<Self> {
+    fn admit(service: &Rc<Service>, record: Record, origin: Origin) -> Rc<Self> {
+        let (images, template) = match origin {
+            Origin::Images(images) => (images, None),
+            Origin::Template(template) => (template.images.clone(), Some(template)),
+        };
         let id = record.id.clone();
         let compartment = Rc::new(Self {
             log: RefCell::new(Log::open(&record.spec, &service.records.folder(&id))),
             record: service.records.hold(record),
             log_changed: Notify::new(),
             service: service.clone(),
-            place: Rc::new(place),
+            images,
+            is_clone: template.is_some(),
+            template: Cell::new(template),
             session: Cell::new(None),
             phase: watch::Sender::new(Phase::Busy),
             wish: watch::Sender::default(),

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
 
 use super::{Client, Compartment, Phase, SIGKILL, until};
-use crate::daemon::link::Link;
+use crate::daemon::link::{Link, Opening, Origin};
 use crate::daemon::network::Port;
 use crate::daemon::news::News;
 use crate::daemon::session::Session;
@@ -209,9 +209,13 @@ impl Compartment {
         if self.wish.borrow().discard {
             bail!("it was removed");
         }
-        let spec = &self.record.borrow().spec;
-        let launch = spec.launch(flags, attach.terminal_size, port.interface)?;
-        let link = Link::start(&self.service, spec, &self.place, port, &launch)?;
+        let origin = self
+            .template
+            .take()
+            .map_or_else(|| Origin::Images(self.images.clone()), Origin::Template);
+        let opening =
+            Opening { flags, terminal_size: attach.terminal_size, port, invocation: None };
+        let link = Link::start(&self.service, &self.record.borrow().spec, &origin, opening)?;
         self.session.set(Some(link.session));
         Ok(link)
     }

@@ -26,7 +26,8 @@ fn kept(rig: &mut Rig) -> (Run, PathBuf) {
 
 fn ended(status: u32) -> Vec<u8> {
     let outcome = Outcome { kind: OutcomeKind::Exited as u32, value: status };
-    Notice { marker: 0, kind: NoticeKind::Ended as u32, outcome }.as_bytes().to_vec()
+    let head = Notice { marker: 0, kind: NoticeKind::Ended as u32, length: 8 };
+    [head.as_bytes(), outcome.as_bytes()].concat()
 }
 
 /// Returns the session of the job.

@@ -17,7 +17,7 @@ use crate::client::{self, Connection, Error, Sender};
 use crate::daemon::listener::Listener;
 use crate::daemon::network::Networks;
 use crate::daemon::service::{Halt, Server};
-use crate::daemon::window::{Place, PlaceError, Window};
+use crate::daemon::window::{Place, PlaceError, Stored, Window};
 use crate::handshake::Status;
 use crate::home::Home;
 use crate::protocol::{Attach, Reply, Request, Stream};
@@ -68,7 +68,7 @@ impl Rig {
         let daemons_home = home.clone();
         let serve = async move || {
             let window = Window::new(|image| match image {
-                HUGE_IMAGE => Err(PlaceError::NeedsRestart),
+                Stored::Image(id) if id == HUGE_IMAGE => Err(PlaceError::NeedsRestart),
                 _ => Ok(Place { offset: 0x1000, size: 0x2000, _lease: Box::new(()) }),
             });
             let listener = Listener::new(listener).unwrap();
