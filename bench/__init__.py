@@ -1,4 +1,4 @@
-"""The same files on Bulkhead and on Debian's Linux, in the same QEMU. Run `python3 -m bench`."""
+"""The same files on Bulkhead and on Debian's Linux, in the same QEMU. Run `make bench`."""
 
 import os
 from pathlib import Path

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from bench import files, machine, report, tenancy
 from bench.bulkhead_side import BulkheadSide
+from bench.functions import options as function_options
+from bench.functions import workloads
 from bench.linux_side import LinuxSide
 from bench.network import on_bulkhead, on_linux
 from bench.network.loads import LOADS, Load
@@ -15,16 +17,21 @@ from bench.rows import FAILED, ROWS, WALL_TIME_ONLY, Figure
 SIDES: dict[str, type[BulkheadSide | LinuxSide]] = {"bulkhead": BulkheadSide, "linux": LinuxSide}
 MEASURES = ["wall", "instructions"]
 EXPERIMENTS = [*tenancy.EXPERIMENTS, *on_bulkhead.EXPERIMENTS]
+ALL_FUNCTION_ROWS = "functions"
+FUNCTION_ROWS = [ALL_FUNCTION_ROWS, *workloads.ROWS]
 
 
 def parse_options() -> argparse.Namespace:
     names = [*(row.name for row in ROWS), *(load.name for load in LOADS), *EXPERIMENTS]
+    names += FUNCTION_ROWS
     parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(names)}")
     parser.add_argument("--side", choices=SIDES, help="only this side")
     parser.add_argument("--measure", choices=MEASURES, help="only this measure")
     parser.add_argument("--cpus", type=int, default=2, help="for wall time (default: 2)")
+    function_options.add_to(parser)
     options = parser.parse_args()
+    function_options.check(parser, options)
     if unknown := set(options.rows) - set(names):
         parser.error(f"no such row: {', '.join(sorted(unknown))}. --help lists them")
     return options
@@ -46,13 +53,10 @@ def experiment(side: BulkheadSide, guest: machine.Machine, names: list[str]) -> 
     return findings
 
 
-def main() -> None:
-    options = parse_options()
+def measure_rows(options: argparse.Namespace, machines: dict[str, machine.Machine]) -> bool:
     chosen = [row for row in ROWS if not options.rows or row.name in options.rows]
     loads = [load for load in LOADS if not options.rows or load.name in options.rows]
     experiments = [name for name in EXPERIMENTS if not options.rows or name in options.rows]
-    measures = [options.measure] if options.measure else MEASURES
-    machines = {measure: machine.for_measure(measure, options.cpus) for measure in measures}
     results: dict[str, report.Figures] = {}
 
     with tempfile.TemporaryDirectory(prefix="bulkhead-bench-") as folder:
@@ -77,7 +81,30 @@ def main() -> None:
                 print(report.findings(findings), flush=True)
 
     print("A ratio is Bulkhead's cost over Linux's.", f"Saved {report.save(machines, results)}")
-    if any(FAILED in side.values() for each in results.values() for side in each.values()):
+    return not any(FAILED in side.values() for each in results.values() for side in each.values())
+
+
+def measure_functions(options: argparse.Namespace, machines: dict[str, machine.Machine]) -> bool:
+    # Only these rows need the packages of requirements.txt.
+    from bench.functions import run
+
+    if options.replot:
+        return run.replot(options.replot)
+    is_all = not options.rows or ALL_FUNCTION_ROWS in options.rows
+    sides = [options.side] if options.side else list(SIDES)
+    return run.run(options, workloads.ROWS if is_all else options.rows, sides, machines)
+
+
+def main() -> None:
+    options = parse_options()
+    measures = [options.measure] if options.measure else MEASURES
+    machines = {measure: machine.for_measure(measure, options.cpus) for measure in measures}
+    chosen, worked = set(options.rows), True
+    if not options.replot and (not chosen or chosen.difference(FUNCTION_ROWS)):
+        worked &= measure_rows(options, machines)
+    if options.replot or not chosen or chosen.intersection(FUNCTION_ROWS):
+        worked &= measure_functions(options, machines)
+    if not worked:
         sys.exit("Some rows failed; the reasons are above.")
 
 

@@ -48,7 +48,7 @@ class LinuxSide:
     def __init__(self, root_tar: Path, scratch: Path) -> None:
         self.scratch = scratch
         self._initrd = shutil.copytree(files.linux_parts() / "modules", scratch / "initrd")
-        self._make_disk(root_tar, "root", "1G")
+        self._make_disk(root_tar, "root", "2G")
         (scratch / "vmlinux").write_bytes(_uncompressed(files.linux_parts() / "vmlinuz"))
         shutil.copy(next((scratch / "root").glob("**/bin/busybox")), self._initrd)
         shutil.copy(SOURCES / "linux-init", self._initrd / "init")

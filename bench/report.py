@@ -19,15 +19,17 @@ Figures = Mapping[str, Mapping[str, Figure | float]]
 TIME_UNITS = [(10**9, "s"), (10**6, "ms"), (10**3, "µs")]
 
 
+def show_time(nanoseconds: int) -> str:
+    for size, unit in TIME_UNITS:
+        if nanoseconds >= size:
+            return f"{nanoseconds / size:.2f} {unit}"
+    return f"{nanoseconds} ns"
+
+
 def _show(figure: Figure | float | None, machine: Machine) -> str:
     if not isinstance(figure, int):
         return str(figure or "-")
-    if machine.counts_instructions:
-        return f"{figure:,}"
-    for size, unit in TIME_UNITS:
-        if figure >= size:
-            return f"{figure / size:.2f} {unit}"
-    return f"{figure} ns"
+    return f"{figure:,}" if machine.counts_instructions else show_time(figure)
 
 
 def table(machine: Machine, rows: Sequence[str], figures: Figures) -> str:
@@ -44,15 +46,22 @@ def findings(values: Mapping[str, float]) -> str:
     return "".join(f"{name:<62}{value:>9.2f}\n" for name, value in values.items())
 
 
-def save(machines: Mapping[str, Machine], results: Mapping[str, Figures]) -> Path:
+def surroundings() -> dict[str, object]:
     version = subprocess.check_output([QEMU, "--version"], text=True, timeout=TIMEOUT)
     host_cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    document = {
+    return {
         "host": {"cpu": host_cpu[0], "cores": os.cpu_count(), "qemu": version.splitlines()[0]},
         "guest": {"cpu": CPU, "memory": MEMORY},
-        **{name: {"machine": asdict(machines[name]), **results[name]} for name in results},
     }
-    path = OUTPUT / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}.json"
+
+
+def new_path(ending: str) -> Path:
     OUTPUT.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(document, indent=2) + "\n")
+    return OUTPUT / f"{datetime.now(timezone.utc):%Y%m%dT%H%M%SZ}{ending}"
+
+
+def save(machines: Mapping[str, Machine], results: Mapping[str, Figures]) -> Path:
+    measured = {name: {"machine": asdict(machines[name]), **results[name]} for name in results}
+    path = new_path(".json")
+    path.write_text(json.dumps(surroundings() | measured, indent=2) + "\n")
     return path

@@ -1,0 +1,1 @@
+"""Functions: a compartment for each call, against a container for each call."""
