@@ -16,7 +16,7 @@ COUNTED_EMPTY_CALLS, COUNTED_CALLS = 5, 1
 def add_to(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("functions", "Each series goes on until it has all of these.")
     add = group.add_argument
-    add("--calls", type=int, default=5, help="calls one at a time (default: 5)")
+    add("--calls", type=int, default=3, help="calls one at a time (default: 3)")
     add("--bursts", type=int, default=1, help=f"bursts of {BURST}, or 0 for none (default: 1)")
     add("--seconds", type=float, default=2, help="seconds of wall time (default: 2)")
     add = parser.add_argument
@@ -41,12 +41,14 @@ def _sized(options: argparse.Namespace, measure: str, name: str, way: str, at_on
 def plan(options: argparse.Namespace, rows: list[str], measure: str, side: str) -> list[Series]:
     # Calls one at a time come first, and warm the caches for the bursts.
     crowds = [1, BURST] if measure == "wall" and options.bursts else [1]
+    # No target rests on runc, so its instructions are counted only on request.
+    ways = options.way or [way for way in WAYS[side] if measure == "wall" or way != "runc"]
     wanted = [
         (workload.name, way, at_once)
         for workload in WORKLOADS
         for way in WAYS[side]
         for at_once in crowds
-        if workload.row in rows and way in (options.way or [way])
+        if workload.row in rows and way in ways
     ]
     against_fork = (EMPTY.name, FORK if side == "linux" else "template", 1)
     if FORK_ROW in rows and against_fork not in wanted:
