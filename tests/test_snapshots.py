@@ -21,8 +21,8 @@ def echo():
             connection.send(data)
 threading.Thread(target=echo, daemon=True).start()
 old = socket.create_connection(("127.0.0.1", 7))
-file = open("/tmp/file", "w+", buffering=1)
-file.write("before ")
+file = open("/tmp/file", "w+")
+file.write("before "); file.flush()
 print("ready", flush=True)
 for line in sys.stdin:
     exec(line)
@@ -142,6 +142,49 @@ def test_clones_share_pages_and_all_is_freed_in_the_end(node):
     node("rms", "still").checked()
     node("rm", "-f", "original", *clones).checked()
     wait_until(lambda: free - node.idle_free_memory() < 1 << 20, "the template is freed")
+
+
+def test_a_snapshot_that_finds_no_room_moves_no_page(node):
+    node("budget", "create", "-m", "100m", "team").checked()
+    code = "held = b'x' * (50 << 20); print('ready', flush=True); input()"
+    flags = ["--name", "original", "--budget", "team", "--memory-reservation", "70m"]
+    node("run", "-di", *flags, "debian", "python3", "-c", code).checked()
+    node.await_log("original", "ready")
+    assert "memory" in node("snapshot", "original", "still").err
+    assert node.inspect("original")["Usage"]["Memory"] > 50 << 20
+    assert node.run("--budget", "team", "busybox", "echo", "room").checked() == "room\n"
+
+
+def test_page_tables_that_many_processes_share_do_not_hold_the_supervisor_up(node):
+    code = """
+import mmap, os, signal
+untouched = mmap.mmap(-1, 8 << 30, mmap.MAP_PRIVATE, mmap.PROT_READ)
+untouched.madvise(22)  # MADV_POPULATE_READ
+for _ in range(500):
+    os.fork() or signal.pause()
+print("ready", flush=True)
+input()
+print("woken")
+"""
+    snapshot_of(node, code)
+    assert in_clone(node, "\n") == "woken\n"
+
+
+def test_a_clone_that_was_caught_between_two_waits_knows_that_it_is_one(node):
+    # Timers that are set ring the event thread's bell, and the quota stops it anywhere.
+    code = """
+import os, select, signal, sys
+print("ready", flush=True)
+while not select.select([sys.stdin], [], [], 0)[0]:
+    signal.setitimer(signal.ITIMER_REAL, 100)
+    signal.setitimer(signal.ITIMER_REAL, 50)
+print(os.urandom(8).hex())
+"""
+    snapshot_of(node, code, "--cpus", "0.5")
+    for _ in range(15):
+        assert len({in_clone(node, "\n") for _ in range(2)}) == 2
+        node("rms", "still").checked()
+        node("snapshot", "original", "still").checked()
 
 
 def test_a_clone_listens_at_its_own_address(net, host):

@@ -37,6 +37,10 @@ impl Route {
     pub fn of(head: &Parts) -> Result<Self, Failure> {
         let (method, path) = (head.method.as_str(), head.uri.path());
         if let Some(rest) = path.strip_prefix("/fn/").filter(|_| method != "CONNECT") {
+            // Its scope would be `/fn/`, with the pages of every function.
+            if !rest.contains('/') && head.headers.contains_key("service-worker") {
+                return Err(Kind::Denied.because("a service worker must lie below /fn/NAME/"));
+            }
             let (name, path) = rest.split_once('/').unwrap_or((rest, ""));
             Function::check_name(name).map_err(|error| Kind::NotFound.because(error))?;
             return Ok(Self::Url { name: name.to_owned(), path: format!("/{path}") });
@@ -164,6 +168,13 @@ mod tests {
         for text in ["", "..", "a/b", "a:b:c", "arn:aws:s3:::bucket", "f\r\n"] {
             assert_eq!(function_name(text, None).unwrap_err().kind, Kind::Invalid, "{text}");
         }
+    }
+
+    #[test]
+    fn a_service_worker_cannot_reach_beyond_its_function() {
+        let fetch = |path| Route::of(&message::head("GET", path, &[("service-worker", "script")]));
+        assert!(fetch("/fn/f/worker.js").is_ok());
+        assert_eq!(fetch("/fn/f?worker").unwrap_err().kind, Kind::Denied);
     }
 
     #[test]

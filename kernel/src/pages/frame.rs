@@ -78,14 +78,16 @@ impl Frame {
         ManuallyDrop::new(unsafe { Ref::from_raw(self.record().owner.load(Relaxed)) })
     }
 
-    /// Has `to` pay for it, if `from` does. It must not be a page of a heap.
-    pub(super) fn recharge(&self, from: &Ref<Budget>, to: &Ref<Budget>) -> Result<()> {
-        let owner = &self.record().owner;
-        if owner.load(Relaxed) as u64 == from.id() {
-            Budget::charge(to, 1)?;
-            // SAFETY: the record owned that reference, whoever else has changed it meanwhile.
-            Budget::refund(&unsafe { Ref::from_raw(owner.swap(to.clone().into_raw(), AcqRel)) }, 1);
-        }
+    pub(super) fn is_charged_to(&self, budget: &Ref<Budget>) -> bool {
+        self.record().owner.load(Relaxed) as u64 == budget.id()
+    }
+
+    /// Has another Budget pay for it. It must not be a page of a heap.
+    pub(super) fn recharge(&self, budget: &Ref<Budget>) -> Result<()> {
+        Budget::charge(budget, 1)?;
+        let old = self.record().owner.swap(budget.clone().into_raw(), AcqRel);
+        // SAFETY: the record owned that reference, whoever else has changed it meanwhile.
+        Budget::refund(&unsafe { Ref::from_raw(old) }, 1);
         Ok(())
     }
 

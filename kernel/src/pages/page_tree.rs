@@ -181,11 +181,14 @@ impl PageTree {
         search(self.root.load(Relaxed), self.height, reach.start, &range)
     }
 
-    /// Moves the charge for one more table, and for the pages in it, from one Budget to the other.
-    /// It advances `next` past them, and returns `Stop::Again` until none is left.
+    /// Moves the charge for the pages in one more table from one Budget to the other, advances
+    /// `next` past them, and returns `Stop::Again` until none is left.
+    ///
+    /// A table moves last, whoever has paid for it. That marks it as done, however many trees share it.
     pub fn recharge(&self, next: &mut u64, budgets: [&Ref<Budget>; 2]) -> Result<()> {
         fn visit(
             (entry, level, base): (u64, u8, u64),
+            is_root: bool,
             next: &mut u64,
             budgets @ [from, to]: [&Ref<Budget>; 2],
         ) -> Result<()> {
@@ -194,8 +197,9 @@ impl PageTree {
             }
             // SAFETY: a counted entry owns a reference.
             let frame = ManuallyDrop::new(unsafe { Frame::from_raw(Physical(entry & ADDRESS)) });
-            frame.recharge(from, to)?;
-            if level == 0 {
+            if level == 0 && frame.is_charged_to(from) {
+                return frame.recharge(to);
+            } else if level == 0 || frame.is_charged_to(to) && !is_root {
                 return Ok(());
             }
             // SAFETY: above level 0, that is to a table.
@@ -203,12 +207,15 @@ impl PageTree {
             let lines = table.lines_from(slot_of(base.max(*next), level));
             for slot in lines.flat_map(|first| first..first + LINE) {
                 let entry = table.entries()[slot].load(Relaxed);
-                visit((entry, level - 1, base + slot as u64 * span(level - 1)), next, budgets)?;
+                let below = (entry, level - 1, base + slot as u64 * span(level - 1));
+                visit(below, false, next, budgets)?;
             }
-            *next = base + span(level);
-            Err(Stop::Again)
+            // One short of its end, so that a table above that ends there too is visited again.
+            *next = base + span(level) - 1;
+            if frame.is_charged_to(to) { Ok(()) } else { frame.recharge(to).and(Err(Stop::Again)) }
         }
-        visit((self.root.load(Relaxed), self.height, self.reach().start), next, budgets)
+        let root = (self.root.load(Relaxed), self.height, self.reach().start);
+        visit(root, self.fixed.is_some(), next, budgets)
     }
 
     /// The last-level table for `index`, made this tree's alone.

@@ -93,12 +93,13 @@ impl Budgets {
     }
 
     /// A template holds no more than its compartment did, so it needs no limit of its own.
-    pub fn admit_template(&self, number: u32) -> Result<Budget> {
-        Budget::new(&self.0.get(&number).ok_or(Error::Dead)?.budget, &BudgetSpec::UNLIMITED)
+    pub fn admit_template(&self, number: u32, reservation: u64) -> Result<Budget> {
+        let spec = BudgetSpec { reservation, ..BudgetSpec::UNLIMITED };
+        Budget::new(&self.0.get(&number).ok_or(Error::Dead)?.budget, &spec)
     }
 
-    /// Makes a compartment's Budget, and says which CPUs it has.
-    pub fn admit(&self, number: u32, limits: &Limits) -> Result<(Budget, u64)> {
+    /// Makes a compartment's Budget.
+    pub fn admit(&self, number: u32, limits: &Limits) -> Result<(Budget, BudgetSpec)> {
         let parent = self.0.get(&number).ok_or(Error::Dead)?;
         // The personality has one thread of its own.
         let threads = or_default(limits.threads, DEFAULT_THREADS).saturating_add(1);
@@ -110,6 +111,6 @@ impl Budgets {
                 return Err(Error::NoMemory);
             }
         }
-        Ok((Budget::new(&parent.budget, &spec)?, spec.cpus))
+        Ok((Budget::new(&parent.budget, &spec)?, spec))
     }
 }

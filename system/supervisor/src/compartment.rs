@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_abi::call::{Handle, HandleInfo, MemoryKind};
+use bulkhead_abi::call::{BudgetSpec, Handle, HandleInfo, MemoryKind};
 use bulkhead_abi::channel::{BELL_KEY, CLONED_KEY, DOORBELL_KEY};
 use bulkhead_abi::control::{Exited, Extent, Holding, MAX_HOLDINGS, Measured, Released, Start};
 use bulkhead_abi::network::{NETWORK_KEY, Rule};
@@ -14,11 +14,13 @@ use crate::manifest::{COMPARTMENT, SESSION_GRANTS};
 use crate::sessions::Sessions;
 use crate::spawn::{Spawned, spawn};
 use crate::system::System;
+use crate::template::Template;
 
 pub struct Compartment {
     session: u32,
     started_at: u64,
     budget: Budget,
+    reservation: u64,
     /// Not the compartment's own, since it must outlast everything that is.
     progress: Signal,
     /// Until it has ended.
@@ -42,9 +44,17 @@ impl Compartment {
         let Services { system, budgets, channel, .. } = services;
         let (session, started_at) = (start.session, system.now());
         let progress = Signal::new(&system.port, budgets.tenants(), session.into())?;
-        let (budget, cpus) = budgets.admit(start.budget, &start.limits)?;
-        let mut compartment =
-            Compartment { session, started_at, budget, progress, running: None, port: None };
+        let (budget, BudgetSpec { cpus, reservation, .. }) =
+            budgets.admit(start.budget, &start.limits)?;
+        let mut compartment = Compartment {
+            session,
+            started_at,
+            budget,
+            reservation,
+            progress,
+            running: None,
+            port: None,
+        };
         match compartment.populate(services, start, cpus, rest) {
             Ok(running) => compartment.running = Some(running),
             Err(error) => {
@@ -138,6 +148,14 @@ impl Compartment {
 
     pub fn kill(&self) -> Result<()> {
         self.budget.kill(None)
+    }
+
+    /// `number` is that of the budget that is to pay.
+    pub fn snapshot(&self, services: &Services, number: u32) -> Result<Template> {
+        // Pages within its reservation make no room as they leave it. So that room is taken first,
+        // or else the snapshot could fail with half of them moved.
+        let reserved = self.reservation.min(self.budget.usage()?.memory);
+        Template::take(self.task()?, services.budgets.admit_template(number, reserved)?)
     }
 
     pub fn task(&self) -> Result<&Task> {

@@ -76,8 +76,8 @@ impl Supervisor {
                 host.send(Event::Done, &subject);
             }
             Request::Snapshot => {
-                let (Snapshot { template, budget, .. }, task) = (parse(body), compartment?.task()?);
-                let taken = Template::take(task, services.budgets.admit_template(budget)?)?;
+                let Snapshot { template, budget, .. } = parse(body);
+                let taken = compartment?.snapshot(services, budget)?;
                 services.templates.insert(template, taken);
                 host.send(Event::Done, &subject);
             }

@@ -36,11 +36,12 @@ pub fn keep_still(port: &Port, session: &Session, serial: u32) -> Awakening {
     let (mut is_told, mut has_switch_rung) = (false, false);
     loop {
         is_told = is_told || notices.notify(NoticeKind::Still, serial.as_bytes());
-        if !orders.look(1).is_ok_and(|view| view.total == 0 && !view.other_finished) {
-            return Awakening::Original { has_switch_rung };
-        }
-        match port.wait(NEVER) {
+        // The snapshot may catch this thread anywhere. A clone's new ring then seems to hold the
+        // next order, and only its Port can tell that it is not the original.
+        let is_over = !orders.look(1).is_ok_and(|view| view.total == 0 && !view.other_finished);
+        match port.wait(if is_over { 0 } else { NEVER }) {
             Ok(CLONED_KEY) => break,
+            Err(_) if is_over => return Awakening::Original { has_switch_rung },
             key => has_switch_rung |= key == Ok(NETWORK_KEY),
         }
     }

@@ -130,6 +130,9 @@ impl Session {
     }
 
     pub fn order_with(&mut self, kind: OrderKind, body: &[u8]) {
+        if !self.orders.has_room(size_of::<Order>()) {
+            return self.fail(News::Broken("it leaves its orders unread".into()));
+        }
         self.order(kind, body.len() as u32);
         self.orders.write(body);
     }

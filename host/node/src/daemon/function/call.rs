@@ -105,10 +105,11 @@ impl Call<'_> {
         let Function { mode, timeout, .. } = self.version.function;
         let mut instance = self.begin(prepared, request_id, payload).await?;
         let mut is_starting = mode == Mode::Cold;
-        let mut deadline =
-            Instant::now() + if is_starting { self.version.init_time() } else { timeout };
+        let allowed = if is_starting { self.version.init_time() } else { timeout };
+        let mut deadline = Instant::now() + allowed;
         let outcome = loop {
             match instance.hear(deadline, &mut self.transcript).await? {
+                Heard::Started => deadline = Instant::now() + allowed,
                 Heard::Ready if std::mem::take(&mut is_starting) => {
                     deadline = Instant::now() + timeout
                 }
@@ -150,7 +151,7 @@ impl Call<'_> {
             [head.as_bytes(), request_id.as_bytes(), arn.as_bytes(), &payload].concat();
         drop(payload);
         if let Some(instance) = self.version.take_idle() {
-            instance.resume_with(&invocation);
+            instance.resume_with(&invocation).await?;
             return Ok(instance);
         }
         let origin = self.version.origin(self.service, prepared, &mut self.transcript).await?;
@@ -172,7 +173,7 @@ impl Call<'_> {
         while !is_ready || !instance.has_caught_up(answered) {
             match instance.hear(deadline, &mut self.transcript).await {
                 Ok(Heard::Ready) => is_ready = true,
-                Ok(Heard::Output) => {}
+                Ok(Heard::Started | Heard::Output) => {}
                 _ => return self.end(instance, Some(answered), Instant::now()).await,
             }
         }

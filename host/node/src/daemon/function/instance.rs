@@ -13,9 +13,10 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::failure::Failure;
 use super::transcript::Transcript;
-use crate::daemon::link::{Link, Opening, Origin};
+use crate::daemon::link::{Ended, Link, Opening, Origin};
 use crate::daemon::news::News;
 use crate::daemon::service::Service;
+use crate::daemon::session;
 use crate::daemon::wire::Event;
 use crate::protocol::{Input, Stream};
 use crate::state::function::{DenialKind, MAX_PAYLOAD};
@@ -28,6 +29,7 @@ pub struct Instance {
     link: Option<Link>,
     /// What its network knows it by, if it has one.
     member: Option<RefCell<Record>>,
+    has_started: bool,
     answer: Vec<u8>,
     /// As `written` in [`Answered`].
     received: [u32; 2],
@@ -36,6 +38,8 @@ pub struct Instance {
 }
 
 pub enum Heard {
+    /// No deadline passes before this, since a wait for the node is not the function's fault.
+    Started,
     Output,
     Ready,
     Answered(Answered, Vec<u8>),
@@ -57,6 +61,7 @@ impl Instance {
             service: service.clone(),
             link: None,
             member: None,
+            has_started: false,
             answer,
             received,
             measured: None,
@@ -90,12 +95,12 @@ impl Instance {
     pub async fn hear(&mut self, deadline: Instant, transcript: &mut Transcript) -> Result<Heard> {
         let link = self.link.as_mut().ok_or_else(|| anyhow!("the instance has ended"))?;
         // The timer alone lets it go on for as long as it always has something to say.
-        while Instant::now() < deadline {
+        while !self.has_started || Instant::now() < deadline {
             let alarm = transcript.due().map_or(deadline, |due| due.min(deadline));
             let news = tokio::select! {
                 biased;
                 news = link.next() => news,
-                () = sleep_until(alarm) => {
+                () = sleep_until(alarm), if self.has_started => {
                     transcript.flush();
                     continue;
                 }
@@ -110,6 +115,10 @@ impl Instance {
                             self.received[index].wrapping_add(bytes.len() as u32);
                     }
                     Heard::Output
+                }
+                News::Started => {
+                    self.has_started = true;
+                    Heard::Started
                 }
                 News::Notice(NoticeKind::Ready, _) => Heard::Ready,
                 News::Notice(NoticeKind::Part, part)
@@ -157,11 +166,16 @@ impl Instance {
         }
     }
 
-    pub fn resume_with(&self, invocation: &[u8]) {
+    pub async fn resume_with(&self, invocation: &[u8]) -> Result<()> {
         let session = self.session();
-        drop(self.service.ask(Request::Resume, session, Session { session }.as_bytes()));
-        let mut router = self.service.router.borrow_mut();
-        router.update(session, |session| session.order_with(OrderKind::Invoke, invocation));
+        let resumed = self.service.ask(Request::Resume, session, Session { session }.as_bytes());
+        let invoke = |it: &mut session::Session| it.order_with(OrderKind::Invoke, invocation);
+        self.service.router.borrow_mut().update(session, invoke);
+        match resumed.await {
+            // The next news says how.
+            Err(error) if error.is::<Ended>() => Ok(()),
+            other => other.map(drop),
+        }
     }
 
     /// Kills it at `deadline`, unless it has ended by then. Returns once its last page is free.

@@ -24,11 +24,14 @@ pub struct Transcript {
     held_size: usize,
     due: Option<Instant>,
     tail: Vec<u8>,
+    /// Of standard output, which our own lines are part of.
+    is_line_open: bool,
 }
 
 impl Transcript {
     pub fn new(function: Option<Rc<Deployed>>) -> Self {
-        Self { function, held: Vec::new(), held_size: 0, due: None, tail: Vec::new() }
+        let (held, held_size, due, tail, is_line_open) = Default::default();
+        Self { function, held, held_size, due, tail, is_line_open }
     }
 
     pub fn assign(&mut self, function: Rc<Deployed>) {
@@ -38,6 +41,9 @@ impl Transcript {
     pub fn add(&mut self, stream: Stream, bytes: &[u8]) {
         self.tail.extend(&bytes[bytes.len().saturating_sub(TAIL_SIZE)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_SIZE));
+        if let (Stream::Stdout, Some(last)) = (stream, bytes.last()) {
+            self.is_line_open = *last != b'\n';
+        }
         match self.held.last_mut() {
             Some((last, held)) if *last == stream => held.extend(bytes),
             _ => self.held.push((stream, bytes.to_vec())),
@@ -51,7 +57,8 @@ impl Transcript {
 
     /// Adds a line of our own.
     pub fn note(&mut self, line: std::fmt::Arguments) {
-        let gap = if self.tail.last().is_none_or(|&last| last == b'\n') { "" } else { "\n" };
+        let is_open = self.is_line_open || self.tail.last().is_some_and(|&last| last != b'\n');
+        let gap = if is_open { "\n" } else { "" };
         self.add(Stream::Stdout, format!("{gap}{line}\n").as_bytes());
     }
 

@@ -100,9 +100,10 @@ impl Version {
     ) -> Result<Instance> {
         let origin = Origin::Images(prepared.images.clone());
         let mut instance = Instance::start(service, &prepared.spec, &origin, None).await?;
-        let deadline = Instant::now() + self.init_time();
+        let mut deadline = Instant::now() + self.init_time();
         let failure = loop {
             match instance.hear(deadline, transcript).await? {
+                Heard::Started => deadline = Instant::now() + self.init_time(),
                 Heard::Output => {}
                 Heard::Ready => return Ok(instance),
                 Heard::Answered(_, payload) => break Failure::Reported(payload),
