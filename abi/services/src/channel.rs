@@ -123,10 +123,16 @@ plain! {
     /// A session's handles are the compartment's to close. When the session is taken away, its
     /// doorbells are revoked, and the entry is freed or may already hold another.
     pub struct SessionEntry {
-        /// The kind of session, padded with NULs: `host`. Empty if the entry has never been used.
+        /// The kind of session, padded with NULs: `host`, or one for [storage](crate::storage).
+        /// Empty if the entry has never been used.
         pub name: [u8; 8],
         pub rings: crate::call::Handle,
+        /// For a volume, its Gate.
         pub doorbell: crate::call::Handle,
+        /// For a folder or a disk: where the other side's doorbell arrives.
+        pub port: crate::call::Handle,
+        /// A mount's index, or a disk's size in blocks.
+        pub detail: u64,
         /// The host's number for it, or zero if the entry is free.
         pub session: u64,
     }

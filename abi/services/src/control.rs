@@ -47,6 +47,11 @@ numbered! {
         Snapshot,
         /// A template's number, as a `u32`. Its clones go on. There is no answer.
         RemoveTemplate,
+        /// An [`Equip`](crate::storage::Equip): gives a running compartment a folder, a volume or a
+        /// disk.
+        Equip,
+        /// No body. Kills the disk driver, which is then started again. There is no answer.
+        KillDiskDriver,
     }
 }
 
@@ -91,6 +96,8 @@ plain! {
         pub template: u32,
         /// The first bytes of its inbound control lane, which take their part of its credit.
         pub orders_size: u32,
+        /// Not zero for a [file server](crate::storage), which has no image, port or launch.
+        pub is_file_server: u64,
         pub image: Extent,
         /// A function's code, which is an image too. Its size is zero if there is none.
         pub code: Extent,
@@ -179,8 +186,9 @@ plain! {
         pub cpus: u32,
         /// Compartments that have been started and not yet released.
         pub compartments: u32,
-        /// How often the network driver has been started again.
+        /// How often those drivers have been started again.
         pub network_restarts: u64,
+        pub disk_restarts: u64,
     }
 
     pub struct Refused {

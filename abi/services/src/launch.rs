@@ -14,7 +14,8 @@ plain! {
     ///
     /// After it come `group_count` supplementary groups, as `u32`, and then NUL-terminated strings:
     /// the host name, the working directory, `argument_count` arguments, `environment_count`
-    /// variables, and `tmpfs_count` paths. Last comes a [`Tmpfs`] for each of those, not aligned.
+    /// variables, `tmpfs_count` paths and `mount_count` paths. Last come a [`Tmpfs`] for each of the
+    /// first, and a [`Mount`](crate::storage::Mount) for each of the second, not aligned.
     ///
     /// The personality creates a missing working directory, looks the first argument up
     /// in the environment's `PATH`, and writes `/etc/hosts`, `/etc/hostname` and `/etc/resolv.conf`.
@@ -34,6 +35,10 @@ plain! {
         pub dropped_capabilities: u64,
         /// The size of `/dev/shm` in bytes, or zero for 64 MiB.
         pub shm_size: u64,
+        /// The host sends an [`Equip`](crate::storage::Equip) for each, straight after the start.
+        pub mount_count: u64,
+        /// The bytes of the disk that [`NoticeKind::WantsDisk`] would get, or zero if it gets none.
+        pub disk_size: u64,
         pub interface: crate::network::Interface,
     }
 
@@ -179,6 +184,8 @@ numbered! {
         Part,
         /// An [`Answered`].
         Answered,
+        /// The writable layer is to spill. The host grants one disk at most, on the first session.
+        WantsDisk,
     }
 }
 
@@ -200,7 +207,7 @@ numbered! {
         Crashed,
         /// A job on files failed; `value` is the errno. It may have named the file in text.
         JobFailed,
-        /// The path of a [`Tmpfs`] cannot be a folder; `value` is the errno.
+        /// A [`Tmpfs`], a folder or a volume cannot be mounted there; `value` is the errno.
         BadMountPoint,
     }
 }

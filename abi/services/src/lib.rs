@@ -11,7 +11,9 @@ extern crate bulkhead_kernel_abi;
 
 pub mod channel;
 pub mod control;
+pub mod fuse;
 pub mod launch;
 pub mod network;
+pub mod storage;
 
 pub use bulkhead_kernel_abi::{boot, call, layout};

@@ -1,0 +1,3 @@
+//! A volume's file system.
+
+#![no_std]
