@@ -1,6 +1,7 @@
 """Outside suites on Bulkhead and on Linux, compared case by case. See docs/conformance.md.
 
-Each module or package here that has a `SUITE` is a suite, and is named after it.
+Each module or package here that has a `SUITE` is a suite, and is named after it, with hyphens
+for underscores.
 """
 
 import os

@@ -3,15 +3,16 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from conformance import OUTPUT
 from conformance.runner import container, failures
 from conformance.runner.bulkhead_side import BulkheadSide, in_own_store
 from conformance.runner.comparison import Comparer, Comparison
+from conformance.runner.failures import Case
 from conformance.runner.linux_side import LinuxSide
 from conformance.runner.verdict import Verdict
 from conformance.suite import Group, Suite, find_suites
@@ -60,25 +61,36 @@ def judge(
         return Verdict(name, suite, list(pool.map(compare, groups)), whole)
 
 
+@contextmanager
+def both_sides(
+    image: str, options: argparse.Namespace, known: Container[Case]
+) -> Iterator[Comparer]:
+    archive = container.image_tar(image)
+    with ExitStack() as cleanup:
+        linux = LinuxSide(archive, cleanup, options.unpacked, options.refresh)
+        if options.image:
+            home = Path(os.environ["BULKHEAD_HOME"]).resolve()
+            bulkhead = BulkheadSide(archive, home, options.image)
+        else:
+            bulkhead = cleanup.enter_context(in_own_store(archive))
+        yield Comparer(linux, bulkhead, known, options.resume)
+
+
 def main() -> None:
     suites = find_suites()
     options = parse_options(list(suites))
     known = failures.current().reasons
-    container.image_tar()
     plan = {name: choose(name, suite, options.chosen) for name, suite in suites.items()}
+    plan = {name: (groups, whole) for name, (groups, whole) in plan.items() if groups or whole}
 
-    with ExitStack() as cleanup:
-        linux = LinuxSide(cleanup, options.unpacked, options.refresh)
-        if options.image:
-            bulkhead = BulkheadSide(Path(os.environ["BULKHEAD_HOME"]).resolve(), options.image)
-        else:
-            bulkhead = cleanup.enter_context(in_own_store())
-        comparer = Comparer(linux, bulkhead, known, options.resume)
-        verdicts = [
-            judge(comparer, options.jobs, name, suites[name], groups, whole)
-            for name, (groups, whole) in plan.items()
-            if groups or whole
-        ]
+    verdicts = []
+    for image in dict.fromkeys(suites[name].image for name in plan):
+        with both_sides(image, options, known) as comparer:
+            verdicts += [
+                judge(comparer, options.jobs, name, suites[name], groups, whole)
+                for name, (groups, whole) in plan.items()
+                if suites[name].image == image
+            ]
 
     problems = [problem for verdict in verdicts for problem in verdict.problems(known)]
     problems += [f"{case}: no such suite" for case in known if case.suite not in suites]

@@ -24,6 +24,15 @@ class Outcome(Enum):
 
 Outcomes = Mapping[str, Outcome]
 
+MOUNT_POINT = "/mnt"
+
+
+class Mount(Enum):
+    """What is new and empty at `MOUNT_POINT`. On Linux either is a host folder, as with Docker."""
+
+    VOLUME = "volume"
+    FOLDER = "folder"
+
 
 @dataclass(frozen=True)
 class Group:
@@ -42,6 +51,7 @@ class Group:
     flags: Sequence[str] = ()
     # False for a single case that needs those flags, or could harm the host. It must simply pass.
     on_linux: bool = True
+    mount: Mount | None = None
 
 
 def by_exit_status(group: Group, result: Result) -> Outcomes:
@@ -64,9 +74,15 @@ class Suite:
     # The floor: how many of the cases that pass on Linux must pass on Bulkhead.
     least_share: float = 0.0
     least_count: int = 1
+    # The script that builds its image.
+    image: str = "scripts/conformance-image"
 
 
 def find_suites() -> dict[str, Suite]:
     names = [each.name for each in pkgutil.iter_modules([str(SOURCES)]) if each.name != "__main__"]
     modules = {name: importlib.import_module(f"conformance.{name}") for name in names}
-    return {name: module.SUITE for name, module in modules.items() if hasattr(module, "SUITE")}
+    return {
+        name.replace("_", "-"): module.SUITE
+        for name, module in modules.items()
+        if hasattr(module, "SUITE")
+    }

@@ -4,12 +4,13 @@ import fcntl
 import os
 import subprocess
 import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from conformance.runner import container
-from conformance.suite import Group
+from conformance.suite import MOUNT_POINT, Group, Mount
 from support.commands import Argument, Result
 from support.node import Bulkhead
 
@@ -17,7 +18,8 @@ NODE = ["--cpus", "2", "--memory", "4g"]
 
 
 class BulkheadSide:
-    def __init__(self, home: Path, image: str) -> None:
+    def __init__(self, archive: Path, home: Path, image: str) -> None:
+        self.archive = archive
         self.bulkhead = Bulkhead(home)
         self.image = image
         self.environment = os.environ | {"BULKHEAD_HOME": str(home)}
@@ -28,11 +30,29 @@ class BulkheadSide:
         node = self.live_node()
         launcher: list[Argument] = [self.bulkhead.binary, "run", "--rm", "--interactive"]
         launcher += ["--hostname", container.HOST_NAME, "--timeout", str(group.timeout)]
-        result = container.run([*launcher, *group.flags, self.image], group, log, self.environment)
+        with self.mounting(group.mount) as mount:
+            launcher += [*mount, *group.flags, self.image]
+            result = container.run(launcher, group, log, self.environment)
         survived = self.node() == node
         if not survived:
             Path(f"{log}.node").write_text(self.bulkhead.logs(), errors="replace")
         return result, survived
+
+    @contextmanager
+    def mounting(self, mount: Mount | None) -> Iterator[list[str]]:
+        """The flags for it."""
+        match mount:
+            case None:
+                yield []
+            case Mount.FOLDER:
+                with container.host_folder(self.archive) as folder:
+                    yield ["--volume", f"{folder}:{MOUNT_POINT}"]
+            case Mount.VOLUME:
+                name = f"conformance-{uuid.uuid4().hex}"
+                try:
+                    yield ["--volume", f"{name}:{MOUNT_POINT}"]
+                finally:
+                    self.bulkhead("volume", "rm", "--force", name)
 
     def node(self) -> int | None:
         """QEMU's process ID, if the node answers. A busy host may make it miss one question."""
@@ -52,10 +72,9 @@ class BulkheadSide:
 
 
 @contextmanager
-def in_own_store() -> Iterator[BulkheadSide]:
+def in_own_store(archive: Path) -> Iterator[BulkheadSide]:
     """The store lies beside the image's tar, which is therefore imported once."""
-    archive = container.image_tar()
-    side = BulkheadSide(archive.with_name("home"), "conformance")
+    side = BulkheadSide(archive, archive.with_name("home"), "conformance")
     side.bulkhead.home.mkdir(exist_ok=True)
     with archive.with_name("home.lock").open("w") as lock:
         # Another checkout's run has another build's node.

@@ -2,13 +2,14 @@
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
-from functools import cache
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from conformance import CHECKOUT
 from conformance.suite import Group
-from support import TIMEOUT, archives
+from support import TIMEOUT, archives, commands, host_linux
 from support.commands import Argument, Result
 
 HOST_NAME = "conformance"
@@ -19,11 +20,25 @@ KILLED = 137
 FIRST_PROCESS = 'tar --extract --directory / && "$@" < /dev/null; exit $?'
 
 
-@cache
-def image_tar() -> Path:
+def image_tar(script: str) -> Path:
     """Its folder is named after its recipe, and so is the place for whatever depends on it."""
-    path = subprocess.check_output([CHECKOUT / "scripts/conformance-image"], text=True)
+    path = subprocess.check_output([CHECKOUT / script], text=True)
     return Path(path.strip())
+
+
+@contextmanager
+def host_folder(archive: Path) -> Iterator[Path]:
+    """It lies beside the image's tar, so it is on the same file system for both sides."""
+    with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
+        folder = Path(scratch) / "folder"
+        folder.mkdir()
+        folder.chmod(0o755)
+        try:
+            yield folder
+        finally:
+            # A group that was cut short may have left other users' files.
+            remove = [*host_linux.as_root(), "rm", "-rf", "--one-file-system"]
+            commands.run([*remove, folder]).checked()
 
 
 def command_of(group: Group) -> list[str]:

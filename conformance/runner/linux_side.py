@@ -4,7 +4,7 @@ import platform
 import shutil
 import tempfile
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 from conformance.runner import container
@@ -17,14 +17,17 @@ NAMESPACES = ["--mount", "--net", "--pid", "--ipc", "--uts", "--fork", "--kill-c
 
 
 class LinuxSide:
-    def __init__(self, cleanup: ExitStack, unpacked: Path | None, refresh: bool) -> None:
+    def __init__(
+        self, archive: Path, cleanup: ExitStack, unpacked: Path | None, refresh: bool
+    ) -> None:
+        self.archive = archive
         self.cleanup = cleanup
         self.unpacked = unpacked
         self.refresh = refresh
         self.unpacking = threading.Lock()
 
     def run(self, group: Group, log: Path) -> Result:
-        kept = container.image_tar().with_name("linux") / fingerprint(group)
+        kept = self.archive.with_name("linux") / fingerprint(group)
         status = kept.with_suffix(".status")
         if status.exists() and not self.refresh:
             copy_log(kept, log)
@@ -35,7 +38,8 @@ class LinuxSide:
         enter: list[Argument] = [ENTER, self.root(), container.HOST_NAME]
         # With a session of its own, it cannot reach the user's terminal or process group.
         launcher = [*host_linux.as_root(), *limit, "unshare", *NAMESPACES, "setsid", *enter]
-        result = container.run(launcher, group, log)
+        with container.host_folder(self.archive) if group.mount else nullcontext("") as folder:
+            result = container.run([*launcher, folder], group, log)
         if result.code != container.KILLED:
             copy_log(log, kept)
             status.write_text(str(result.code))
@@ -44,7 +48,7 @@ class LinuxSide:
     def root(self) -> Path:
         with self.unpacking:
             if self.unpacked is None:
-                archive = container.image_tar()
+                archive = self.archive
                 scratch = tempfile.TemporaryDirectory(dir=archive.parent)
                 root = Path(self.cleanup.enter_context(scratch)) / "root"
                 self.unpacked = self.cleanup.enter_context(host_linux.unpacked(archive, root)).root
@@ -52,7 +56,8 @@ class LinuxSide:
 
 
 def fingerprint(group: Group) -> str:
-    setting = repr([platform.release(), ENTER.read_text(), container.command_of(group)])
+    command = container.command_of(group)
+    setting = repr([platform.release(), ENTER.read_text(), command, group.mount])
     return archives.sha256(setting.encode() + container.input_of(group))
 
 
