@@ -13,6 +13,7 @@ from bench.linux_side import LinuxSide
 from bench.network import on_bulkhead, on_linux
 from bench.network.loads import LOADS, Load
 from bench.rows import FAILED, ROWS, WALL_TIME_ONLY, Figure
+from bench.storage import run as storage
 
 SIDES: dict[str, type[BulkheadSide | LinuxSide]] = {"bulkhead": BulkheadSide, "linux": LinuxSide}
 MEASURES = ["wall", "instructions"]
@@ -23,7 +24,7 @@ FUNCTION_ROWS = [ALL_FUNCTION_ROWS, *workloads.ROWS]
 
 def parse_options() -> argparse.Namespace:
     names = [*(row.name for row in ROWS), *(load.name for load in LOADS), *EXPERIMENTS]
-    names += FUNCTION_ROWS
+    names += [*storage.NAMES, *FUNCTION_ROWS]
     parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(names)}")
     parser.add_argument("--side", choices=SIDES, help="only this side")
@@ -100,8 +101,10 @@ def main() -> None:
     measures = [options.measure] if options.measure else MEASURES
     machines = {measure: machine.for_measure(measure, options.cpus) for measure in measures}
     chosen, worked = set(options.rows), True
-    if not options.replot and (not chosen or chosen.difference(FUNCTION_ROWS)):
+    if not options.replot and (not chosen or chosen.difference(storage.NAMES, FUNCTION_ROWS)):
         worked &= measure_rows(options, machines)
+    if not options.replot and (not chosen or chosen.intersection(storage.NAMES)):
+        worked &= storage.run(options.rows, [options.side] if options.side else [*SIDES], machines)
     if options.replot or not chosen or chosen.intersection(FUNCTION_ROWS):
         worked &= measure_functions(options, machines)
     if not worked:

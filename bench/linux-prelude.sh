@@ -22,3 +22,10 @@ bundle() {
 mount_jobs() {
     mountpoint -q /srv || { mount -t ext4 -o noatime /dev/vdb /srv && mount -t tmpfs tmp /srv/tmp; }
 }
+
+# contain NAME CONFIGURATION
+contain() {
+    mkdir -p "/run/$1"
+    printf '%s\n' "$2" > "/run/$1/config.json"
+    runc run -b "/run/$1" "$1" < /dev/null
+}

@@ -17,10 +17,3 @@ join() {
 }
 join server 10
 join client 11
-
-# contain NAME CONFIGURATION
-contain() {
-    mkdir -p "/run/$1"
-    echo "$2" > "/run/$1/config.json"
-    runc run -b "/run/$1" "$1" < /dev/null
-}

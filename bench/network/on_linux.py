@@ -1,13 +1,11 @@
 """Two runc containers, with veths on a bridge whose uplink is Bulkhead's network process."""
 
-import json
-import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bench import SOURCES, TARGET
+from bench import SOURCES, TARGET, runc
 from bench.linux_side import LinuxSide
 from bench.machine import Machine
 from bench.network import host
@@ -21,30 +19,7 @@ DEVICE = "virtio-net-pci,disable-legacy=on,romfile=,netdev=uplink,host_mtu=65520
 
 
 def _contain(name: str, command: Sequence[str]) -> str:
-    """No seccomp filter, and no limits, either of which would cost Linux something."""
-    granted = ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_SETGID", "CAP_SETUID"]
-    configuration = {
-        "ociVersion": "1.0.2",
-        "root": {"path": "/mnt"},
-        "process": {
-            "args": command,
-            "cwd": "/",
-            "env": ["PATH=/usr/sbin:/usr/bin"],
-            "capabilities": dict.fromkeys(["bounding", "effective", "permitted"], granted),
-            "rlimits": [{"type": "RLIMIT_NOFILE", "hard": 65536, "soft": 65536}],
-        },
-        "mounts": [
-            {"destination": destination, "type": kind, "source": kind}
-            for destination, kind in [("/proc", "proc"), ("/dev", "tmpfs"), ("/dev/shm", "tmpfs")]
-        ],
-        "linux": {
-            "namespaces": [
-                {"type": "network", "path": f"/run/netns/{name}"},
-                *({"type": kind} for kind in ("pid", "ipc", "uts", "mount")),
-            ]
-        },
-    }
-    return f"contain {name} {shlex.quote(json.dumps(configuration))}"
+    return runc.contain(name, command, network=f"/run/netns/{name}")
 
 
 def _script(loads: Sequence[Load], port: int, machine: Machine) -> str:
