@@ -67,7 +67,7 @@ def _fio(pattern: str, is_direct: bool) -> Load:
     """Each row lays out a new file, so that it does not depend on the rows before it."""
     size = "4k" if pattern.startswith("rand") else "1m"
     way = "--direct=1 --time_based" if is_direct else f"--end_fsync={int('write' in pattern)}"
-    sample = f"--name=sample --stonewall --rw={pattern} --bs={size} --runtime=1500ms {way} "
+    sample = f"--name=sample --stonewall --rw={pattern} --bs={size} --runtime=1s {way} "
     # With create_serialize, fio would lay the file out once more, before the first job.
     script = f"""fio --output-format=json --eta=never --max-jobs={SAMPLES + 1} \
         --filename={DATA}/file --size=256m --ioengine=psync --clocksource=clock_gettime \

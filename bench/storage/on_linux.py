@@ -7,7 +7,7 @@ import sys
 import tarfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 from bench import SOURCES, TIMEOUT, files, runc
@@ -80,10 +80,11 @@ def measure(
     ]
     script += [step for load in loads for step in _steps(load)]
     side.set_script("\n".join([*script, "true"]))
-    disk = _new_disk(side.scratch)
+    devices = _new_disk(side.scratch)
     # The host would otherwise write the new disks out during the first rows.
     os.sync()
-    needs_folder = any(load.place is Place.FOLDER for load in loads)
-    with virtiofs.serving(folder, side.scratch) if needs_folder else nullcontext([]) as shared:
-        outputs = _outputs(side.console(machine, devices=[*disk, *shared]))
+    with ExitStack() as cleanup:
+        if any(load.place is Place.FOLDER for load in loads):
+            devices += cleanup.enter_context(virtiofs.serving(folder, side.scratch))
+        outputs = _outputs(side.console(machine, devices=devices))
     return {load.name: load.figure(outputs.get(load.name, [])) for load in loads}
