@@ -37,7 +37,7 @@ bench:
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver -p bulkhead-uplink
 	"$(BULKHEAD_CACHE)/bench-venv/bin/python" -m bench $(ARGS)
 
-# For a shorter one: make soak SOAK_COUNT=5000
+# For a shorter one: make soak SOAK_COUNT=5000 SOAK_ROUNDS=20
 soak:
 	@scripts/setup test
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver

@@ -3,7 +3,7 @@
 `bulkhead` has an empty home and `busybox` a home with one small image; neither has a node yet.
 `debian` is one running node that many tests share, and `node` is the same for tests that leave
 compartments behind. `net` is like `node`, but runs on `host`, which no packet can leave.
-`functions` is like `node`, with an image of language runtimes.
+`functions` is like `node`, with an image of language runtimes, and `storage` with tools for files.
 """
 
 import shutil
@@ -17,11 +17,13 @@ from support import (
     CHECKOUT,
     archives,
     commands,
+    crashes,
     examples,
     host_linux,
     linux_programs,
     network,
     servers,
+    spilling,
     tenants,
 )
 from support.archives import folder, program, symlink
@@ -124,7 +126,7 @@ def surviving_node(shared_home, cpus, request):
 
 @pytest.fixture
 def node(debian):
-    """The shared node, cleared afterwards of the compartments and budgets that the test made."""
+    """The shared node, cleared afterwards of what the test made."""
     yield debian
     if compartments := debian("ps", "-aq").checked().split():
         debian("rm", "-f", *compartments).checked()
@@ -132,6 +134,52 @@ def node(debian):
         debian("rms", *snapshots).checked()
     if budgets := debian("budget", "ls", "-q").checked().split():
         debian("budget", "rm", *reversed(budgets)).checked()
+    if volumes := debian("volume", "ls", "-q").checked().split():
+        debian("volume", "rm", *volumes).checked()
+
+
+@pytest.fixture(scope="session")
+def storage_tar():
+    built = commands.run([CHECKOUT / "scripts/storage-image"], timeout=1800)
+    return Path(built.checked().strip())
+
+
+@pytest.fixture(scope="session")
+def storage_image(shared_home, storage_tar):
+    shared_home("import", storage_tar, "storage").checked()
+
+
+@pytest.fixture
+def storage(storage_image, node):
+    """The shared node. Its image `storage` has sqlite3, bindfs, squashfuse, make and cc."""
+    return node
+
+
+@pytest.fixture(scope="session")
+def spilling_program(tmp_path_factory):
+    return spilling.build(tmp_path_factory.mktemp("spilling"))
+
+
+@pytest.fixture(scope="session")
+def spilling_image(shared_home, busybox_files, spilling_program):
+    """Adds the image `spilling` to the shared node: busybox, and tests/storage/spilling.c."""
+    path = spilling_program.with_suffix(".tar")
+    files = busybox_files | {"bin/spilling": program(spilling_program.read_bytes())}
+    path.write_bytes(archives.tar(files))
+    shared_home("import", path, "spilling").checked()
+
+
+@pytest.fixture(scope="module")
+def crashing(storage_tar, tmp_path_factory):
+    with crashes.crashing_node(storage_tar, tmp_path_factory.mktemp("crashes")) as crashing:
+        yield crashing
+
+
+@pytest.fixture
+def crashed_node(crashing):
+    """Naming it shows that node's log with a failure, after which the next test gets a new node."""
+    yield crashing.node
+    crashing.node("node", "stop").checked()
 
 
 @pytest.fixture(scope="session")

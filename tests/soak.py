@@ -2,10 +2,14 @@
 
 import os
 import subprocess
+import time
+from collections import Counter
 
+from support.crashes import JOURNAL_MODES, KINDS
 from support.node import BINARY
 
 COUNT = os.environ.get("SOAK_COUNT", "100000")
+ROUNDS = int(os.environ.get("SOAK_ROUNDS", "200"))
 
 
 def test_compartments_killed_at_random_moments_leak_nothing(bulkhead, tenants_tar):
@@ -20,3 +24,14 @@ def test_compartments_killed_at_random_moments_leak_nothing(bulkhead, tenants_ta
     )
     assert (bulkhead.idle_free_memory(), bulkhead.status()["qemu_pid"]) == (before, qemu)
     assert "panic" not in bulkhead.logs()
+
+
+def test_acknowledged_commits_survive_crashes_of_random_kinds(crashing, crashed_node):
+    kinds, start = crashing.random.choices(KINDS, k=ROUNDS), time.monotonic()
+    for kind in kinds:
+        crashing.round(kind, crashing.random.choice(JOURNAL_MODES))
+    print(
+        f"{ROUNDS} rounds in {time.monotonic() - start:.0f} s: {dict(Counter(kinds))},",
+        f"{crashing.commits} commits, {crashing.discarded_sectors} sectors discarded",
+    )
+    assert "panic" not in crashed_node.logs()
