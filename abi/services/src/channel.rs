@@ -114,7 +114,10 @@ pub const BELL_KEY: u64 = 2;
 pub const CLONED_KEY: u64 = 4;
 pub const FIRST_ENTRY_KEY: u64 = 1 << 16;
 
-pub const MAX_ENTRIES: usize = 512;
+/// For jobs. A table has room for mounts and a disk besides.
+pub const MAX_JOBS: usize = 512;
+pub const MAX_ENTRIES: usize = 1024;
+pub const HOST: [u8; 8] = *b"host\0\0\0\0";
 
 plain! {
     /// An entry of the Memory that a compartment is granted as `sessions`. The supervisor always
@@ -123,7 +126,7 @@ plain! {
     /// A session's handles are the compartment's to close. When the session is taken away, its
     /// doorbells are revoked, and the entry is freed or may already hold another.
     pub struct SessionEntry {
-        /// The kind of session, padded with NULs: `host`, or one for [storage](crate::storage).
+        /// The kind of session, padded with NULs: [`HOST`], or one for [storage](crate::storage).
         /// Empty if the entry has never been used.
         pub name: [u8; 8],
         pub rings: crate::call::Handle,

@@ -17,9 +17,10 @@ numbered! {
         /// A session with the host, with requests of [FUSE](crate::fuse) on `Stdout` and replies on
         /// `Stdin`. Its lanes end with the compartment.
         Folder,
-        /// A Gate to a file server, and a Memory that both hold. The client puts a request at
-        /// [`DESK_OFFSET`], and calls with its length. The reply takes its place, unless the
-        /// answer's first word is an [`Error`](crate::call::Error).
+        /// A Gate to a file server. The client's first call carries a Memory of its own, of
+        /// [`VOLUME_SESSION_SIZE`]. For each further one it puts a request at [`DESK_OFFSET`], and
+        /// the first word is its length. The reply takes its place, unless the answer's first word is
+        /// an [`Error`](crate::call::Error).
         Volume,
         /// A Memory that starts with a [`DiskRing`], and has its buffer at [`BUFFER_OFFSET`].
         Disk,
@@ -75,7 +76,8 @@ flags! {
 
 pub const MAX_MOUNTS: usize = 128;
 
-/// The names of entries in a table of sessions. A file server has the last three.
+/// The names of entries in a table of sessions. A file server has the last three, of which
+/// the last two only say who its clients are.
 pub const FOLDER: [u8; 8] = *b"folder\0\0";
 pub const VOLUME: [u8; 8] = *b"volume\0\0";
 pub const DISK: [u8; 8] = *b"disk\0\0\0\0";
@@ -134,11 +136,12 @@ plain! {
     /// Only the driver writes it.
     pub struct Completion {
         pub completed: u32,
-        /// Not zero if any request since the last `Completion` failed, or made no sense.
+        /// Not zero if any request of that batch failed, or made no sense.
         pub failed: u32,
     }
 
-    /// Requests that are outstanding together run in any order, and may run twice.
+    /// A client submits a batch only once the last is complete. The requests of a batch run in any
+    /// order, and may run twice.
     pub struct DiskRing {
         pub completion: Completion,
         /// It and `completed` count requests, modulo 2^32. Request N is at `N % RING_LENGTH`.

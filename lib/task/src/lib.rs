@@ -5,6 +5,7 @@
 
 #![no_std]
 
+mod bucket;
 mod budget;
 mod clock;
 mod domain;
@@ -14,11 +15,13 @@ mod ipc;
 mod memory;
 mod node;
 mod raw;
+mod sessions;
 mod space;
 mod start;
 pub mod system;
 pub mod thread;
 
+pub use bucket::Bucket;
 pub use budget::Budget;
 pub use bulkhead_abi::call::Error;
 // Linked for its `memcpy` and `memset`.
@@ -30,6 +33,7 @@ pub use heap::Heap;
 pub use ipc::{Endpoint, Gate, Port, Reply, Signal};
 pub use memory::Memory;
 pub use node::{Interrupt, Node};
+pub use sessions::session_entries;
 pub use space::Space;
 pub use start::{Grants, padded_name, write_backtrace};
 pub use thread::Thread;

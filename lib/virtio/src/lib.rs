@@ -10,7 +10,7 @@ use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
 use bulkhead_task::{Capability, Error, Grants, Memory, Result, Space};
 
 use crate::queue::Layout;
-pub use crate::queue::{BUFFER_SIZE, QUEUE_LENGTH, Queue};
+pub use crate::queue::{BUFFER_SIZE, Descriptor, QUEUE_LENGTH, Queue};
 
 // Offsets in the common configuration.
 const FEATURE_SELECT: u64 = 0x08;

@@ -9,15 +9,27 @@ pub const BUFFER_SIZE: usize = 4096;
 
 const CONTINUES: u16 = 1;
 const DEVICE_WRITES: u16 = 2;
+const INDIRECT: u16 = 4;
 /// In the driver's flags, no interrupt; in the device's, no notification.
 const QUIET: u16 = 1;
 
 #[repr(C)]
-struct Descriptor {
+pub struct Descriptor {
     address: AtomicU64,
     length: AtomicU32,
     flags: AtomicU16,
     next: AtomicU16,
+}
+
+impl Descriptor {
+    #[inline]
+    pub fn set(&self, address: u64, length: usize, is_inbound: bool, next: Option<usize>) {
+        let direction = if is_inbound { DEVICE_WRITES } else { 0 };
+        self.address.store(address, Relaxed);
+        self.length.store(length as u32, Relaxed);
+        self.flags.store(direction | next.map_or(0, |_| CONTINUES), Relaxed);
+        self.next.store(next.unwrap_or(0) as u16, Relaxed);
+    }
 }
 
 #[repr(C, align(64))]
@@ -78,11 +90,14 @@ impl<const N: usize> Queue<N> {
     /// Makes a descriptor stand for bytes that the device reads. A chain goes on with the next one.
     #[inline]
     pub fn describe(&self, number: usize, address: u64, length: usize, is_last: bool) {
-        let descriptor = &self.layout.descriptors[number % N];
-        descriptor.address.store(address, Relaxed);
-        descriptor.length.store(length as u32, Relaxed);
-        descriptor.flags.store(if is_last { 0 } else { CONTINUES }, Relaxed);
-        descriptor.next.store(((number + 1) % N) as u16, Relaxed);
+        let next = (!is_last).then_some((number + 1) % N);
+        self.layout.descriptors[number % N].set(address, length, false, next);
+    }
+
+    /// As `offer`, for a buffer that starts with a chain of so many descriptors.
+    pub fn offer_chain(&mut self, buffer: usize, count: usize) {
+        self.layout.descriptors[buffer].flags.store(INDIRECT, Relaxed);
+        self.offer(buffer, count * size_of::<Descriptor>());
     }
 
     /// The device sees it at the next `publish` or `notify`, together with all others.

@@ -6,12 +6,12 @@ use bulkhead_abi::call::{BudgetSpec, Handle, HandleInfo, MemoryKind};
 use bulkhead_abi::channel::{BELL_KEY, CLONED_KEY, DOORBELL_KEY};
 use bulkhead_abi::control::{Exited, Extent, Holding, MAX_HOLDINGS, Measured, Released, Start};
 use bulkhead_abi::network::{NETWORK_KEY, Rule};
-use bulkhead_task::{Budget, Capability, Error, Memory, Result, Signal, padded_name};
+use bulkhead_abi::storage::CALL_KEY;
+use bulkhead_task::{Budget, Capability, Endpoint, Error, Memory, Result, Signal, padded_name};
 
 use crate::Services;
-use crate::channel::Channel;
-use crate::manifest::{COMPARTMENT, SESSION_GRANTS};
-use crate::sessions::Sessions;
+use crate::manifest::{COMPARTMENT, FILE_SERVER, SESSION_GRANTS};
+use crate::sessions::{Offer, Sessions, Tie};
 use crate::spawn::{Spawned, spawn};
 use crate::system::System;
 use crate::template::Template;
@@ -19,7 +19,7 @@ use crate::template::Template;
 pub struct Compartment {
     session: u32,
     started_at: u64,
-    budget: Budget,
+    pub budget: Budget,
     reservation: u64,
     /// Not the compartment's own, since it must outlast everything that is.
     progress: Signal,
@@ -32,6 +32,8 @@ pub struct Compartment {
 struct Running {
     task: Task,
     sessions: Sessions,
+    /// Only of a file server.
+    clients: Option<Endpoint>,
     /// A Signal stays raised only while it is held.
     _cloned: Option<Signal>,
 }
@@ -75,6 +77,9 @@ impl Compartment {
         cpus: u64,
         rest: &[u8],
     ) -> Result<Running> {
+        if start.is_file_server != 0 {
+            return self.populate_file_server(services);
+        }
         let (rules, rest) = rest.split_at(start.port.rule_count as usize * size_of::<Rule>());
         let (launch, orders) = rest.split_at(rest.len() - start.orders_size as usize);
         let (budget, sessions) = (&self.budget, Sessions::new(&self.budget)?);
@@ -98,13 +103,36 @@ impl Compartment {
         ];
         if start.template == 0 {
             let task = self.launch(services, start, cpus, launch, handles)?;
-            return Ok(Running { task, sessions, _cloned: None });
+            return Ok(Running { task, sessions, clients: None, _cloned: None });
         }
         let template = services.templates.get(&start.template).ok_or(Error::BadHandle)?;
         let cloned = signal(CLONED_KEY)?;
         cloned.raise();
         let task = template.start_clone(budget, &self.progress, handles)?;
-        Ok(Running { task, sessions, _cloned: Some(cloned) })
+        Ok(Running { task, sessions, clients: None, _cloned: Some(cloned) })
+    }
+
+    fn populate_file_server(&self, services: &Services) -> Result<Running> {
+        let (Services { system, budgets, channel, .. }, budget) = (services, &self.budget);
+        // Its clients' Gates hold on to these, and must not keep it from being freed.
+        let sessions = Sessions::new(budgets.tenants())?;
+        let on_call = Signal::new(&sessions.port, budgets.tenants(), CALL_KEY)?;
+        let clients = Endpoint::new(budgets.tenants(), Some(&on_call))?;
+        let doorbell = Signal::new(&sessions.port, budget, DOORBELL_KEY)?;
+        let session = channel.open(self.session, budget, &doorbell, &[])?;
+        let handles = [
+            system.clock.handle(),
+            session.rings.handle(),
+            session.doorbell.handle(),
+            sessions.port.handle(),
+            sessions.table.handle(),
+            clients.handle(),
+        ];
+        let code = system.find(FILE_SERVER.program)?;
+        let Spawned { domain, space, .. } =
+            spawn(&FILE_SERVER, &code, budget, &self.progress, handles, &[])?;
+        let task = Task { domain, space, handles: Default::default() };
+        Ok(Running { task, sessions, clients: Some(clients), _cloned: None })
     }
 
     fn launch(
@@ -162,13 +190,24 @@ impl Compartment {
         Ok(&self.running.as_ref().ok_or(Error::Dead)?.task)
     }
 
-    pub fn attach(&mut self, session: u32, channel: &Channel) -> Result<()> {
-        let Running { task, sessions, .. } = self.running.as_mut().ok_or(Error::Dead)?;
-        sessions.attach(session, channel, &self.budget, &task.domain)
+    pub fn sessions(&self) -> Result<&Sessions> {
+        Ok(&self.running.as_ref().ok_or(Error::Dead)?.sessions)
     }
 
-    pub fn detach(&mut self, session: u32, channel: &Channel) -> Result<()> {
-        self.running.as_mut().map_or(Ok(()), |running| running.sessions.detach(session, channel))
+    pub fn clients(&self) -> Result<&Endpoint> {
+        self.running.as_ref().and_then(|running| running.clients.as_ref()).ok_or(Error::Dead)
+    }
+
+    /// As [`Sessions::add`].
+    pub fn add_session(&mut self, offer: Offer, tie: Tie) -> core::result::Result<(), (Error, Tie)> {
+        match &mut self.running {
+            Some(it) => it.sessions.add((&it.task.domain, &self.budget), offer, tie),
+            None => Err((Error::Dead, tie)),
+        }
+    }
+
+    pub fn remove_session(&mut self, number: u32) -> Result<Option<Tie>> {
+        self.running.as_mut().map_or(Ok(None), |running| running.sessions.remove(number))
     }
 
     pub fn measure(&self, system: &System) -> Result<Measured> {
@@ -203,19 +242,17 @@ impl Compartment {
             .collect())
     }
 
-    /// For a compartment that has just ended. `None` if that has been seen to already.
-    pub fn wind_up(&mut self, services: &Services) -> Result<Option<Exited>> {
+    /// For a compartment that has just ended. `None` if that has been seen to already. The caller
+    /// must undo the ties.
+    pub fn wind_up(&mut self, services: &Services) -> Result<Option<(Exited, Vec<Tie>)>> {
         let Some(Running { task, sessions, .. }) = self.running.take() else { return Ok(None) };
         let status = task.domain.status()?;
         self.budget.kill(Some(&self.progress))?;
         self.close_port(services)?;
         services.channel.finish(self.session)?;
-        sessions.finish(&services.channel)?;
-        Ok(Some(Exited {
-            session: self.session,
-            ending: status.ending as u32,
-            detail: status.detail,
-        }))
+        let exited =
+            Exited { session: self.session, ending: status.ending as u32, detail: status.detail };
+        Ok(Some((exited, sessions.into_ties())))
     }
 
     pub fn release(self, system: &System) -> Result<Released> {

@@ -64,6 +64,8 @@ impl Bay {
             ("notify", *notify),
             ("notify stride", *notify_stride),
             ("may resume", may_resume.into()),
+            ("tsc base", system.info.scale.base),
+            ("tsc multiplier", system.info.scale.multiplier),
         ];
         Ok(spawn(task, &system.find(task.program)?, budget, when_ended, handles, &facts)?.domain)
     }

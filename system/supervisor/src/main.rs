@@ -10,8 +10,10 @@ mod balloon;
 mod budgets;
 mod channel;
 mod compartment;
+mod disks;
 mod driver;
 mod host;
+mod keeper;
 mod manifest;
 mod network;
 mod pci;
@@ -21,6 +23,7 @@ mod spawn;
 mod switch;
 mod system;
 mod template;
+mod ties;
 
 use alloc::collections::BTreeMap;
 
@@ -33,6 +36,7 @@ use crate::balloon::Balloon;
 use crate::budgets::Budgets;
 use crate::channel::Channel;
 use crate::compartment::Compartment;
+use crate::disks::Disks;
 use crate::host::Host;
 use crate::network::Network;
 use crate::system::{Loadable, System};
@@ -45,6 +49,8 @@ bulkhead_task::system_task!("supervisor");
 const HOST: u64 = 1 << 32;
 const DRIVER_ENDED: u64 = HOST + 1;
 const NETWORK_DRIVER_ENDED: u64 = HOST + 2;
+const DISK_DRIVER_ENDED: u64 = HOST + 3;
+const DISK_CLOSED: u64 = HOST + 4;
 
 /// How often free pages go back to the host while there are compartments, and once more after.
 const TIDYING_PERIOD: u64 = 2_000_000_000;
@@ -56,8 +62,37 @@ struct Services {
     channel: Channel,
     personality: Loadable,
     templates: BTreeMap<u32, Template>,
-    /// From the first compartment that has one.
+    /// Each from the first compartment that has one.
     network: Option<Network>,
+    disks: Option<Disks>,
+}
+
+impl Services {
+    /// Returns when the next is due.
+    fn restart_drivers(&mut self) -> Result<u64> {
+        let (Services { system, network, disks, .. }, mut next) = (self, NEVER);
+        if let Some(network) = network {
+            if network.keeper.take_due_restart(system) {
+                network.start_driver(system)?;
+            }
+            next = network.keeper.restart_at;
+        }
+        if let Some(disks) = disks {
+            if disks.keeper.take_due_restart(system) {
+                disks.start_driver(system)?;
+            }
+            next = next.min(disks.keeper.restart_at);
+        }
+        Ok(next)
+    }
+
+    fn end_network_driver(&mut self) -> Result<()> {
+        self.network.as_mut().map_or(Ok(()), |network| network.keeper.end(&self.system))
+    }
+
+    fn end_disk_driver(&mut self) -> Result<()> {
+        self.disks.as_mut().map_or(Ok(()), |disks| disks.keeper.end(&self.system))
+    }
 }
 
 struct Supervisor {
@@ -87,8 +122,8 @@ impl Supervisor {
             (Channel::start(&system, &driver_ended)?, Balloon::start(&system, &driver_ended)?);
         let host =
             Host::connect(&system, &channel, &Signal::new(&system.port, &system.root, HOST)?)?;
-        let templates = BTreeMap::new();
-        let services = Services { system, budgets, channel, personality, templates, network: None };
+        let (templates, network, disks) = Default::default();
+        let services = Services { system, budgets, channel, personality, templates, network, disks };
         let mut supervisor =
             Supervisor { services, balloon, host, compartments: BTreeMap::new(), tidy_at: NEVER };
         supervisor.report_status()?;
@@ -100,10 +135,8 @@ impl Supervisor {
         if !self.compartments.is_empty() {
             self.tidy_soon();
         }
-        let Services { system, network, .. } = &mut self.services;
-        network.as_mut().map_or(Ok(()), |network| network.restart_driver_if_due(system))?;
-        let restart_at = network.as_ref().map_or(NEVER, |network| network.restart_at);
-        match system.port.wait(self.tidy_at.min(restart_at)) {
+        let restart_at = self.services.restart_drivers()?;
+        match self.services.system.port.wait(self.tidy_at.min(restart_at)) {
             Ok(HOST) => {
                 while let Some((request, body)) = self.host.next_request()? {
                     self.serve(request, &body)?;
@@ -116,7 +149,9 @@ impl Supervisor {
                     "the switch, or the channel's or the balloon's driver, has ended: {statuses:x?}"
                 )
             }
-            Ok(NETWORK_DRIVER_ENDED) => self.end_network_driver()?,
+            Ok(NETWORK_DRIVER_ENDED) => self.services.end_network_driver()?,
+            Ok(DISK_DRIVER_ENDED) => self.services.end_disk_driver()?,
+            Ok(DISK_CLOSED) => self.services.disks.iter_mut().for_each(Disks::forget_closed),
             Err(Error::TimedOut) if restart_at < self.tidy_at => {}
             Err(Error::TimedOut) => {
                 self.balloon.doorbell.raise();
@@ -133,15 +168,11 @@ impl Supervisor {
         }
     }
 
-    fn end_network_driver(&mut self) -> Result<()> {
-        let Services { system, network, .. } = &mut self.services;
-        network.as_mut().map_or(Ok(()), |network| network.end_driver(system))
-    }
-
     /// A compartment's Signal is raised when it ends, and again when all of it is free.
     fn follow(&mut self, session: u32) -> Result<()> {
         let Some(compartment) = self.compartments.get_mut(&session) else { return Ok(()) };
-        if let Some(exited) = compartment.wind_up(&self.services)? {
+        if let Some((exited, ties)) = compartment.wind_up(&self.services)? {
+            ties.into_iter().try_for_each(|tie| self.untie(tie))?;
             self.host.send(Event::Exited, &exited);
         } else if let Some(compartment) = self.compartments.remove(&session) {
             self.host.send(Event::Released, &compartment.release(&self.services.system)?);

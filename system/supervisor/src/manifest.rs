@@ -61,6 +61,24 @@ pub const NETWORK_DRIVER: Task<6> = Task {
     ],
 };
 
+pub const DISK_DRIVER: Task<6> = Task {
+    program: "disk-driver",
+    grants: [
+        ("registers", READ_WRITE),
+        ("buffers", READ_WRITE),
+        // Where its interrupt and its sessions' doorbells arrive.
+        ("port", MANAGE),
+        // Where it finds its sessions, and how it says that it has closed one.
+        ("table", READ_WRITE),
+        ("closed", WRITE),
+        ("log", WRITE),
+    ],
+};
+
+/// What the disk driver holds of each session.
+pub const DISK_CLIENT: [(&str, Rights); 4] =
+    [("ring", READ_WRITE), ("addresses", READ), ("doorbell", WRITE), ("payer", WRITE)];
+
 /// It reaches a client's rings, doorbell and Budget only while the supervisor keeps that port open.
 pub const SWITCH: Task<3> =
     Task { program: "switch", grants: [("port", MANAGE), ("control", MANAGE), ("log", WRITE)] };
@@ -68,17 +86,17 @@ pub const SWITCH: Task<3> =
 /// A system task's memory is reserved, so no tenant can leave it short.
 pub const DRIVER_BUDGET: BudgetSpec =
     BudgetSpec { reservation: 1 << 20, threads: 1, ..BudgetSpec::UNLIMITED };
-/// For the network device's buffers, its driver, and earlier ones that have yet to be freed.
-pub const UPLINK_BUDGET: BudgetSpec = BudgetSpec { reservation: 2 << 20, ..BudgetSpec::UNLIMITED };
+/// For a device's buffers, its driver, and earlier ones that have yet to be freed.
+pub const RESTARTABLE_BUDGET: BudgetSpec = BudgetSpec { reservation: 2 << 20, ..BudgetSpec::UNLIMITED };
 
 /// It grows with the number of ports, and so with the node's memory. This is also its limit.
 pub const fn switch_reservation(node_memory: u64) -> u64 {
     DRIVER_BUDGET.reservation + (node_memory / 256).next_multiple_of(PAGE_SIZE)
 }
 
-/// Set aside at boot, though the network's tasks start only when they are needed.
+/// Set aside at boot, though the tasks for networks and disks start only when they are needed.
 pub const fn all_reservations(node_memory: u64) -> u64 {
-    2 * DRIVER_BUDGET.reservation + UPLINK_BUDGET.reservation + switch_reservation(node_memory)
+    2 * (DRIVER_BUDGET.reservation + RESTARTABLE_BUDGET.reservation) + switch_reservation(node_memory)
 }
 
 /// A compartment cannot kill its Budget, make another Domain, log, or pass any of this on.
@@ -113,7 +131,32 @@ pub const COMPARTMENT: Task<13> = Task {
 /// How many of those are sessions, which come last.
 pub const SESSION_GRANTS: usize = 7;
 
-pub const HOST_SESSION: [(&str, Rights); 2] = [("rings", READ_WRITE), ("doorbell", WRITE)];
+/// A compartment that serves one volume. It has no image, and reaches its clients only by answering.
+pub const FILE_SERVER: Task<6> = Task {
+    program: "file-server",
+    grants: [
+        ("clock", CONSTANT),
+        HOST_SESSION[0],
+        HOST_SESSION[1],
+        ("port", MANAGE),
+        // Where it finds its disk, and who its clients are.
+        ("sessions", READ),
+        ("clients", MANAGE),
+    ],
+};
+
+/// What comes with an entry in a table of sessions: its rings, its doorbell and its Port.
+pub type SessionGrants = [(&'static str, Rights); 3];
+
+const NOTHING: (&str, Rights) = ("", Rights::empty());
+pub const JOB_SESSION: SessionGrants = [HOST_SESSION[0], HOST_SESSION[1], NOTHING];
+pub const FOLDER_SESSION: SessionGrants =
+    [("folder", READ_WRITE), ("folder doorbell", WRITE), ("folder port", MANAGE)];
+pub const DISK_SESSION: SessionGrants =
+    [("disk", READ_WRITE), ("disk doorbell", WRITE), ("disk port", MANAGE)];
+pub const VOLUME_SESSION: SessionGrants = [NOTHING, ("volume", WRITE), NOTHING];
+
+const HOST_SESSION: [(&str, Rights); 2] = [("rings", READ_WRITE), ("doorbell", WRITE)];
 const NETWORK_SESSION: [(&str, Rights); 2] = [("packets", READ_WRITE), ("switch", WRITE)];
 
 /// The share of the node's memory that compartments together cannot use, so that the system tasks

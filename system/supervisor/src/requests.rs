@@ -1,7 +1,7 @@
 //! What the host asks for. It is trusted, so a request that makes no sense is a fault in the build.
 
 use bulkhead_abi::control::{
-    Attach, Event, ListHoldings, Refused, Request, Session, SetClock, Snapshot, Start, Status,
+    Event, ListHoldings, Refused, Request, Session, SetClock, Snapshot, Start, Status,
 };
 use bulkhead_task::{Error, Result};
 use zerocopy::{FromBytes, IntoBytes};
@@ -26,17 +26,13 @@ impl Supervisor {
             Request::NewBudget => self.services.budgets.add(&parse(body)).or(Ok(())),
             Request::RemoveBudget => self.services.budgets.remove(parse(body)),
             Request::Kill => self.compartments.get(&parse(body)).map_or(Ok(()), Compartment::kill),
-            Request::KillNetworkDriver => self.end_network_driver(),
+            Request::KillNetworkDriver => self.services.end_network_driver(),
+            Request::KillDiskDriver => self.services.end_disk_driver(),
             Request::RemoveTemplate => {
                 self.tidy_soon();
                 self.services.templates.remove(&parse(body)).map_or(Ok(()), Template::remove)
             }
-            Request::Detach => {
-                let Attach { session, compartment } = parse(body);
-                self.compartments
-                    .get_mut(&compartment)
-                    .map_or(Ok(()), |it| it.detach(session, &self.services.channel))
-            }
+            Request::Detach => self.detach(parse(body)),
             _ => {
                 let session = parse(body);
                 if let Err(error) = self.answer(request, session, body) {
@@ -71,9 +67,10 @@ impl Supervisor {
                 compartment?.task()?.domain.thaw().map(|()| host.send(Event::Done, &subject))?
             }
             Request::Attach => {
-                let compartment = compartments.get_mut(&parse::<Attach>(body).compartment);
-                compartment.ok_or(Error::Dead)?.attach(session, &services.channel)?;
-                host.send(Event::Done, &subject);
+                self.attach(parse(body)).map(|()| self.host.send(Event::Done, &subject))?
+            }
+            Request::Equip => {
+                self.equip(parse(body)).map(|()| self.host.send(Event::Done, &subject))?
             }
             Request::Snapshot => {
                 let Snapshot { template, budget, .. } = parse(body);
@@ -102,7 +99,8 @@ impl Supervisor {
             memory_free: usage.free_memory(),
             cpus: system.info.cpus as u32,
             compartments: self.compartments.len() as u32,
-            network_restarts: self.services.network.as_ref().map_or(0, |it| it.restarts),
+            network_restarts: self.services.network.as_ref().map_or(0, |it| it.keeper.restarts),
+            disk_restarts: self.services.disks.as_ref().map_or(0, |it| it.keeper.restarts),
         };
         self.host.send(Event::Status, &status);
         Ok(())

@@ -4,12 +4,12 @@ use alloc::vec::Vec;
 use core::mem::offset_of;
 
 use bulkhead_abi::call::{Handle, MemoryKind};
-use bulkhead_abi::channel::{FIRST_ENTRY_KEY, MAX_ENTRIES, SessionEntry, TABLE_CHANGED_KEY};
-use bulkhead_task::{Budget, Capability, Domain, Error, Memory, Port, Result, Signal};
+use bulkhead_abi::channel::{MAX_ENTRIES, SessionEntry, TABLE_CHANGED_KEY};
+use bulkhead_task::{Budget, Domain, Error, Memory, Port, Result, Signal};
 use zerocopy::IntoBytes;
 
-use crate::channel::Channel;
-use crate::manifest::HOST_SESSION;
+use crate::manifest::SessionGrants;
+use crate::spawn::grant_all;
 
 const ENTRY_SIZE: usize = size_of::<SessionEntry>();
 const NUMBER_OFFSET: usize = offset_of!(SessionEntry, session);
@@ -23,10 +23,31 @@ pub struct Sessions {
 }
 
 struct Entry {
-    number: u32,
-    /// The driver's, and the compartment's.
-    doorbells: [Signal; 2],
-    granted: [Handle; 2],
+    tie: Tie,
+    grants: &'static SessionGrants,
+    granted: [Handle; 3],
+}
+
+/// What is at a session's other end, and must hear when that is over.
+pub struct Tie {
+    pub number: u32,
+    pub to: Peer,
+}
+
+pub enum Peer {
+    /// With the driver's doorbell, and the compartment's.
+    Job([Signal; 2]),
+    Folder,
+    Disk { slot: u32 },
+    Volume { server: u32 },
+    /// Of a file server, which finds out for itself.
+    Client,
+}
+
+/// An entry, with the supervisor's own handles.
+pub struct Offer {
+    pub entry: SessionEntry,
+    pub grants: &'static SessionGrants,
 }
 
 impl Sessions {
@@ -35,34 +56,42 @@ impl Sessions {
         Ok(Sessions { port: Port::new(budget)?, table, changed: None, entries: Vec::new() })
     }
 
-    pub fn attach(
-        &mut self,
-        number: u32,
-        channel: &Channel,
-        budget: &Budget,
-        domain: &Domain,
-    ) -> Result<()> {
+    /// Where the next session will go.
+    pub fn free_index(&self) -> Result<usize> {
         let index = self.entries.iter().take_while(|entry| entry.is_some()).count();
-        if index == MAX_ENTRIES {
-            return Err(Error::LimitReached);
-        }
-        if self.changed.is_none() {
-            self.changed = Some(Signal::new(&self.port, budget, TABLE_CHANGED_KEY)?);
-        }
-        self.entries.resize_with(self.entries.len().max(index + 1), || None);
-        let own_doorbell = Signal::new(&self.port, budget, FIRST_ENTRY_KEY + index as u64)?;
-        let session = channel.open(number, budget, &own_doorbell, &[])?;
-        let delegate = || {
-            let rings = domain.grant(session.rings.handle(), HOST_SESSION[0].1)?;
-            let doorbell = domain.grant(session.doorbell.handle(), HOST_SESSION[1].1)?;
-            let entry = SessionEntry { name: *b"host\0\0\0\0", rings, doorbell, session: 0 };
+        if index == MAX_ENTRIES { Err(Error::LimitReached) } else { Ok(index) }
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.entries.iter().flatten().filter(|it| matches!(it.tie.to, Peer::Job(_))).count()
+    }
+
+    /// If it fails, the tie comes back.
+    pub fn add(
+        &mut self,
+        (domain, budget): (&Domain, &Budget),
+        Offer { entry, grants }: Offer,
+        tie: Tie,
+    ) -> core::result::Result<(), (Error, Tie)> {
+        let mut delegate = || {
+            let index = self.free_index()?;
+            if self.changed.is_none() {
+                self.changed = Some(Signal::new(&self.port, budget, TABLE_CHANGED_KEY)?);
+            }
+            let granted @ [rings, doorbell, port] =
+                grant_all(domain, [entry.rings, entry.doorbell, entry.port], grants)?;
+            let entry = SessionEntry { rings, doorbell, port, session: 0, ..entry };
             self.table.write((index * ENTRY_SIZE) as u64, entry.as_bytes())?;
-            self.publish(index, number).and(Ok([rings, doorbell]))
+            self.publish(index, tie.number).and(Ok((index, granted)))
         };
-        let granted = delegate().or_else(|error| channel.finish(number).and(Err(error)))?;
-        self.entries[index] =
-            Some(Entry { number, doorbells: [session.doorbell, own_doorbell], granted });
-        Ok(())
+        match delegate() {
+            Ok((index, granted)) => {
+                self.entries.resize_with(self.entries.len().max(index + 1), || None);
+                self.entries[index] = Some(Entry { tie, grants, granted });
+                Ok(())
+            }
+            Err(error) => Err((error, tie)),
+        }
     }
 
     fn publish(&self, index: usize, number: u32) -> Result<()> {
@@ -72,27 +101,21 @@ impl Sessions {
         Ok(())
     }
 
-    /// The rings stay with the compartment until it closes them, but nobody else looks at them.
-    pub fn detach(&mut self, number: u32, channel: &Channel) -> Result<()> {
-        for index in 0..self.entries.len() {
-            if let Some(entry) = self.entries[index].take_if(|entry| entry.number == number) {
-                entry.doorbells.iter().try_for_each(Signal::revoke)?;
-                channel.finish(number)?;
-                self.publish(index, 0)?;
-            }
-        }
-        Ok(())
+    /// Its handles stay with the compartment until that closes them, but nobody else heeds them.
+    pub fn remove(&mut self, number: u32) -> Result<Option<Tie>> {
+        let is_it = |entry: &Option<Entry>| entry.as_ref().is_some_and(|it| it.tie.number == number);
+        let Some(index) = self.entries.iter().position(is_it) else { return Ok(None) };
+        self.publish(index, 0)?;
+        Ok(self.entries[index].take().map(|entry| entry.tie))
     }
 
-    pub fn finish(self, channel: &Channel) -> Result<()> {
-        self.entries.iter().flatten().try_for_each(|entry| channel.finish(entry.number))
+    pub fn into_ties(self) -> Vec<Tie> {
+        self.entries.into_iter().flatten().map(|entry| entry.tie).collect()
     }
 
     /// The manifest's name for each handle that came with a session.
     pub fn granted(&self) -> impl Iterator<Item = (&'static str, Handle)> {
-        self.entries
-            .iter()
-            .flatten()
-            .flat_map(|entry| HOST_SESSION.map(|grant| grant.0).into_iter().zip(entry.granted))
+        let named = |entry: &Entry| entry.grants.map(|grant| grant.0).into_iter().zip(entry.granted);
+        self.entries.iter().flatten().flat_map(named)
     }
 }

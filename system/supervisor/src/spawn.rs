@@ -53,12 +53,7 @@ pub fn spawn<const N: usize>(
     }
 
     let mut table = [Grant::default(); MAX_GRANTS];
-    let mut granted = handles;
-    for (handle, (_, rights)) in granted.iter_mut().zip(task.grants) {
-        if *handle != Handle::NONE {
-            *handle = domain.grant(*handle, rights)?;
-        }
-    }
+    let granted = grant_all(&domain, handles, &task.grants)?;
     let own_space = domain.grant(space.handle(), Rights::MANAGE)?;
     let names = task.grants.iter().map(|grant| grant.0);
     let entries =
@@ -82,4 +77,18 @@ pub fn spawn<const N: usize>(
         Thread::start(Some(&domain), None, &spec)?;
     }
     Ok(Spawned { domain, handles: granted, space: own_space })
+}
+
+/// Returns how the Domain knows them. `Handle::NONE` stays as it is.
+pub fn grant_all<const N: usize>(
+    domain: &Domain,
+    mut handles: [Handle; N],
+    grants: &[(&str, Rights); N],
+) -> Result<[Handle; N]> {
+    for (handle, (_, rights)) in handles.iter_mut().zip(grants) {
+        if *handle != Handle::NONE {
+            *handle = domain.grant(*handle, *rights)?;
+        }
+    }
+    Ok(handles)
 }

@@ -9,7 +9,6 @@
 extern crate alloc;
 
 mod agenda;
-mod bucket;
 mod forward;
 mod grace;
 mod outlet;

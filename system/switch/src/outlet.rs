@@ -9,8 +9,8 @@ use core::convert::Infallible;
 
 use bulkhead_abi::network::{RING_SIZE, Record};
 use bulkhead_packet_ring::{Packet, Producer, footprint};
+use bulkhead_task::Bucket;
 
-use crate::bucket::Bucket;
 
 pub const PATIENCE: u64 = 100_000_000;
 const QUOTA: u32 = RING_SIZE / 4 * 3;

@@ -9,8 +9,8 @@ use bulkhead_abi::network::{PortSpec, Rule};
 use bulkhead_packet::{Callers, Ip, Policy};
 use bulkhead_packet_ring::Consumer;
 use bulkhead_task::{Error, Result};
+use bulkhead_task::Bucket;
 
-use crate::bucket::Bucket;
 use crate::outlet::Outlet;
 use crate::{UPLINK, Wire};
 

@@ -2,7 +2,7 @@
 
 /// For how long a rate can be saved up. A wake-up that is late by less costs nothing.
 const SAVINGS: u64 = 50_000_000;
-/// At a high rate, packets pass in groups, so that they do not take a wake-up each.
+/// At a high rate, things pass in groups, so that they do not take a wake-up each.
 const SHORTEST_PAUSE: u64 = 1_000_000;
 
 pub struct Bucket {
@@ -20,7 +20,7 @@ impl Bucket {
         self.rate != 0
     }
 
-    /// A packet of any length may pass then, and is paid for afterwards.
+    /// A thing of any size may pass then, and is paid for afterwards.
     pub fn is_open(&self, now: u64) -> bool {
         self.paid_up_at <= now
     }

@@ -1,0 +1,103 @@
+//! Giving a running compartment one more session, and undoing that.
+
+use bulkhead_abi::call::Handle;
+use bulkhead_abi::channel::{DOORBELL_KEY, FIRST_ENTRY_KEY, HOST, MAX_JOBS, SessionEntry};
+use bulkhead_abi::control::Attach;
+use bulkhead_abi::storage::{DISK, Equip, Equipment, FOLDER, READER, VOLUME, WRITER};
+use bulkhead_task::{Capability, Error, Gate, Port, Result, Signal};
+
+use crate::Supervisor;
+use crate::disks::Disks;
+use crate::manifest::{DISK_SESSION, FOLDER_SESSION, JOB_SESSION, SessionGrants, VOLUME_SESSION};
+use crate::sessions::{Offer, Peer, Tie};
+
+fn offer(name: [u8; 8], grants: &'static SessionGrants, own: [Handle; 3], detail: u64) -> Offer {
+    let [rings, doorbell, port] = own;
+    Offer { entry: SessionEntry { name, rings, doorbell, port, detail, session: 0 }, grants }
+}
+
+impl Supervisor {
+    pub fn attach(&mut self, Attach { session: number, compartment }: Attach) -> Result<()> {
+        let it = self.compartments.get(&compartment).ok_or(Error::Dead)?;
+        let sessions = it.sessions()?;
+        if sessions.jobs() == MAX_JOBS {
+            return Err(Error::LimitReached);
+        }
+        let key = FIRST_ENTRY_KEY + sessions.free_index()? as u64;
+        let doorbell = Signal::new(&sessions.port, &it.budget, key)?;
+        let session = self.services.channel.open(number, &it.budget, &doorbell, &[])?;
+        let own = [session.rings.handle(), session.doorbell.handle(), Handle::NONE];
+        let to = Peer::Job([session.doorbell, doorbell]);
+        self.tie(compartment, offer(HOST, &JOB_SESSION, own, 0), Tie { number, to })
+    }
+
+    pub fn equip(&mut self, request: Equip) -> Result<()> {
+        let Equip { session: number, compartment, mount, server, disk: terms, .. } = request;
+        let Supervisor { services, compartments, .. } = self;
+        let it = compartments.get(&compartment).ok_or(Error::Dead)?;
+        let budget = it.task().and(Ok(&it.budget))?;
+        let own_port = || {
+            let port = Port::new(budget)?;
+            Ok((Signal::new(&port, budget, DOORBELL_KEY)?, port))
+        };
+        match Equipment::from_number(request.kind.into()).ok_or(Error::BadArgument)? {
+            Equipment::Folder => {
+                let (doorbell, port) = own_port()?;
+                let session = services.channel.open(number, budget, &doorbell, &[])?;
+                let own = [session.rings.handle(), session.doorbell.handle(), port.handle()];
+                let offer = offer(FOLDER, &FOLDER_SESSION, own, mount.into());
+                self.tie(compartment, offer, Tie { number, to: Peer::Folder })
+            }
+            Equipment::Disk => {
+                let ((doorbell, port), system) = (own_port()?, &services.system);
+                let disks = match &mut services.disks {
+                    Some(disks) => disks,
+                    none => none.insert(Disks::start(system)?),
+                };
+                let disk = disks.open(system, terms, budget, doorbell)?;
+                let own = [disk.memory.handle(), disk.doorbell.handle(), port.handle()];
+                let tie = Tie { number, to: Peer::Disk { slot: terms.slot } };
+                self.tie(compartment, offer(DISK, &DISK_SESSION, own, terms.blocks), tie)
+            }
+            Equipment::Volume => {
+                let clients = compartments.get(&server).ok_or(Error::Dead)?.clients()?;
+                let gate = Gate::new(clients, budget, number.into())?;
+                // The server must know of a client before that can call.
+                let name = if request.is_read_only == 0 { WRITER } else { READER };
+                let client = offer(name, &VOLUME_SESSION, [Handle::NONE; 3], 0);
+                self.tie(server, client, Tie { number, to: Peer::Client })?;
+                let own = [Handle::NONE, gate.handle(), Handle::NONE];
+                let offer = offer(VOLUME, &VOLUME_SESSION, own, mount.into());
+                self.tie(compartment, offer, Tie { number, to: Peer::Volume { server } })
+            }
+        }
+    }
+
+    fn tie(&mut self, compartment: u32, offer: Offer, tie: Tie) -> Result<()> {
+        let added = match self.compartments.get_mut(&compartment) {
+            Some(it) => it.add_session(offer, tie),
+            None => Err((Error::Dead, tie)),
+        };
+        added.or_else(|(error, tie)| self.untie(tie).and(Err(error)))
+    }
+
+    pub fn detach(&mut self, Attach { session, compartment }: Attach) -> Result<()> {
+        let it = self.compartments.get_mut(&compartment);
+        let tie = it.map_or(Ok(None), |it| it.remove_session(session))?;
+        tie.map_or(Ok(()), |tie| self.untie(tie))
+    }
+
+    pub fn untie(&mut self, Tie { number, to }: Tie) -> Result<()> {
+        let services = &mut self.services;
+        match to {
+            Peer::Job(doorbells) => {
+                doorbells.iter().try_for_each(Signal::revoke)?;
+                services.channel.finish(number)
+            }
+            Peer::Folder => services.channel.finish(number),
+            Peer::Disk { slot } => services.disks.as_mut().map_or(Ok(()), |it| it.close(slot)),
+            Peer::Volume { server } => self.detach(Attach { session: number, compartment: server }),
+            Peer::Client => Ok(()),
+        }
+    }
+}
