@@ -71,7 +71,9 @@ impl Context {
                     .cast()
                     .with_ranges(count, |ranges| request.transfer(caller, &file, ranges))?
             }
-            SYNC | SYNC_DATA if has_no_range && request.buffer.is_null() && is_stored => Ok(0),
+            SYNC | SYNC_DATA if has_no_range && request.buffer.is_null() && is_stored => {
+                file.synchronise(request.operation == SYNC_DATA).map(|()| 0)
+            }
             POLL if has_no_range && request.buffer.0 <= u16::MAX.into() => {
                 let wanted = Events::from_bits_retain(request.buffer.0 as u32);
                 return self.start_poll(caller, file, wanted, receipt);

@@ -16,8 +16,10 @@ mod unpack;
 use alloc::sync::Arc;
 
 use bulkhead_base::{Credentials, Errno};
-use bulkhead_vfs::{AtFlags, Caller, DirFd, FileType, Mode, OpenFile, View};
-use linux_raw_sys::general::CAP_SYS_RESOURCE;
+use bulkhead_vfs::{
+    AtFlags, Caller, DirFd, FileType, Mode, OpenFile, OpenFlags, Status, View, Whence,
+};
+use linux_raw_sys::general::{CAP_SYS_RESOURCE, SEEK_SET};
 
 pub use crate::error::Error;
 use crate::pack::Packer;
@@ -50,6 +52,24 @@ pub fn extract(caller: &Caller, path: &[u8], input: &OpenFile) -> Result<(), Err
     Arc::make_mut(&mut caller.credentials).capabilities.effective &= !(1 << CAP_SYS_RESOURCE);
     caller.change_directory(path).map_err(|errno| Error::new(errno, path, b""))?;
     Unpacker::new(&caller, input, Form::Plain).run(path)
+}
+
+/// Gives what is mounted at `path` a copy of the folder that it hides, if the image has that.
+pub fn copy_from_image(caller: &Caller, path: &[u8]) -> Result<(), Error> {
+    let bare = almighty(caller, caller.view.bare());
+    let hidden = bare.resolve(DirFd::CWD, path, AtFlags::empty());
+    let Some(hidden) = hidden.ok().filter(|it| it.comes_from_image()) else { return Ok(()) };
+    let failed = |errno| Error::new(errno, path, b"");
+    let flags = OpenFlags::TMPFILE | OpenFlags::RDWR;
+    let tar = bare.open(DirFd::CWD, b"/", flags, Mode(0o600)).map_err(failed)?;
+    Packer::new(&bare, &tar, Form::Plain).run(hidden.clone(), path)?;
+    tar.seek(0, Whence(SEEK_SET)).map_err(failed)?;
+    extract(caller, path, &tar)?;
+    let (Status { uid, gid, mode, .. }, who) = (hidden.status(), &bare.credentials);
+    let top = caller.resolve(DirFd::CWD, path, AtFlags::empty()).map_err(failed)?;
+    top.set_owner(who, Some(uid), Some(gid))
+        .and_then(|()| top.set_mode(who, Mode(mode)))
+        .map_err(failed)
 }
 
 /// Writes all that differs from the image in the root file system, as one layer.

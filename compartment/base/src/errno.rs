@@ -35,6 +35,11 @@ impl Errno {
         Errno(NonZeroU32::new(number).unwrap())
     }
 
+    /// `None` unless it is one that a program may see.
+    pub fn from_number(number: u32) -> Option<Self> {
+        NonZeroU32::new(number).map(Errno).filter(|errno| !errno.restarts())
+    }
+
     /// Whether a program never sees it.
     pub fn restarts(self) -> bool {
         self.number() >= Self::ERESTARTSYS.number()
@@ -62,7 +67,8 @@ macro_rules! errnos {
                     Errno::ERESTARTSYS => ("ERESTARTSYS", "To be restarted if SA_RESTART is set"),
                     Errno::ERESTARTNOINTR => ("ERESTARTNOINTR", "To be restarted"),
                     Errno::ERESTARTNOHAND => ("ERESTARTNOHAND", "To be restarted if no handler"),
-                    _ => ("ERESTART_RESTARTBLOCK", "Interrupted by signal"),
+                    Errno::ERESTART_RESTARTBLOCK => ("ERESTART_RESTARTBLOCK", "Interrupted by signal"),
+                    _ => ("E?", "A file server's own error"),
                 }
             }
         }
@@ -138,6 +144,9 @@ errnos! {
     EHOSTUNREACH "No route to host",
     EALREADY "Operation already in progress",
     EINPROGRESS "Operation now in progress",
+    ESTALE "Stale file handle",
+    EUCLEAN "Structure needs cleaning",
+    EDQUOT "Disk quota exceeded",
 }
 
 impl fmt::Debug for Errno {

@@ -53,7 +53,8 @@ impl Clients {
 
     fn answer(&mut self, message: &Message, now: u64) -> Result<()> {
         // Whatever they are, they are closed unless they are kept.
-        let [memory, ..] = message.handles.map(|it| (it != Handle::NONE).then(|| Memory::adopt(it)));
+        let [memory, ..] =
+            message.handles.map(|it| (it != Handle::NONE).then(|| Memory::adopt(it)));
         let number = message.badge as u32;
         let Some(client) = self.by_number.get_mut(&number) else {
             return self.admit(number, memory.ok_or(Error::BadArgument)?);

@@ -16,7 +16,9 @@ use bulkhead_abi::channel::TABLE_CHANGED_KEY;
 use bulkhead_abi::storage::DISK;
 use bulkhead_disk::Session;
 use bulkhead_task::system::Runtime;
-use bulkhead_task::{Capability, Domain, Grants, Memory, Node, Port, Result, Space, session_entries};
+use bulkhead_task::{
+    Capability, Domain, Grants, Memory, Node, Port, Result, Space, session_entries,
+};
 use bulkhead_volume::Server;
 
 use crate::clients::{Clients, SPARE_HANDLES};

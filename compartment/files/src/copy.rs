@@ -1,5 +1,7 @@
 //! Copying from one file to another, without passing through the program.
 
+use alloc::vec::Vec;
+
 use bulkhead_base::{Errno, Result, UserPointer};
 use bulkhead_vfs::{
     Caller, Fd, FileType, MAX_TRANSFER, OpenFile, OpenFlags, Seeking, Sink, Source, Splice,
@@ -9,7 +11,7 @@ use crate::ends::{Cursor, PLAIN, check_joinable, is_pipe, open_ends};
 use crate::io::not_negative;
 use crate::splice::into_pipe;
 
-const CHUNK: usize = 4096;
+const CHUNK: usize = 64 << 10;
 
 pub fn sendfile(
     caller: &Caller,
@@ -52,7 +54,7 @@ pub fn copy_file_range(
     }
     let (from, to) = (Cursor::new(&input, in_offset)?, Cursor::new(&output, out_offset)?);
     check_copying(&input, &output)?;
-    let status = input.status();
+    let status = input.current_status()?;
     if status.device != output.status().device {
         return Err(Errno::EXDEV);
     }
@@ -94,7 +96,7 @@ fn copy(
     lent.unwrap_or_else(|_| copy_in_chunks(caller, from, output, output_offset, count))
 }
 
-/// For an input whose bytes are not stored: a device, or a file in `/proc`.
+/// For an input whose bytes are not in memory.
 #[inline(never)]
 fn copy_in_chunks(
     caller: &Caller,
@@ -103,7 +105,9 @@ fn copy_in_chunks(
     output_offset: Option<u64>,
     count: usize,
 ) -> Result<usize> {
-    let (mut buffer, mut done) = ([0; CHUNK], 0);
+    let (mut buffer, mut done) = (Vec::new(), 0);
+    buffer.try_reserve_exact(count.min(CHUNK))?;
+    buffer.resize(count.min(CHUNK), 0);
     // Says whether to go on.
     let mut copy_chunk = || {
         let chunk = &mut buffer[..(count - done).min(CHUNK)];

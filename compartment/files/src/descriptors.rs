@@ -7,7 +7,7 @@ use linux_raw_sys::general::O_CLOEXEC;
 flags! { DupFlags { CLOEXEC = O_CLOEXEC } }
 
 pub fn close(caller: &Caller, fd: Fd) -> Result<()> {
-    caller.descriptors.close(fd).map(|file| file.linger(caller))
+    caller.descriptors.close(fd)?.linger(caller)
 }
 
 pub fn dup(caller: &Caller, fd: Fd) -> Result<usize> {

@@ -46,7 +46,7 @@ impl Record {
         let base = match self.whence.into() {
             SEEK_SET => 0,
             SEEK_CUR => file.position(),
-            SEEK_END => file.status().size,
+            SEEK_END => file.current_status()?.size,
             _ => return Err(Errno::EINVAL),
         };
         let from = (base as i64).checked_add(self.start).ok_or(Errno::EOVERFLOW)?;
@@ -88,23 +88,22 @@ pub(crate) fn test_record_lock(
 ) -> Result<()> {
     let asked = pointer.read()?;
     let (kind, range) = asked.decode(file, owner)?;
-    pointer.write(
-        &match file.conflicting_record(caller, owner, kind.ok_or(Errno::EINVAL)?, range) {
-            None => Record { kind: F_UNLCK as u16, ..asked },
-            Some(RecordLock { kind, range, process_id }) => Record {
-                kind: encode_kind(Some(kind)) as u16,
-                whence: SEEK_SET as u16,
-                start: range.start as i64,
-                length: if range.end == RecordLock::END {
-                    0
-                } else {
-                    (range.end - range.start) as i64
-                },
-                process_id: process_id.map_or(-1, |id| id as i32),
-                ..asked
-            },
+    pointer.write(&match file.conflicting_record(
+        caller,
+        owner,
+        kind.ok_or(Errno::EINVAL)?,
+        range,
+    )? {
+        None => Record { kind: F_UNLCK as u16, ..asked },
+        Some(RecordLock { kind, range, process_id }) => Record {
+            kind: encode_kind(Some(kind)) as u16,
+            whence: SEEK_SET as u16,
+            start: range.start as i64,
+            length: if range.end == RecordLock::END { 0 } else { (range.end - range.start) as i64 },
+            process_id: process_id.map_or(-1, |id| id as i32),
+            ..asked
         },
-    )
+    })
 }
 
 pub(crate) fn set_record_lock(

@@ -91,7 +91,7 @@ pub fn lstat(caller: &Caller, path: UserString, out: UserPointer<Stat>) -> Resul
 }
 
 pub fn fstat(caller: &Caller, fd: Fd, out: UserPointer<Stat>) -> Result<()> {
-    write_stat(caller.descriptors.get_any(fd)?.location(), out)
+    write_stat(&caller.descriptors.get_any(fd)?.current_status()?, out)
 }
 
 pub fn newfstatat(
@@ -101,7 +101,7 @@ pub fn newfstatat(
     out: UserPointer<Stat>,
     flags: AtFlags,
 ) -> Result<()> {
-    write_stat(&find(caller, from, path, flags)?, out)
+    write_stat(&find(caller, from, path, flags)?.current_status()?, out)
 }
 
 pub fn statx(
@@ -116,7 +116,7 @@ pub fn statx(
         return Err(Errno::EINVAL);
     }
     let location = find(caller, from, path, flags)?;
-    let status = location.status();
+    let status = location.current_status()?;
     out.write(&Statx {
         mask: (StatxMask::BASIC_STATS | StatxMask::MNT_ID).bits(),
         block_size: Status::BLOCK_SIZE as u32,
@@ -151,8 +151,8 @@ fn find(caller: &Caller, from: DirFd, path: UserString, flags: AtFlags) -> Resul
     resolve(caller, from, path, flags)
 }
 
-fn write_stat(location: &Location, out: UserPointer<Stat>) -> Result<()> {
-    let status = location.status();
+#[inline]
+fn write_stat(status: &Status, out: UserPointer<Stat>) -> Result<()> {
     out.write(&Stat {
         device: status.device.encoded(),
         number: status.number,

@@ -30,24 +30,24 @@ pub struct Statfs {
 }
 
 pub fn statfs(caller: &Caller, path: UserString, out: UserPointer<Statfs>) -> Result<()> {
-    out.write(&describe(caller, &resolve(caller, DirFd::CWD, path, AtFlags::empty())?))
+    out.write(&describe(caller, &resolve(caller, DirFd::CWD, path, AtFlags::empty())?)?)
 }
 
 pub fn fstatfs(caller: &Caller, fd: Fd, out: UserPointer<Statfs>) -> Result<()> {
-    out.write(&describe(caller, caller.descriptors.get_any(fd)?.location()))
+    out.write(&describe(caller, caller.descriptors.get_any(fd)?.location())?)
 }
 
-fn describe(caller: &Caller, location: &Location) -> Statfs {
-    let status = location.file_system_status(&caller.view);
+fn describe(caller: &Caller, location: &Location) -> Result<Statfs> {
+    let status = location.file_system_status(&caller.view)?;
     let blocks = status.capacity.total / Status::BLOCK_SIZE;
     let free_blocks = status.capacity.free / Status::BLOCK_SIZE;
-    Statfs {
+    Ok(Statfs {
         magic: status.magic.into(),
         block_size: Status::BLOCK_SIZE,
         blocks,
         free_blocks,
         available_blocks: free_blocks,
-        // Only memory limits the nodes, and a file with contents takes a block of it.
+        // Only room limits the nodes, and a file with contents takes a block of it.
         nodes: blocks,
         free_nodes: free_blocks,
         id: status.device.encoded(),
@@ -55,5 +55,5 @@ fn describe(caller: &Caller, location: &Location) -> Statfs {
         fragment_size: Status::BLOCK_SIZE,
         flags: ST_VALID | ST_RELATIME | u64::from(location.mount_flags().bits()),
         _reserved: [0; _],
-    }
+    })
 }

@@ -1,5 +1,5 @@
-//! A file's size and the room that it takes. Every file lives in memory, so there is never anything
-//! to flush or to read ahead.
+//! A file's size and the room that it takes. Only a server's files can be made durable, and nothing
+//! is read ahead on request.
 
 use bulkhead_base::{Errno, Form, Result, UserString, argument, names};
 use bulkhead_vfs::{AllocateMode, AtFlags, Caller, DirFd, Fd, FileType, flags};
@@ -69,22 +69,28 @@ pub fn fallocate(
 }
 
 pub fn fsync(caller: &Caller, fd: Fd) -> Result<()> {
-    match caller.descriptors.get(fd)?.location().file_type() {
-        Some(FileType::Regular | FileType::Directory) => Ok(()),
+    synchronise(caller, fd, false)
+}
+
+pub fn fdatasync(caller: &Caller, fd: Fd) -> Result<()> {
+    synchronise(caller, fd, true)
+}
+
+fn synchronise(caller: &Caller, fd: Fd, is_data_only: bool) -> Result<()> {
+    let file = caller.descriptors.get(fd)?;
+    match file.location().file_type() {
+        Some(FileType::Regular | FileType::Directory) => file.synchronise(is_data_only),
         _ => Err(Errno::EINVAL),
     }
 }
 
-pub fn fdatasync(caller: &Caller, fd: Fd) -> Result<()> {
-    fsync(caller, fd)
-}
-
-pub fn sync(_: &Caller) -> Result<()> {
+pub fn sync(caller: &Caller) -> Result<()> {
+    caller.view.synchronise();
     Ok(())
 }
 
 pub fn syncfs(caller: &Caller, fd: Fd) -> Result<()> {
-    caller.descriptors.get(fd).map(drop)
+    caller.descriptors.get(fd)?.location().synchronise_file_system()
 }
 
 pub fn fadvise64(caller: &Caller, fd: Fd, _offset: i64, length: i64, advice: Advice) -> Result<()> {

@@ -140,7 +140,7 @@ impl AddressSpace {
             return Err(Errno::EINVAL);
         }
         let range = pages(address, size, Errno::ENOMEM)?;
-        self.note_stores(&self.layout.lock(), &range);
+        self.note_stores(&self.layout.lock(), &range, flags & MS_SYNC != 0)?;
         self.for_each_part(range, &mut |part| {
             let is_refused = flags & MS_INVALIDATE != 0 && Marks::of(part).contains(Marks::LOCKED);
             if is_refused { Err(Errno::EBUSY) } else { Ok(()) }

@@ -74,6 +74,9 @@ impl Source {
         if no_code && request.protection.contains(Protection::EXECUTE) {
             return Err(Errno::EPERM);
         }
+        if shared {
+            file.prepare_to_share()?;
+        }
         let (may_write, backing) = match file.backing(shared && file.is_writable()) {
             // A file that is sealed against writing can still be mapped, but never to write.
             Err(Errno::EPERM) if shared && !writes => (false, file.backing(false)?),
@@ -224,23 +227,32 @@ impl AddressSpace {
     pub fn unmap(&self, address: u64, size: u64) -> Result<()> {
         let range = Some(pages(address, size, Errno::EINVAL)?).filter(|range| !range.is_empty());
         let (range, layout) = (range.ok_or(Errno::EINVAL)?, &mut *self.layout.lock());
-        self.note_stores(layout, &range);
+        // Only `msync` and `fsync` report that a file could not be written.
+        let _ = self.note_stores(layout, &range, false);
         self.remove(layout, range)
     }
 
     /// Tells each file that the program may have changed through this range.
-    pub(crate) fn note_stores(&self, layout: &Layout, range: &Range<u64>) {
+    pub(crate) fn note_stores(
+        &self,
+        layout: &Layout,
+        range: &Range<u64>,
+        is_synchronous: bool,
+    ) -> Result<()> {
         if !layout.objects.show_writable_file(range) {
-            return;
+            return Ok(());
         }
-        for part in self.parts(range.clone()) {
-            if part.flags.contains(MapFlags::SHARED)
-                && part.protection.contains(Protection::WRITE)
-                && let Some(Object::File(file, _)) = layout.object_of(&part)
-            {
+        for part in self.parts(range.clone()).filter(|it| it.flags.contains(MapFlags::SHARED)) {
+            let Some(Object::File(file, _)) = layout.object_of(&part) else { continue };
+            if part.protection.contains(Protection::WRITE) {
                 file.note_stores();
             }
+            file.write_back(part.offset..part.offset + (part.end - part.start))?;
+            if is_synchronous {
+                file.make_durable(true)?;
+            }
         }
+        Ok(())
     }
 
     pub(crate) fn remove(&self, layout: &mut Layout, range: Range<u64>) -> Result<()> {

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 
 use bulkhead_abi::launch::{Launch, LaunchFlags, Tmpfs};
 use bulkhead_abi::network::Interface;
+use bulkhead_abi::storage::Mount;
 use bulkhead_base::{Credentials, Errno, Result};
 use bulkhead_memory::Arguments;
 use bulkhead_task::{Grants, Memory};
@@ -25,6 +26,8 @@ pub struct Surroundings {
     pub shm_size: u64,
     pub interface: Interface,
     pub tmpfs: Vec<(Vec<u8>, Tmpfs)>,
+    pub mounts: Vec<(Vec<u8>, Mount)>,
+    pub disk_size: u64,
 }
 
 impl Command {
@@ -39,18 +42,16 @@ impl Command {
         let (groups, rest) =
             rest.split_at_checked(4 * launch.group_count as usize).ok_or(Errno::EINVAL)?;
         let groups = groups.as_chunks().0.iter().map(|&group| u32::from_le_bytes(group)).collect();
-        let options_size = size_of::<Tmpfs>() * launch.tmpfs_count as usize;
-        let (rest, options) =
-            rest.split_at(rest.len().checked_sub(options_size).ok_or(Errno::EINVAL)?);
+        let (rest, mounts) = split_last::<Mount>(rest, launch.mount_count as usize)?;
+        let (rest, tmpfs) = split_last::<Tmpfs>(rest, launch.tmpfs_count as usize)?;
         let mut strings = rest.split(|&byte| byte == 0);
         let mut next = || strings.next().ok_or(Errno::EINVAL);
         let (host_name, working_directory) = (next()?.to_vec(), next()?.to_vec());
         let mut arguments = Arguments::default();
         (0..launch.argument_count).try_for_each(|_| arguments.arguments.push(next()?))?;
         (0..launch.environment_count).try_for_each(|_| arguments.environment.push(next()?))?;
-        let options = options.chunks(size_of::<Tmpfs>()).flat_map(Tmpfs::read_from_bytes);
-        let tmpfs =
-            options.map(|options| Ok((next()?.to_vec(), options))).collect::<Result<_>>()?;
+        let tmpfs = tmpfs.map(|it| Ok((next()?.to_vec(), it))).collect::<Result<_>>()?;
+        let mounts = mounts.map(|it| Ok((next()?.to_vec(), it))).collect::<Result<_>>()?;
         let mut credentials = Credentials::new(launch.uid, launch.gid, groups);
         let sets = &mut credentials.capabilities;
         for set in [&mut sets.effective, &mut sets.permitted, &mut sets.bounding] {
@@ -62,6 +63,8 @@ impl Command {
             shm_size: launch.shm_size,
             interface: launch.interface,
             tmpfs,
+            mounts,
+            disk_size: launch.disk_size,
         };
         Ok(Command {
             flags: launch.flags,
@@ -72,4 +75,15 @@ impl Command {
             surroundings,
         })
     }
+}
+
+/// Takes so many of those off the end.
+fn split_last<T: FromBytes>(
+    bytes: &[u8],
+    count: usize,
+) -> Result<(&[u8], impl Iterator<Item = T>)> {
+    let start =
+        bytes.len().checked_sub(count.saturating_mul(size_of::<T>())).ok_or(Errno::EINVAL)?;
+    let (rest, last) = bytes.split_at(start);
+    Ok((rest, last.chunks(size_of::<T>()).flat_map(T::read_from_bytes)))
 }

@@ -19,6 +19,7 @@ mod program;
 #[allow(unsafe_code)]
 mod runtime;
 mod sockets;
+mod storage;
 mod table;
 mod trace;
 
@@ -29,11 +30,11 @@ use bulkhead_abi::launch::{LaunchFlags, OutcomeKind};
 use bulkhead_base::platform::memory_usage;
 use bulkhead_base::{Errno, Result, random};
 use bulkhead_process::calls::HOST_NAME;
-use bulkhead_process::exit_with;
+use bulkhead_process::{current_asker, exit_with};
 use bulkhead_task::{Grants, Port};
-use bulkhead_vfs::{Capacity, Setup, TERMINAL_DRIVER, View, initial_view};
+use bulkhead_vfs::{CURRENT_ASKER, Capacity, Setup, TERMINAL_DRIVER, View, initial_view};
 
-use crate::host::{Client, FIRST_SESSION, Session};
+use crate::host::{Client, FIRST_SESSION, Session, TABLE};
 use crate::launch::Command;
 use crate::program::failure;
 use crate::runtime::Images;
@@ -44,13 +45,15 @@ fn run(grants: Grants) -> ! {
     let port: Port = grants.take("port");
     let images = or_exit(runtime::start(grants), OutcomeKind::ExecFailed);
     FIRST_SESSION.set(Session::new(grants.take("rings"), grants.take("doorbell")));
+    TABLE.set(grants.take("sessions"));
     let command = or_exit(Command::granted(grants), OutcomeKind::ExecFailed);
     let root = match furnish(grants, &command, images) {
         Err(Errno::EIO) => exit_with(failure(OutcomeKind::BadImage, Errno::EIO)),
         other => or_exit(other, OutcomeKind::BadMountPoint),
     };
+    or_exit(storage::mount_all(&root, &command.surroundings), OutcomeKind::BadMountPoint);
     let first = Client::first(FIRST_SESSION.clone(), command, &root);
-    host::serve(&port, grants, first, &root)
+    host::serve(&port, first, &root)
 }
 
 /// Before there is a file system, there is nothing to linger for.
@@ -63,8 +66,10 @@ fn furnish(grants: Grants, command: &Command, images: Images) -> Result<View> {
     random::hold().seed(surroundings.seed);
     TERMINAL_DRIVER.set(bulkhead_terminal::open);
     HOST_NAME.set(&surroundings.host_name);
-    let tmpfs: Vec<_> =
-        surroundings.tmpfs.iter().map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
+    CURRENT_ASKER.set(current_asker);
+    storage::offer_disk(surroundings.disk_size);
+    let early = surroundings.tmpfs.iter().filter(|(path, _)| !surroundings.is_beneath_mount(path));
+    let tmpfs: Vec<_> = early.map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
     initial_view(Setup {
         image: images.root,
         code: images.code,

@@ -46,7 +46,7 @@ pub use life::{
     exit_with, forget_processes, founder, launch,
 };
 pub use limits::{Limit, Limits, Resource};
-pub use machine::start_worker;
+pub use machine::{current_asker, start_worker};
 pub use process::Process;
 pub use settings::Settings;
 pub use signal::{Signal, SignalSet};

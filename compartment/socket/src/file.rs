@@ -98,10 +98,11 @@ impl FileOperations for Socket {
     }
 
     // GAP: only `close` lingers, and not `dup2`, `close_range` or `execve`.
-    fn linger(&self, caller: &Caller) {
+    fn linger(&self, caller: &Caller) -> Result<()> {
         if self.settings.lingers.load(Relaxed) {
             self.await_delivery(caller);
         }
+        Ok(())
     }
 
     fn ioctl(&self, request: &Request, command: u32, argument: UserAddress) -> Result<usize> {

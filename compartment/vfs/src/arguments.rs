@@ -133,7 +133,7 @@ flags! {
 flags! { XattrFlags { CREATE = XATTR_CREATE, REPLACE = XATTR_REPLACE } }
 
 flags! {
-    /// For one read or write. Files live in memory, so the first three ask for nothing more.
+    /// For one read or write.
     TransferFlags {
         HIPRI = RWF_HIPRI, DSYNC = RWF_DSYNC, SYNC = RWF_SYNC, NOWAIT = RWF_NOWAIT,
         APPEND = RWF_APPEND,

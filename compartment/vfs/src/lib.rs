@@ -10,14 +10,15 @@
 //! 3. any lock taken by a [`Synthetic`] or an [`Owner`];
 //! 4. a file system's rename lock;
 //! 5. directories: an ancestor before its descendant, and unrelated ones only under the rename lock;
-//! 6. one of: a descriptor table, a view, the mount table, a dentry's place, the image's hard links,
+//!    then a served file's place for its mirror, a handle's, and the mirror;
+//! 6. one of: a connection's names or nodes, a descriptor table, a view, the mount table, a dentry's place, the image's hard links,
 //!    a node's attributes, a file's contents, a pipe, an event counter, the table of file locks
 //!    or of leases;
-//! 7. the spare pipe buffers, or else the table of marks and then an inotify instance;
+//! 7. a service, the disk, the spare pipe buffers, or else the table of marks and then an inotify instance;
 //! 8. a wait queue, and then the ready list or the queue of an epoll that watches it;
 //! 9. the recipient of an open file's signals, and then any lock taken by a [`Courier`].
 //!
-//! None is held while sleeping on a wait queue. Program memory is copied under some of them, so a
+//! None is held while sleeping on a wait queue, though those up to 5 are while a server answers. Program memory is copied under some of them, so a
 //! fault in such a copy must not call into this crate.
 
 #![cfg_attr(target_os = "none", no_std)]
@@ -35,6 +36,8 @@ mod locks;
 mod node;
 mod notify;
 mod poll;
+mod served;
+mod spill;
 mod tree;
 
 pub use arguments::{
@@ -53,6 +56,8 @@ pub use locks::{LEASE_BREAK_SECONDS, LockKind, RecordLock, RecordOwner, visit_lo
 pub use node::{NewTime, Status};
 pub use notify::{Changes, Inotify};
 pub use poll::{Watch, wait_for_events};
+pub use served::{Asker, CURRENT_ASKER, Message, Service, Terms, accept, accept_from};
+pub use spill::{OVERFLOW, Overflow, spill_for_program, spill_if_short};
 pub use tree::{
     Acceptor, Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location,
     NetworkFiles, NewNode, Opener, Scope, Setup, Synthetic, SystemFiles, TERMINAL_DRIVER, View,

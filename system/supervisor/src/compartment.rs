@@ -199,7 +199,11 @@ impl Compartment {
     }
 
     /// As [`Sessions::add`].
-    pub fn add_session(&mut self, offer: Offer, tie: Tie) -> core::result::Result<(), (Error, Tie)> {
+    pub fn add_session(
+        &mut self,
+        offer: Offer,
+        tie: Tie,
+    ) -> core::result::Result<(), (Error, Tie)> {
         match &mut self.running {
             Some(it) => it.sessions.add((&it.task.domain, &self.budget), offer, tie),
             None => Err((Error::Dead, tie)),

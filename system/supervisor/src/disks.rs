@@ -55,7 +55,8 @@ fn state_offset(slot: u32) -> u64 {
 impl Disks {
     pub fn start(system: &System) -> Result<Self> {
         let bay = Bay::new(system, VIRTIO_BLOCK, DEVICE_PAGES as u64, &RESTARTABLE_BUDGET)?;
-        let (closed, table) = (Signal::new(&system.port, &bay.budget, DISK_CLOSED)?, new_table(&bay)?);
+        let (closed, table) =
+            (Signal::new(&system.port, &bay.budget, DISK_CLOSED)?, new_table(&bay)?);
         let keeper = Keeper::new("disk", DISK_DRIVER_ENDED, bay);
         let mut disks = Disks { keeper, closed, table, by_slot: BTreeMap::new() };
         disks.start_driver(system).and(Ok(disks))

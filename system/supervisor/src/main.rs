@@ -123,7 +123,8 @@ impl Supervisor {
         let host =
             Host::connect(&system, &channel, &Signal::new(&system.port, &system.root, HOST)?)?;
         let (templates, network, disks) = Default::default();
-        let services = Services { system, budgets, channel, personality, templates, network, disks };
+        let services =
+            Services { system, budgets, channel, personality, templates, network, disks };
         let mut supervisor =
             Supervisor { services, balloon, host, compartments: BTreeMap::new(), tidy_at: NEVER };
         supervisor.report_status()?;

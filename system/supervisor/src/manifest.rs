@@ -87,7 +87,8 @@ pub const SWITCH: Task<3> =
 pub const DRIVER_BUDGET: BudgetSpec =
     BudgetSpec { reservation: 1 << 20, threads: 1, ..BudgetSpec::UNLIMITED };
 /// For a device's buffers, its driver, and earlier ones that have yet to be freed.
-pub const RESTARTABLE_BUDGET: BudgetSpec = BudgetSpec { reservation: 2 << 20, ..BudgetSpec::UNLIMITED };
+pub const RESTARTABLE_BUDGET: BudgetSpec =
+    BudgetSpec { reservation: 2 << 20, ..BudgetSpec::UNLIMITED };
 
 /// It grows with the number of ports, and so with the node's memory. This is also its limit.
 pub const fn switch_reservation(node_memory: u64) -> u64 {
@@ -96,7 +97,8 @@ pub const fn switch_reservation(node_memory: u64) -> u64 {
 
 /// Set aside at boot, though the tasks for networks and disks start only when they are needed.
 pub const fn all_reservations(node_memory: u64) -> u64 {
-    2 * (DRIVER_BUDGET.reservation + RESTARTABLE_BUDGET.reservation) + switch_reservation(node_memory)
+    2 * (DRIVER_BUDGET.reservation + RESTARTABLE_BUDGET.reservation)
+        + switch_reservation(node_memory)
 }
 
 /// A compartment cannot kill its Budget, make another Domain, log, or pass any of this on.

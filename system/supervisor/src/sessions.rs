@@ -38,8 +38,12 @@ pub enum Peer {
     /// With the driver's doorbell, and the compartment's.
     Job([Signal; 2]),
     Folder,
-    Disk { slot: u32 },
-    Volume { server: u32 },
+    Disk {
+        slot: u32,
+    },
+    Volume {
+        server: u32,
+    },
     /// Of a file server, which finds out for itself.
     Client,
 }
@@ -103,7 +107,8 @@ impl Sessions {
 
     /// Its handles stay with the compartment until that closes them, but nobody else heeds them.
     pub fn remove(&mut self, number: u32) -> Result<Option<Tie>> {
-        let is_it = |entry: &Option<Entry>| entry.as_ref().is_some_and(|it| it.tie.number == number);
+        let is_it =
+            |entry: &Option<Entry>| entry.as_ref().is_some_and(|it| it.tie.number == number);
         let Some(index) = self.entries.iter().position(is_it) else { return Ok(None) };
         self.publish(index, 0)?;
         Ok(self.entries[index].take().map(|entry| entry.tie))
@@ -115,7 +120,8 @@ impl Sessions {
 
     /// The manifest's name for each handle that came with a session.
     pub fn granted(&self) -> impl Iterator<Item = (&'static str, Handle)> {
-        let named = |entry: &Entry| entry.grants.map(|grant| grant.0).into_iter().zip(entry.granted);
+        let named =
+            |entry: &Entry| entry.grants.map(|grant| grant.0).into_iter().zip(entry.granted);
         self.entries.iter().flatten().flat_map(named)
     }
 }

@@ -11,7 +11,6 @@ use bulkhead_abi::network::{RING_SIZE, Record};
 use bulkhead_packet_ring::{Packet, Producer, footprint};
 use bulkhead_task::Bucket;
 
-
 pub const PATIENCE: u64 = 100_000_000;
 const QUOTA: u32 = RING_SIZE / 4 * 3;
 

@@ -8,8 +8,8 @@ use bulkhead_abi::call::NEVER;
 use bulkhead_abi::network::{PortSpec, Rule};
 use bulkhead_packet::{Callers, Ip, Policy};
 use bulkhead_packet_ring::Consumer;
-use bulkhead_task::{Error, Result};
 use bulkhead_task::Bucket;
+use bulkhead_task::{Error, Result};
 
 use crate::outlet::Outlet;
 use crate::{UPLINK, Wire};

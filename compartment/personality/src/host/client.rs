@@ -20,6 +20,7 @@ use super::orders::{Orders, Received};
 use crate::file_job::FileJob;
 use crate::launch::Command;
 use crate::program::{Program, failure};
+use crate::storage;
 
 pub struct Client {
     session: Arc<Session>,
@@ -85,8 +86,9 @@ impl Client {
     }
 
     fn may_end_at_once(&self) -> bool {
-        // What it has sent may still have to leave.
+        // What it has sent may still have to leave, and so may what it has stored through mappings.
         INTERFACE.get().is_none()
+            && !storage::has_mounts()
             && !self.flags.intersects(LaunchFlags::LINGER | LaunchFlags::TERMINAL)
     }
 
@@ -221,6 +223,7 @@ impl Client {
 
     fn start_job(&self, order: Received, root: &View) -> Stage {
         let (session, view) = (self.session.clone(), root.copy());
+        storage::note_new_job();
         if order.kind != OrderKind::Execute {
             return FileJob::start(order.kind, order.bytes, session, view).map_or_else(
                 |errno| Stage::Reporting(failure(OutcomeKind::JobFailed, errno)),
@@ -242,7 +245,10 @@ impl Client {
 
     fn report(&self, outcome: Outcome) -> bool {
         if self.role == Role::Main {
-            if self.flags.contains(LaunchFlags::LINGER) || INTERFACE.get().is_some() {
+            if self.flags.contains(LaunchFlags::LINGER)
+                || INTERFACE.get().is_some()
+                || storage::has_mounts()
+            {
                 forget_processes();
             }
             if !bulkhead_inet::wind_down(self.session.clone(), self.is_killed) {

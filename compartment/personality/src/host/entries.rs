@@ -2,26 +2,22 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_abi::channel::{MAX_ENTRIES, SessionEntry};
-use bulkhead_task::{Capability, Grants, Memory, Signal};
-use zerocopy::{FromZeros, IntoBytes};
+use bulkhead_abi::channel::HOST;
+use bulkhead_base::Once;
+use bulkhead_task::{Capability, Memory, Signal, session_entries};
 
 use super::{Client, Session};
 
-const HOST: [u8; 8] = *b"host\0\0\0\0";
+pub static TABLE: Once<Memory> = Once::unset();
 
+/// Those that are for jobs.
+#[derive(Default)]
 pub struct Entries {
-    grants: Grants,
-    table: Option<Memory>,
     /// By entry, each with the host's number for it.
     clients: Vec<Option<(u64, Client)>>,
 }
 
 impl Entries {
-    pub fn new(grants: Grants) -> Self {
-        Entries { grants, table: None, clients: Vec::new() }
-    }
-
     pub fn clients(&mut self) -> impl Iterator<Item = &mut Client> {
         self.clients.iter_mut().flatten().map(|(_, client)| client)
     }
@@ -38,8 +34,7 @@ impl Entries {
     }
 
     pub fn read_again(&mut self) {
-        let table = &*self.table.get_or_insert_with(|| self.grants.take("sessions"));
-        for (index, entry) in (0..MAX_ENTRIES).map_while(|index| read(table, index)).enumerate() {
+        for (index, entry) in session_entries(&TABLE).enumerate() {
             if index == self.clients.len() {
                 self.clients.push(None);
             }
@@ -52,24 +47,5 @@ impl Entries {
                 });
             }
         }
-    }
-}
-
-/// `None` past the last entry that was ever used.
-fn read(table: &Memory, index: usize) -> Option<SessionEntry> {
-    let copy = || {
-        let mut entry = SessionEntry::new_zeroed();
-        let offset = (index * size_of::<SessionEntry>()) as u64;
-        table.read(offset, entry.as_mut_bytes()).ok().map(|()| entry)
-    };
-    // The supervisor may be writing it. A number is never reused, so the handles that were read
-    // between two sights of one are its own.
-    let mut entry = copy()?;
-    loop {
-        let again = copy()?;
-        if again.as_bytes() == entry.as_bytes() {
-            return Some(entry).filter(|entry| entry.name[0] != 0);
-        }
-        entry = again;
     }
 }

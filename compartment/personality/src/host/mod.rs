@@ -16,19 +16,21 @@ use bulkhead_abi::network::NETWORK_KEY;
 use bulkhead_base::timer;
 use bulkhead_process::{end_with_main_process, exit_with};
 use bulkhead_socket::INTERFACE;
-use bulkhead_task::{Grants, Port};
+use bulkhead_task::Port;
 use bulkhead_vfs::View;
 
 pub use self::client::Client;
 pub use self::console::Console;
 use self::entries::Entries;
+pub use self::entries::TABLE;
+pub use self::ring::{Ring, Wires};
 pub use self::session::{FIRST_SESSION, Session};
 use self::stillness::{Awakening, keep_still};
 pub use self::stream::Stream;
 use crate::network;
 
-pub fn serve(port: &Port, grants: Grants, mut first: Client, root: &View) -> ! {
-    let mut entries = Entries::new(grants);
+pub fn serve(port: &Port, mut first: Client, root: &View) -> ! {
+    let mut entries = Entries::default();
     loop {
         first.attend(root);
         // After the first, so that each guest's end is told before the compartment's.

@@ -1,5 +1,5 @@
-//! When the compartment has no page left to give, its largest process goes, unless another has
-//! put itself forward.
+//! When the compartment has no page left to give, and no file left to spill, its largest process
+//! goes, unless another has put itself forward.
 
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_abi::launch::OutcomeKind;
 use bulkhead_base::platform::memory_usage;
 use bulkhead_base::{Deadline, Errno, Result};
+use bulkhead_vfs::spill_for_program;
 
 use super::Status;
 use crate::{Process, Signal, Thread, end_compartment, table};
@@ -38,6 +39,9 @@ impl Process {
 }
 
 pub fn free_some_memory(thread: &Thread) {
+    if spill_for_program() {
+        return;
+    }
     let (mut victim, mut is_one_dying) = (None, false);
     let (limit, table) = (memory_usage().limit, table::lock());
     // This must not allocate.

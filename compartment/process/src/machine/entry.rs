@@ -2,11 +2,13 @@
 
 use alloc::sync::Arc;
 use core::mem::offset_of;
+use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::call::{Call, Cause, Error, Registers, ThreadSpec, ThreadUsage, Upcalls};
 use bulkhead_abi::launch::OutcomeKind;
 use bulkhead_base::{Errno, Result};
+use bulkhead_vfs::Asker;
 
 use super::Segment;
 use super::stacks::{SLOT_SIZE, Stack, TASK_OFFSET};
@@ -61,6 +63,19 @@ pub fn kick(running: &Running) {
     if !running.stack.is_current() {
         running.thread.kick();
     }
+}
+
+/// For the file system, which is not told who asks wherever it may have to wait for a program.
+pub fn current_asker() -> Option<Asker> {
+    let pointer = NonNull::new(Stack::current_if_pooled()?.thread().load(Relaxed))?.as_ptr();
+    // SAFETY: the calling thread's own task holds that `Arc`.
+    let thread = unsafe {
+        Arc::increment_strong_count(pointer);
+        Arc::from_raw(pointer)
+    };
+    let who = thread.credentials();
+    let (uid, gid) = (who.user.filesystem, who.group.filesystem);
+    Some(Asker { sleeper: thread.sleeper.clone(), owner: thread, uid, gid })
 }
 
 /// Runs the task on a new thread, which has the caller's vector state and segment bases.
@@ -141,6 +156,7 @@ unsafe extern "C" fn on_event(task: *mut Task) {
 unsafe extern "C" fn on_start(pointer: *mut Task) {
     // SAFETY: each entry passes the thread's own task.
     let task = unsafe { &mut *pointer };
+    Stack::current().thread().store(Arc::as_ptr(&task.thread).cast_mut(), Relaxed);
     task.own.first_fs_base.inspect(|&base| Segment::Fs.set_base(base));
     // Linux ignores a fault here too.
     let _ = task.own.store_id.cast().write_optional(&task.thread.id());
@@ -160,6 +176,7 @@ unsafe fn leave(pointer: *mut Task) {
         return task.apply_watch();
     }
     task.report_exit();
+    Stack::current().thread().store(core::ptr::null_mut(), Relaxed);
     // SAFETY: nothing reads the task's place again, since the thread ends here.
     unsafe { pointer.read() }.finish();
     Stack::exit_thread()

@@ -6,6 +6,6 @@ mod registers;
 mod stacks;
 mod worker;
 
-pub use entry::{Running, TRAP_FLAG, kick, start};
+pub use entry::{Running, TRAP_FLAG, current_asker, kick, start};
 pub use registers::{SavedVectors, Segment, VectorState};
 pub use worker::start_worker;

@@ -1,23 +1,24 @@
 //! The personality's stacks. Each lies between unmapped guards in an aligned slot, so any address in
-//! it tells which thread it is. Its top holds the thread's `Task`, and then a word that the kernel
-//! clears when the thread has gone.
+//! it tells which thread it is. Its top holds the thread's `Task`, a word that the kernel clears when
+//! the thread has gone, and a pointer to its `Thread` while it runs a program.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::ops::Range;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
 use bulkhead_abi::layout::{COMMON, FIRST_STACK, HEAP, PAGE_SIZE};
 use bulkhead_base::platform::PLATFORM;
 use bulkhead_base::{Mutex, Result};
 
-use crate::Task;
+use crate::{Task, Thread};
 
 pub const SLOT_SIZE: u64 = 128 << 10;
 const STACK: Range<u64> = 32 << 10..96 << 10;
 const IN_USE_OFFSET: u64 = STACK.end - 16;
+const THREAD_OFFSET: u64 = STACK.end - 8;
 pub const TASK_OFFSET: u64 = (IN_USE_OFFSET - size_of::<Task>() as u64) & !15;
 /// More idle stacks than this give up their pages.
 const KEPT: usize = 16;
@@ -87,7 +88,7 @@ impl Stack {
         Ok(stack)
     }
 
-    fn current() -> Self {
+    pub fn current() -> Self {
         let local = 0u8;
         Stack(core::hint::black_box(&raw const local) as u64 & !(SLOT_SIZE - 1))
     }
@@ -107,6 +108,17 @@ impl Stack {
     fn in_use(self) -> &'static AtomicU32 {
         // SAFETY: a stack is never unmapped, and nothing else uses this word.
         unsafe { AtomicU32::from_ptr((self.0 + IN_USE_OFFSET) as *mut u32) }
+    }
+
+    /// It is null unless the stack's `Task` holds that `Thread`, in an `Arc`.
+    pub fn thread(self) -> &'static AtomicPtr<Thread> {
+        // SAFETY: as in `in_use`.
+        unsafe { AtomicPtr::from_ptr((self.0 + THREAD_OFFSET) as *mut *mut Thread) }
+    }
+
+    /// `None` in the event thread, whose stack is not one of these.
+    pub fn current_if_pooled() -> Option<Self> {
+        Some(Self::current()).filter(|stack| !FIRST_STACK.contains(&stack.0))
     }
 
     /// # Safety

@@ -4,6 +4,7 @@
 //! known whether a handler runs.
 
 use bulkhead_base::{Deadline, Errno, Result};
+use bulkhead_vfs::spill_if_short;
 use linux_raw_sys::general::{__NR_restart_syscall, __NR_rt_sigreturn, SA_RESTART};
 
 use super::Action;
@@ -24,6 +25,7 @@ impl Task {
     pub(crate) fn fail_call(&mut self, errno: Errno) -> bool {
         let errno = match errno {
             Errno::EFAULT if self.relieve_starvation() => Errno::ERESTARTNOINTR,
+            Errno::ENOMEM if spill_if_short() => Errno::ERESTARTNOINTR,
             Errno::ERESTART_RESTARTBLOCK => self.suspend_call(),
             _ => errno,
         };

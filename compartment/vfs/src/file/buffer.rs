@@ -92,6 +92,16 @@ impl<'a, Own> Buffer<'a, Own> {
         self.length - self.done
     }
 
+    /// Lets no more than that many further bytes pass.
+    pub(crate) fn limit_to(&mut self, count: usize) {
+        self.length = self.done + self.remaining().min(count);
+    }
+
+    /// Ends the transfer, and counts only that many of the bytes that have passed.
+    pub(crate) fn end_at(&mut self, done: usize) {
+        (self.done, self.length) = (done, done);
+    }
+
     #[inline]
     fn advance(&mut self, count: usize) -> Result<usize> {
         self.done += count;
@@ -173,7 +183,7 @@ impl<'a> Source<'a> {
 
     /// Ends the write, and counts nothing as taken, so that the program sees its error.
     pub fn abandon(&mut self) {
-        (self.done, self.length) = (0, 0);
+        self.end_at(0);
     }
 
     /// Moves at least one byte, or fails.

@@ -17,7 +17,7 @@ const TTY: Device = Device { major: 5, minor: 0 };
 const PTMX: Device = Device { major: 5, minor: 2 };
 
 /// Those that have a node in `/dev`.
-pub(crate) const DEVICES: [(&[u8], Device); 7] = [
+pub(crate) const DEVICES: [(&[u8], Device); 8] = [
     (b"null", NULL),
     (b"zero", ZERO),
     (b"full", FULL),
@@ -25,6 +25,7 @@ pub(crate) const DEVICES: [(&[u8], Device); 7] = [
     (b"urandom", URANDOM),
     (b"tty", TTY),
     (b"ptmx", PTMX),
+    (b"fuse", crate::served::DEVICE),
 ];
 
 static ZEROS: [u8; PAGE_SIZE as usize] = [0; _];

@@ -33,6 +33,7 @@ pub use self::pipe::{PipeEnd, Splice};
 pub(crate) use self::text::Setting;
 pub use self::transfer::Whence;
 use crate::node::{Body, Node, Use};
+use crate::served::{self, Handle};
 use crate::{
     Access, Caller, Changes, FileType, Location, OpenFlags, Status, TERMINAL_DRIVER, locks,
 };
@@ -79,15 +80,17 @@ impl OpenFile {
         let node = location.node();
         let operations = match &node.body {
             _ if flags.contains(OpenFlags::PATH) => Stateless(&PathOnly),
-            Body::Regular(_) => {
-                let writes = flags.access().contains(Access::WRITE);
-                let kind = if writes { Use::Writing } else { Use::Reading };
-                return Self::open_regular(caller, location, flags, kind);
+            Body::Regular(_) | Body::Served => {
+                return Self::open_regular(caller, location, flags, Use::of(flags));
+            }
+            Body::Directory(_) if node.served().is_some() => {
+                Stateful(Arc::new(Handle::open(&location.dentry.node, flags)?))
             }
             Body::Directory(_) => Stateless(&directory::Stored),
             Body::Device(_) if node.file_type() != Some(FileType::CharacterDevice) => {
                 return Err(Errno::ENXIO);
             }
+            Body::Device(served::DEVICE) => Stateful(Arc::new(served::Device::default())),
             &Body::Device(device) => match (device::driver(device), TERMINAL_DRIVER.get()) {
                 (Some(driver), _) => Stateless(driver),
                 (None, Some(open)) => {
@@ -115,8 +118,24 @@ impl OpenFile {
         flags: OpenFlags,
         kind: Use,
     ) -> Result<Arc<Self>> {
+        if matches!(location.node().body, Body::Served) {
+            let handle = Handle::open(&location.dentry.node, flags)?;
+            return Self::open_served(caller, location, flags, kind, handle);
+        }
         location.node().begin_use(caller, kind, !flags.contains(OpenFlags::NONBLOCK))?;
         Ok(Self::new(location, flags, Operations::Stateless(&regular::Regular), kind).opened())
+    }
+
+    #[inline(never)]
+    pub(crate) fn open_served(
+        caller: &Caller,
+        location: Location,
+        flags: OpenFlags,
+        kind: Use,
+        handle: Handle,
+    ) -> Result<Arc<Self>> {
+        location.node().begin_use(caller, kind, false)?;
+        Ok(Self::new(location, flags, Operations::Stateful(Arc::new(handle)), kind).opened())
     }
 
     #[inline]

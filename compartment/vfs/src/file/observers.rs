@@ -46,11 +46,10 @@ impl OpenFile {
 
     /// For `close`, which may wait if nothing else holds the file.
     #[inline]
-    pub fn linger(self: Arc<Self>, caller: &Caller) {
-        if let Operations::Stateful(operations) = &self.operations
-            && Arc::strong_count(&self) == 1
-        {
-            operations.linger(caller);
+    pub fn linger(self: Arc<Self>, caller: &Caller) -> Result<()> {
+        match &self.operations {
+            Operations::Stateful(it) if Arc::strong_count(&self) == 1 => it.linger(caller),
+            _ => Ok(()),
         }
     }
 

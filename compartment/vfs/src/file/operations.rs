@@ -69,7 +69,9 @@ pub trait FileOperations: Any + Send + Sync {
     }
 
     /// A program is about to drop the file with `close`, and may be kept waiting.
-    fn linger(&self, _caller: &Caller) {}
+    fn linger(&self, _caller: &Caller) -> Result<()> {
+        Ok(())
+    }
 
     /// Who gets the signals if the program names nobody.
     fn usual_recipient(&self, _caller: &Caller) -> Option<Recipient> {
@@ -102,6 +104,8 @@ pub struct Request<'a> {
     pub offset: u64,
     pub nonblocking: bool,
     pub append: bool,
+    /// The call asks for that itself, whatever the file's flags.
+    pub is_synchronous: bool,
 }
 
 impl Request<'_> {

@@ -14,7 +14,7 @@ impl OpenFile {
             self.node().check_owner(&caller.credentials)?;
         }
         let can_be_direct =
-            self.node().contents().is_some() || self.node().file_type() == Some(FileType::Fifo);
+            self.node().is_regular() || self.node().file_type() == Some(FileType::Fifo);
         if added.contains(OpenFlags::DIRECT) && !can_be_direct {
             return Err(Errno::EINVAL);
         }

@@ -111,9 +111,10 @@ impl OpenFile {
         let request =
             Request { offset: self.position(), ..self.request(caller, TransferFlags::empty()) };
         self.operations().list(&request, &mut |position, entry| {
-            let accepted = emit(entry, position + 1);
+            let next = position.wrapping_add(1);
+            let accepted = emit(entry, next);
             if accepted {
-                self.position.store(position + 1, Relaxed);
+                self.position.store(next, Relaxed);
             }
             accepted
         })?;
@@ -135,6 +136,7 @@ impl OpenFile {
             nonblocking: status.contains(OpenFlags::NONBLOCK)
                 || flags.contains(TransferFlags::NOWAIT),
             append: status.contains(OpenFlags::APPEND) || flags.contains(TransferFlags::APPEND),
+            is_synchronous: flags.intersects(TransferFlags::DSYNC | TransferFlags::SYNC),
         }
     }
 
@@ -155,13 +157,15 @@ impl OpenFile {
             Seeking::Positioned => {}
         }
         let _moving = self.moving.lock();
-        let size = self.node().contents().map(|contents| contents.size());
-        let position = match (whence.0, size) {
+        let handle = self.handle().filter(|_| whence.0 > SEEK_CUR && !self.node().is_directory());
+        let stored = self.node().contents().map(|contents| contents.size());
+        let position = match (whence.0, handle.map(|it| it.size()).transpose()?.or(stored)) {
             (SEEK_SET, _) => u64::try_from(offset).ok(),
             (SEEK_CUR, _) => self.position().checked_add_signed(offset),
             (_, None) => None,
             (SEEK_END, Some(size)) => size.checked_add_signed(offset),
             (_, Some(size)) if offset as u64 >= size => return Err(Errno::ENXIO),
+            _ if let Some(it) = handle => Some(it.next_data_or_hole(offset as u64, whence.0)?),
             (SEEK_DATA, _) => Some(self.location.next_data(offset as u64).ok_or(Errno::ENXIO)?),
             _ => Some(self.location.next_hole(offset as u64)),
         };

@@ -1,6 +1,6 @@
 //! Advisory file locks: those of flock(2), and the two kinds of record lock in fcntl(2).
 //!
-//! One table holds them all, since a deadlock can span files. A node says whether it has any, so
+//! One table holds all but a folder's or a volume's, since a deadlock can span files. A node says whether it has any, so
 //! that closing a file seldom looks here.
 
 mod leases;
@@ -15,6 +15,7 @@ pub use self::leases::LEASE_BREAK_SECONDS;
 pub(crate) use self::leases::break_leases;
 use self::table::{Holder, Lock, Table};
 use crate::node::Node;
+use crate::served::Wish;
 use crate::{Caller, Descriptors, Device, OpenFile};
 
 static TABLE: Mutex<Table> = Mutex::new(Table::new());
@@ -53,10 +54,13 @@ impl OpenFile {
     /// As `flock`. A change of kind gives up the old lock first.
     pub fn lock_whole(&self, caller: &Caller, kind: Option<LockKind>, waits: bool) -> Result<()> {
         let holder = Holder::Flock(self.address());
+        if let Some(server) = self.lock_server() {
+            return server.lock(caller, &holder.wish(kind, WHOLE_FILE, None), waits);
+        }
         if kind.is_some() && TABLE.lock().kind_held(self.node(), holder) == kind {
             return Ok(());
         }
-        release_all(self.node(), holder);
+        release_all(self, holder);
         let (process_id, file) = (Some(caller.owner.process_id()), self.identity());
         let lock = kind.map(|kind| Lock { holder, kind, range: WHOLE_FILE, process_id, file });
         lock.map_or(Ok(()), |lock| acquire(caller, self.node(), lock, waits))
@@ -70,7 +74,11 @@ impl OpenFile {
         range: Range<u64>,
         waits: bool,
     ) -> Result<()> {
-        acquire(caller, self.node(), self.record(caller, owner, kind, range), waits)
+        let lock = self.record(caller, owner, kind, range);
+        match self.lock_server() {
+            Some(server) => server.lock(caller, &lock.into(), waits),
+            None => acquire(caller, self.node(), lock, waits),
+        }
     }
 
     pub fn unlock_record(
@@ -79,7 +87,11 @@ impl OpenFile {
         owner: RecordOwner,
         range: Range<u64>,
     ) -> Result<()> {
-        TABLE.lock().release(self.node(), self.holder(caller, owner), range)?;
+        let holder = self.holder(caller, owner);
+        if let Some(server) = self.lock_server() {
+            return server.try_lock(&holder.wish(None, range, None));
+        }
+        TABLE.lock().release(self.node(), holder, range)?;
         RELEASED.wake_all();
         Ok(())
     }
@@ -90,11 +102,13 @@ impl OpenFile {
         owner: RecordOwner,
         kind: LockKind,
         range: Range<u64>,
-    ) -> Option<RecordLock> {
+    ) -> Result<Option<RecordLock>> {
         let wanted = self.record(caller, owner, kind, range);
-        let Lock { kind, range, process_id, .. } =
-            TABLE.lock().conflict(self.node(), &wanted)?.clone();
-        Some(RecordLock { kind, range, process_id })
+        if let Some(server) = self.lock_server() {
+            return server.conflicting_lock(&wanted.into());
+        }
+        let found = TABLE.lock().conflict(self.node(), &wanted).cloned();
+        Ok(found.map(|Lock { kind, range, process_id, .. }| RecordLock { kind, range, process_id }))
     }
 
     fn record(
@@ -121,6 +135,24 @@ impl OpenFile {
 
     fn address(&self) -> usize {
         core::ptr::from_ref(self).addr()
+    }
+}
+
+impl Holder {
+    fn wish(self, kind: Option<LockKind>, range: Range<u64>, process_id: Option<u32>) -> Wish {
+        // An open file's address is even.
+        let owner = match self {
+            Holder::Process(table) => Some(table << 1 | 1),
+            Holder::OpenFile(address) => Some(address as u64),
+            Holder::Flock(_) => None,
+        };
+        Wish { owner, kind, range, process_id }
+    }
+}
+
+impl From<Lock> for Wish {
+    fn from(lock: Lock) -> Self {
+        lock.holder.wish(Some(lock.kind), lock.range, lock.process_id)
     }
 }
 
@@ -159,23 +191,27 @@ fn acquire(caller: &Caller, node: &Node, lock: Lock, waits: bool) -> Result<()> 
 }
 
 #[inline(never)]
-fn release_all(node: &Node, holder: Holder) {
-    if TABLE.lock().release_all(node, holder) {
-        RELEASED.wake_all();
+fn release_all(file: &OpenFile, holder: Holder) {
+    match file.lock_server() {
+        // It goes with the handle.
+        Some(_) if matches!(holder, Holder::Flock(_)) => {}
+        Some(server) => _ = server.try_lock(&holder.wish(None, WHOLE_FILE, None)),
+        None if TABLE.lock().release_all(file.node(), holder) => RELEASED.wake_all(),
+        None => {}
     }
 }
 
 #[inline]
 pub(crate) fn descriptor_closed(descriptors: &Descriptors, file: &OpenFile) {
     if file.node().has_locks.load(Relaxed) && !file.is_path_only() {
-        release_all(file.node(), Holder::Process(descriptors.id));
+        release_all(file, Holder::Process(descriptors.id));
     }
 }
 
 #[inline]
 pub(crate) fn file_closed(file: &OpenFile) {
     if file.node().has_locks.load(Relaxed) {
-        release_all(file.node(), Holder::OpenFile(file.address()));
-        release_all(file.node(), Holder::Flock(file.address()));
+        release_all(file, Holder::OpenFile(file.address()));
+        release_all(file, Holder::Flock(file.address()));
     }
 }

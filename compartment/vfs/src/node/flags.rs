@@ -12,6 +12,7 @@ use crate::Location;
 impl Location {
     pub fn inode_flags(&self) -> Result<u32> {
         match self.node().body {
+            _ if self.node().served().is_some() => Err(Errno::ENOTTY),
             Body::Regular(_) | Body::Directory(_) => Ok(self.node().flags.load(Relaxed).into()),
             _ => Err(Errno::ENOTTY),
         }
@@ -37,6 +38,7 @@ impl Location {
         if node.times.is_access_due()
             && u32::from(node.flags.load(Relaxed)) & FS_NOATIME_FL == 0
             && self.check_writable().is_ok()
+            && node.served().is_none()
         {
             node.times.note_access();
         }

@@ -36,6 +36,7 @@ pub(crate) use self::uses::Use;
 use self::uses::Uses;
 use crate::bytes::Bytes;
 use crate::file::Pipe;
+use crate::served::Served;
 use crate::{FileOperations, Generator, Location, Opener, Synthetic};
 
 /// The attributes are atomic so that a path walk and `stat` take no lock for them.
@@ -61,11 +62,14 @@ pub(crate) struct Node {
     /// `None` until it has had any. Its lock also orders changes of mode and owner.
     xattrs: Mutex<Option<xattr::List>>,
     pub body: Body,
+    served: Option<Box<Served>>,
 }
 
 pub(crate) enum Body {
     Directory(Box<Mutex<Table>>),
     Regular(Contents),
+    /// A regular file whose contents a server keeps.
+    Served,
     Symlink(Bytes),
     Fifo(Arc<Pipe>),
     Device(Device),
@@ -117,7 +121,17 @@ impl Node {
     /// Its link count is that of a node with one name.
     pub fn new(number: u64, mode: u32, owner: Ownership, body: Body) -> Arc<Self> {
         let links = if mode & S_IFMT == S_IFDIR { 2 } else { 1 };
-        Self::with(number, mode, owner, links, Times::now(), body)
+        Self::with(number, mode, owner, links, Times::now(), (body, None))
+    }
+
+    pub fn new_served(
+        number: u64,
+        mode: u32,
+        owner: Ownership,
+        body: Body,
+        it: Served,
+    ) -> Arc<Self> {
+        Self::with(number, mode, owner, 1, Times::now(), (body, Some(Box::new(it))))
     }
 
     pub fn from_image(inode: Inode<'static>) -> Result<Arc<Self>> {
@@ -138,8 +152,14 @@ impl Node {
         };
         let owner = Ownership { uid: inode.uid(), gid: inode.gid() };
         let (number, links) = (inode.number().0.into(), inode.nlink().max(1));
-        let node =
-            Self::with(number, inode.mode() & 0xffff, owner, links, Times::at(inode.mtime()), body);
+        let node = Self::with(
+            number,
+            inode.mode() & 0xffff,
+            owner,
+            links,
+            Times::at(inode.mtime()),
+            (body, None),
+        );
         if inode.xattrs().next().is_some() {
             node.load_xattrs(inode)?;
         }
@@ -153,7 +173,7 @@ impl Node {
         owner: Ownership,
         links: u32,
         times: Times,
-        body: Body,
+        (body, served): (Body, Option<Box<Served>>),
     ) -> Arc<Self> {
         Arc::new(Self {
             number,
@@ -170,6 +190,7 @@ impl Node {
             uses: Uses::default(),
             xattrs: Mutex::new(None),
             body,
+            served,
         })
     }
 
@@ -202,6 +223,29 @@ impl Node {
     #[inline]
     pub fn contents(&self) -> Option<&Contents> {
         if let Body::Regular(contents) = &self.body { Some(contents) } else { None }
+    }
+
+    #[inline]
+    pub fn is_regular(&self) -> bool {
+        matches!(self.body, Body::Regular(_) | Body::Served)
+    }
+
+    #[inline]
+    pub fn served(&self) -> Option<&Served> {
+        self.served.as_deref()
+    }
+
+    /// Of a regular file.
+    pub fn size(&self) -> u64 {
+        let served = || self.served().map_or(0, |served| served.size.load(Relaxed));
+        self.contents().map_or_else(served, Contents::size)
+    }
+
+    /// As a server has reported them.
+    pub fn set_permissions(&self, mode: u32, owner: Ownership) {
+        self.mode.update(Relaxed, Relaxed, |old| old & !0o7777 | mode & 0o7777);
+        self.uid.store(owner.uid, Relaxed);
+        self.gid.store(owner.gid, Relaxed);
     }
 
     /// A directory's is zero once it has been removed, and changes only under its lock.

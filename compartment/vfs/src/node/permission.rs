@@ -40,6 +40,7 @@ impl Node {
         let can_be_granted = is_directory || is_program || !wanted.contains(Access::EXECUTE);
         who.is_capable(CAP_DAC_OVERRIDE) && can_be_granted
             || who.is_capable(CAP_DAC_READ_SEARCH) && looking.contains(wanted)
+            || can_be_granted && self.is_judged_by_server()
     }
 
     /// That this is a directory, and that names may be looked up in it.
@@ -57,19 +58,20 @@ impl Node {
         if !self.is_directory() {
             return Err(Errno::ENOTDIR);
         }
+        self.refresh_permissions()?;
         self.check_access(who, Access::EXECUTE)
     }
 
     pub fn check_owner(&self, who: &Credentials) -> Result<()> {
         let owns = who.user.filesystem == self.owner().uid || who.is_capable(CAP_FOWNER);
-        owns.then_some(()).ok_or(Errno::EPERM)
+        (owns || self.is_judged_by_server()).then_some(()).ok_or(Errno::EPERM)
     }
 
     /// That the file may be given another name, with `fs.protected_hardlinks` on. See proc(5).
     pub fn check_linking(&self, who: &Credentials) -> Result<()> {
         let is_privileged =
             self.mode() & S_ISUID != 0 || self.mode() & (S_ISGID | S_IXGRP) == S_ISGID | S_IXGRP;
-        let is_harmless = self.contents().is_some()
+        let is_harmless = self.is_regular()
             && !is_privileged
             && self.check_access(who, Access::READ | Access::WRITE).is_ok();
         if is_harmless { Ok(()) } else { self.check_owner(who) }

@@ -1,6 +1,7 @@
 //! What `stat` reports.
 
 use alloc::vec::Vec;
+use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_base::{Credentials, Result};
 use bulkhead_image::{Device, Timestamp};
@@ -57,6 +58,9 @@ impl Location {
         let node = self.node();
         let (mut size, mut allocated, mut represents) = (0, 0, Device::default());
         match &node.body {
+            Body::Served | Body::Directory(_) if let Some(it) = node.served() => {
+                (size, allocated) = (it.size.load(Relaxed), it.allocated.load(Relaxed))
+            }
             Body::Regular(contents) => (size, allocated) = (contents.size(), contents.allocated()),
             Body::Directory(_) => (size, allocated) = (Status::BLOCK_SIZE, Status::BLOCK_SIZE),
             Body::Symlink(text) | Body::Magic { text, .. } => size = text.len() as u64,

@@ -74,6 +74,13 @@ impl Times {
         [split(&self.accessed), split(&self.modified), split(&self.changed)]
     }
 
+    /// In the order of `get`.
+    pub fn adopt(&self, times: [Timestamp; 3]) {
+        for (own, time) in [&self.accessed, &self.modified, &self.changed].into_iter().zip(times) {
+            own.store(join(time), Relaxed);
+        }
+    }
+
     pub fn set(&self, accessed: NewTime, modified: NewTime) {
         let now = now();
         for (time, new) in [(&self.accessed, accessed), (&self.modified, modified)] {

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_base::{Errno, Result};
 
 use super::Node;
-use crate::{Caller, locks};
+use crate::{Access, Caller, OpenFlags, locks};
 
 /// The value of each is one of its kind in [`Uses`].
 #[repr(u64)]
@@ -23,6 +23,11 @@ const COUNT_BITS: u32 = 21;
 const LEASED: u64 = 1 << 63;
 
 impl Use {
+    #[inline]
+    pub fn of(flags: OpenFlags) -> Self {
+        if flags.access().contains(Access::WRITE) { Use::Writing } else { Use::Reading }
+    }
+
     const fn count_mask(self) -> u64 {
         self as u64 * ((1 << COUNT_BITS) - 1)
     }

@@ -76,18 +76,31 @@ impl Node {
 impl Location {
     pub fn xattr(&self, who: &Credentials, name: &[u8]) -> Result<Vec<u8>> {
         self.check_xattr_access(who, name, Access::READ)?;
+        if let Some(served) = self.node().served() {
+            return served.xattr(name);
+        }
         self.with_xattrs(|list| try_copy(&list[position(list, name).ok_or(Errno::ENODATA)?].value))
     }
 
     /// The names that `who` may see, each followed by a NUL.
     pub fn xattr_names(&self, who: &Credentials) -> Result<Vec<u8>> {
-        let is_visible = |xattr: &&Xattr| match Namespace::of(&xattr.name) {
+        let is_visible = |name: &[u8]| match Namespace::of(name) {
             Ok(Namespace::Trusted) => who.is_capable(CAP_SYS_ADMIN),
             other => other.is_ok(),
         };
+        if let Some(served) = self.node().served() {
+            let names = served.xattr_names()?;
+            let is_ours = |name: &&[u8]| is_visible(name) && !name.starts_with(b"system.");
+            return Ok(names
+                .split_inclusive(|&byte| byte == 0)
+                .filter(is_ours)
+                .flatten()
+                .copied()
+                .collect());
+        }
         self.with_xattrs(|list| {
             let mut names = Vec::new();
-            for xattr in list.iter().filter(is_visible) {
+            for xattr in list.iter().filter(|xattr| is_visible(&xattr.name)) {
                 names.try_reserve(xattr.name.len() + 1)?;
                 names.extend_from_slice(&xattr.name);
                 names.push(0);
@@ -103,6 +116,9 @@ impl Location {
         value: Vec<u8>,
         flags: XattrFlags,
     ) -> Result<()> {
+        if let Some(served) = self.node().served() {
+            return self.change_by(who, name, || served.set_xattr(name, &value, flags));
+        }
         self.change_xattr(who, name, |list| {
             if let Namespace::Acl(which) = Namespace::of(name)? {
                 return self.node().set_acl(who, list, which, value);
@@ -124,6 +140,9 @@ impl Location {
     }
 
     pub fn remove_xattr(&self, who: &Credentials, name: &[u8]) -> Result<()> {
+        if let Some(served) = self.node().served() {
+            return self.change_by(who, name, || served.remove_xattr(name));
+        }
         self.change_xattr(who, name, |list| {
             if let Namespace::Acl(which) = Namespace::of(name)? {
                 return self.node().set_acl(who, list, which, Vec::new());
@@ -139,10 +158,22 @@ impl Location {
         name: &[u8],
         change: impl FnOnce(&mut List) -> Result<()>,
     ) -> Result<()> {
+        self.change_by(who, name, || {
+            self.with_xattrs(|list| change(list).map(|()| self.node().note_extras(list)))?;
+            self.node().times.note_change();
+            Ok(())
+        })
+    }
+
+    fn change_by(
+        &self,
+        who: &Credentials,
+        name: &[u8],
+        change: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         self.check_writable()?;
         self.check_xattr_access(who, name, Access::WRITE)?;
-        self.with_xattrs(|list| change(list).map(|()| self.node().note_extras(list)))?;
-        self.node().times.note_change();
+        change()?;
         self.dentry.report(Changes::ATTRIB);
         Ok(())
     }
@@ -157,13 +188,15 @@ impl Location {
         }
         let (node, writes) = (self.node(), access == Access::WRITE);
         let allowed = match Namespace::of(name)? {
-            Namespace::Acl(_) if node.is_symlink() => return Err(Errno::EOPNOTSUPP),
+            Namespace::Acl(_) if node.is_symlink() || node.served().is_some() => {
+                return Err(Errno::EOPNOTSUPP);
+            }
             Namespace::Acl(_) => true,
             Namespace::Trusted => who.is_capable(CAP_SYS_ADMIN),
             Namespace::Security if !writes => true,
             Namespace::Security if name == b"security.capability" => who.is_capable(CAP_SETFCAP),
             Namespace::Security => who.is_capable(CAP_SYS_ADMIN),
-            Namespace::User if node.is_directory() || node.contents().is_some() => {
+            Namespace::User if node.is_directory() || node.is_regular() => {
                 if writes && node.is_directory() && node.mode() & S_ISVTX != 0 {
                     node.check_owner(who)?;
                 }

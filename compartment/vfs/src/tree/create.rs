@@ -67,13 +67,10 @@ impl Caller {
             if node.is_directory() {
                 return Err(Errno::EPERM);
             }
-            directory.table.reserve()?;
-            let may_revive = node.awaits_name.swap(false, Relaxed);
-            node.change_links(|links| links.checked_add(1).filter(|_| links != 0 || may_revive))
-                .ok_or(if node.links() == 0 { Errno::ENOENT } else { Errno::EMLINK })?;
-            directory.attach(Bytes::copy(name), node.clone());
-            node.times.note_change();
-            directory.node().times.note_modification();
+            match node.served() {
+                Some(_) => directory.location.dentry.link_served(name, node)?,
+                None => add_link(directory, name, node)?,
+            }
             node.report(Changes::ATTRIB);
             directory.node().report_name(Changes::CREATE, name, node, 0);
             Ok(())
@@ -112,6 +109,11 @@ impl Caller {
         mode: Mode,
     ) -> Result<Arc<Dentry>> {
         let node = self.new_node(directory.location, new, mode)?;
+        if directory.node().served().is_some() {
+            let child = directory.location.dentry.make_served(name, &node)?;
+            directory.node().report_name(Changes::CREATE, name, &child.node, 0);
+            return Ok(child);
+        }
         directory.table.reserve()?;
         if node.is_directory() {
             directory.count_subdirectories(1);
@@ -121,7 +123,8 @@ impl Caller {
         Ok(directory.attach(Bytes::copy(name), node))
     }
 
-    /// Checks that the caller may make such a node in `parent`, and works out its owner and mode.
+    /// Checks that the caller may make such a node in `parent`, and works out its owner and mode. For
+    /// a server it is only a draft.
     pub(super) fn new_node(
         &self,
         parent: &Location,
@@ -167,4 +170,15 @@ impl Caller {
         }
         Ok(node)
     }
+}
+
+fn add_link(directory: &mut LockedDirectory, name: &[u8], node: &Arc<Node>) -> Result<()> {
+    directory.table.reserve()?;
+    let may_revive = node.awaits_name.swap(false, Relaxed);
+    node.change_links(|links| links.checked_add(1).filter(|_| links != 0 || may_revive))
+        .ok_or(if node.links() == 0 { Errno::ENOENT } else { Errno::EMLINK })?;
+    directory.attach(Bytes::copy(name), node.clone());
+    node.times.note_change();
+    directory.node().times.note_modification();
+    Ok(())
 }

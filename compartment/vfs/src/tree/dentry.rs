@@ -2,7 +2,7 @@
 //!
 //! A dentry holds its parent, and the parent's table holds it. So dropping never descends a tree:
 //! a dentry is freed only after it has been removed, and a directory only when it is empty.
-// GAP: unmounting will have to empty a file system's tables to free it.
+//! A served directory's table stays empty, and its connection holds its children instead.
 
 use alloc::sync::Arc;
 use core::sync::atomic::AtomicBool;
@@ -78,6 +78,10 @@ impl Dentry {
 
     pub fn mark_mounted_on(&self) {
         self.mounted_on.store(true, Relaxed);
+    }
+
+    pub fn mark_uncovered(&self) {
+        self.mounted_on.store(false, Relaxed);
     }
 
     pub fn listed_as<'a>(&self, name: &'a [u8]) -> DirectoryEntry<'a> {

@@ -51,14 +51,17 @@ impl LockedDirectory<'_> {
     pub fn lookup(&mut self, name: &[u8]) -> Result<Option<Arc<Dentry>>> {
         match self.table.get(name) {
             Some(dentry) => Ok(dentry.cloned()),
-            None => self.lookup_in_image(name),
+            None => self.look_further(name),
         }
     }
 
     #[inline(never)]
-    fn lookup_in_image(&mut self, name: &[u8]) -> Result<Option<Arc<Dentry>>> {
+    fn look_further(&mut self, name: &[u8]) -> Result<Option<Arc<Dentry>>> {
         if name.len() > MAX_NAME {
             return Err(Errno::ENAMETOOLONG);
+        }
+        if self.node().served().is_some() {
+            return self.location.dentry.served_child(name);
         }
         let Some(entry) = self.table.get_lower(name) else { return Ok(None) };
         self.table.reserve()?;

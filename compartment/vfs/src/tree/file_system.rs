@@ -8,12 +8,14 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use bulkhead_base::{Errno, Mutex, Result};
 use bulkhead_image::{Device, FileType, Image, Inode, InodeNumber};
 use linux_raw_sys::general::{
-    ANON_INODE_FS_MAGIC, CGROUP2_SUPER_MAGIC, DEVPTS_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC,
-    PIPEFS_MAGIC, PROC_SUPER_MAGIC, SOCKFS_MAGIC, SYSFS_MAGIC, TMPFS_MAGIC,
+    ANON_INODE_FS_MAGIC, CGROUP2_SUPER_MAGIC, DEVPTS_SUPER_MAGIC, FUSE_SUPER_MAGIC,
+    OVERLAYFS_SUPER_MAGIC, PIPEFS_MAGIC, PROC_SUPER_MAGIC, SOCKFS_MAGIC, SYSFS_MAGIC, TMPFS_MAGIC,
 };
 
 use super::{Location, View};
 use crate::node::{Body, Node, Ownership, Quota};
+use crate::served::{Attachment, Connection};
+use crate::spill::{self, OVERFLOW};
 
 const MQUEUE_MAGIC: u32 = 0x1980_0202;
 
@@ -29,6 +31,7 @@ pub(crate) enum Kind {
     ControlGroup,
     MessageQueues,
     Terminals,
+    Served(Attachment),
     /// Holds the files that have no path.
     Anonymous,
 }
@@ -76,8 +79,9 @@ impl FileSystem {
         }
     }
 
-    pub fn type_name(&self) -> &'static str {
-        match self.kind {
+    pub fn type_name(&self) -> &str {
+        match &self.kind {
+            Kind::Served(it) => &it.0.terms.type_name,
             Kind::Overlay(_) | Kind::Code(_) => "overlay",
             Kind::Tmpfs(_) => "tmpfs",
             Kind::Proc => "proc",
@@ -87,6 +91,10 @@ impl FileSystem {
             Kind::Terminals => "devpts",
             Kind::Anonymous => "anon_inodefs",
         }
+    }
+
+    pub fn connection(&self) -> Option<&Arc<Connection>> {
+        if let Kind::Served(attachment) = &self.kind { Some(&attachment.0) } else { None }
     }
 
     pub fn is_synthetic(&self) -> bool {
@@ -156,9 +164,18 @@ impl Location {
         matches!(self.mount.file_system.kind, Kind::Code(_))
     }
 
-    pub fn file_system_status(&self, view: &View) -> FileSystemStatus {
+    /// Its node, if the contents of that may go to a disk.
+    #[inline]
+    pub(crate) fn spilling_node(&self) -> Option<&Arc<Node>> {
+        let spills =
+            matches!(self.mount.file_system.kind, Kind::Overlay(_)) && OVERFLOW.get().is_some();
+        spills.then_some(&self.dentry.node)
+    }
+
+    pub fn file_system_status(&self, view: &View) -> Result<FileSystemStatus> {
         let file_system = &self.mount.file_system;
         let (magic, holds_files) = match (&file_system.kind, self.file_type()) {
+            (Kind::Served(_), _) => (FUSE_SUPER_MAGIC, false),
             (Kind::Overlay(_), _) => (OVERLAYFS_SUPER_MAGIC, true),
             (Kind::Code(_), _) => (OVERLAYFS_SUPER_MAGIC, false),
             (Kind::Tmpfs(_), _) | (Kind::Anonymous, Some(FileType::Regular)) => (TMPFS_MAGIC, true),
@@ -171,11 +188,16 @@ impl Location {
             (Kind::Anonymous, Some(FileType::Socket)) => (SOCKFS_MAGIC, false),
             (Kind::Anonymous, _) => (ANON_INODE_FS_MAGIC, false),
         };
-        let capacity = match file_system.quota() {
-            Some(quota) => quota.capacity(),
-            None if holds_files => view.memory().for_files(),
-            None => Capacity::default(),
+        let capacity = match &file_system.kind {
+            Kind::Served(attachment) => attachment.0.capacity()?,
+            Kind::Tmpfs(Some(quota)) => quota.capacity(),
+            Kind::Overlay(_) => {
+                let (memory, disk) = (view.memory().for_files(), spill::capacity());
+                Capacity { total: memory.total + disk.total, free: memory.free + disk.free }
+            }
+            _ if holds_files => view.memory().for_files(),
+            _ => Capacity::default(),
         };
-        FileSystemStatus { magic, device: file_system.device, capacity }
+        Ok(FileSystemStatus { magic, device: file_system.device, capacity })
     }
 }

@@ -211,6 +211,9 @@ fn populate_etc(
             Err(errno) => return Err(errno),
         }
     }
+    if etc.lookup(b"mtab")?.is_none() {
+        add(etc, b"mtab", S_IFLNK | 0o777, Body::Symlink(Bytes::Static(b"/proc/mounts")))?;
+    }
     Ok(())
 }
 

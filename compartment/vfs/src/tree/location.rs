@@ -72,14 +72,14 @@ impl Location {
     #[inline]
     pub fn check_access(&self, who: &Credentials, wanted: Access) -> Result<()> {
         let node = self.node();
-        let runs = wanted.contains(Access::EXECUTE) && node.contents().is_some();
+        let runs = wanted.contains(Access::EXECUTE) && node.is_regular();
         if runs && self.mount.flags.contains(MountFlags::NOEXEC) {
             return Err(Errno::EACCES);
         }
         node.check_access(who, wanted)?;
         // What is written to a device or a FIFO is not stored.
         let stores = wanted.contains(Access::WRITE)
-            && matches!(node.body, Body::Regular(_) | Body::Directory(_) | Body::Symlink(_));
+            && (node.is_regular() || matches!(node.body, Body::Directory(_) | Body::Symlink(_)));
         if stores { self.check_writable() } else { Ok(()) }
     }
 

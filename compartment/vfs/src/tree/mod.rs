@@ -10,6 +10,7 @@ mod initial;
 mod location;
 mod mount;
 mod mount_point;
+mod mounting;
 mod open;
 mod queues;
 mod remove;

@@ -1,5 +1,4 @@
 //! Where file systems are attached.
-// GAP: programs cannot mount or unmount.
 
 use alloc::format;
 use alloc::string::String;
@@ -8,7 +7,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_base::{Mutex, Result};
+use bulkhead_base::{Errno, Mutex, Result};
 
 use super::file_system::FileSystem;
 use super::initial::{SystemFiles, mount_system};
@@ -56,7 +55,16 @@ impl Mount {
         options + ",relatime"
     }
 
-    fn size_option(&self) -> String {
+    fn source(&self) -> Vec<u8> {
+        let served = self.file_system.connection().map(|it| it.terms.source.as_str());
+        escape(served.unwrap_or(self.file_system.type_name()).as_bytes())
+    }
+
+    /// Those of its file system.
+    fn further_options(&self) -> String {
+        if let Some(connection) = self.file_system.connection() {
+            return connection.terms.options.clone();
+        }
         let size = self.file_system.quota().map(|quota| quota.capacity().total >> 10);
         size.map(|size| format!(",size={size}k")).unwrap_or_default()
     }
@@ -98,6 +106,30 @@ impl MountTable {
         self.mounts.lock().push(mount);
     }
 
+    /// The caller holds it once. With `detaches`, what is mounted beneath it goes too.
+    pub fn remove(&self, mount: &Arc<Mount>, detaches: bool) -> Result<()> {
+        let mut mounts = self.mounts.lock();
+        if !mounts.iter().any(|other| Arc::ptr_eq(other, mount)) {
+            return Err(Errno::EINVAL);
+        }
+        if !detaches && Arc::strong_count(mount) > 2 {
+            return Err(Errno::EBUSY);
+        }
+        let goes = |other: &mut Arc<Mount>| {
+            let mut outwards =
+                core::iter::successors(Some(&*other), |it| Some(&it.covers.as_ref()?.mount));
+            outwards.any(|it| Arc::ptr_eq(it, mount))
+        };
+        let gone: Vec<_> = mounts.extract_if(.., goes).collect();
+        gone.iter().flat_map(|mount| &mount.covers).for_each(|at| at.dentry.mark_uncovered());
+        drop(mounts);
+        Ok(())
+    }
+
+    pub fn all(&self) -> Vec<Arc<Mount>> {
+        self.mounts.lock().clone()
+    }
+
     pub fn top(&self) -> Location {
         self.mounts.lock()[0].top()
     }
@@ -132,9 +164,9 @@ impl View {
     /// The text of `/proc/PID/mounts`.
     pub fn print_mounts(&self) -> Result<Vec<u8>> {
         self.print_each_mount(|mount, path| {
-            let name = mount.file_system.type_name().as_bytes();
-            let end = format!(" {}{} 0 0\n", mount.options(), mount.size_option());
-            [name, b" ", path, b" ", name, end.as_bytes()].concat()
+            let name = escape(mount.file_system.type_name().as_bytes());
+            let end = format!(" {}{} 0 0\n", mount.options(), mount.further_options());
+            [&mount.source()[..], b" ", path, b" ", &name, end.as_bytes()].concat()
         })
     }
 
@@ -144,8 +176,11 @@ impl View {
             let parent = mount.covers.as_ref().map_or(mount.id, Location::mount_id);
             let (name, device) = (mount.file_system.type_name(), mount.file_system.device);
             let start = format!("{} {parent} {}:{} / ", mount.id, device.major, device.minor);
-            let end = format!(" {} - {name} {name} rw{}\n", mount.options(), mount.size_option());
-            [start.as_bytes(), path, end.as_bytes()].concat()
+            let (options, end) =
+                (format!(" {} - ", mount.options()), format!(" rw{}\n", mount.further_options()));
+            let (name, source) = (escape(name.as_bytes()), mount.source());
+            [start.as_bytes(), path, options.as_bytes(), &name, b" ", &source, end.as_bytes()]
+                .concat()
         })
     }
 
@@ -153,9 +188,12 @@ impl View {
     fn print_each_mount(&self, line: impl Fn(&Mount, &[u8]) -> Vec<u8>) -> Result<Vec<u8>> {
         self.mounts.add_system();
         // Filling `/dev` mounts what is beneath it.
-        let early = self.mounts.mounts.lock().clone();
-        early.iter().for_each(|mount| drop(mount.top().lock_directory()));
-        let (mounts, root) = (self.mounts.mounts.lock().clone(), self.root());
+        self.mounts
+            .all()
+            .iter()
+            .filter(|mount| mount.file_system.connection().is_none())
+            .for_each(|mount| drop(mount.top().lock_directory()));
+        let (mounts, root) = (self.mounts.all(), self.root());
         let mut text = Vec::new();
         for mount in mounts {
             if let (path, true) = mount.top().path_from(&root)? {

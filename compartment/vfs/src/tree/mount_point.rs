@@ -1,16 +1,16 @@
-//! Finding or making the folder for a mount, while a compartment starts.
+//! Finding or making the place for a mount, while a compartment starts.
 
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use bulkhead_base::{Credentials, Errno, Result};
-use linux_raw_sys::general::S_IFDIR;
+use linux_raw_sys::general::{S_IFDIR, S_IFREG};
 
 use super::file_system::Kind;
-use super::{Location, View};
+use super::{Location, NewNode, View};
 use crate::bytes::Bytes;
-use crate::node::{Body, Ownership};
-use crate::{AtFlags, Caller, Descriptors, DirFd, Owner};
+use crate::node::{Body, Contents, Ownership};
+use crate::{AtFlags, Caller, Descriptors, DirFd, Mode, Owner};
 
 pub(super) fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
@@ -18,6 +18,10 @@ pub(super) fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// It works on a read-only root too.
 pub(super) fn find_or_make(view: &View, path: &[u8]) -> Result<Location> {
+    find_or_make_as(view, path, true)
+}
+
+pub(super) fn find_or_make_as(view: &View, path: &[u8], is_directory: bool) -> Result<Location> {
     let root = Caller {
         descriptors: Arc::new(Descriptors::new()),
         view: Arc::new(view.copy()),
@@ -26,15 +30,18 @@ pub(super) fn find_or_make(view: &View, path: &[u8]) -> Result<Location> {
         owner: Arc::new(NoProcess),
     };
     let mut at = root.view.root();
-    for name in names(path) {
+    let count = names(path).count();
+    for (number, name) in (1..).zip(names(path)) {
         root.set_working_directory(at.clone())?;
         at = match root.resolve(DirFd::CWD, name, AtFlags::empty()) {
-            Err(Errno::ENOENT) => at.with(make_directory(&at, name)?),
+            Err(Errno::ENOENT) => at.with(make(&root, &at, name, is_directory || number < count)?),
             found => found?,
         };
     }
     match at.node().body {
         _ if at == root.view.root() => Err(Errno::EINVAL),
+        _ if !is_directory && at.node().is_directory() => Err(Errno::EISDIR),
+        _ if !is_directory && !at.is_synthetic() => Ok(at),
         Body::Directory(_) => Ok(at),
         _ if at.is_mount_root() && matches!(at.mount.file_system.kind, Kind::ControlGroup) => {
             Ok(at)
@@ -44,17 +51,30 @@ pub(super) fn find_or_make(view: &View, path: &[u8]) -> Result<Location> {
 }
 
 /// Every start makes it again, so it counts as no change.
-fn make_directory(parent: &Location, name: &[u8]) -> Result<Arc<super::Dentry>> {
+fn make(
+    root: &Caller,
+    parent: &Location,
+    name: &[u8],
+    is_directory: bool,
+) -> Result<Arc<super::Dentry>> {
     let mut directory = parent.lock_directory()?;
     if directory.lookup(name)?.is_some() {
         // It is a symbolic link that leads nowhere.
         return Err(Errno::ENOENT);
     }
+    let (new, mode, body) = match is_directory {
+        true => (NewNode::Directory, S_IFDIR | 0o755, Body::empty_directory()),
+        false => (NewNode::Regular, S_IFREG | 0o644, Body::Regular(Contents::empty())),
+    };
+    if parent.node().served().is_some() {
+        return root.create_in(&mut directory, name, new, Mode(mode));
+    }
     directory.table.reserve()?;
-    let file_system = &parent.mount.file_system;
-    let node = file_system.new_node(S_IFDIR | 0o755, Ownership::ROOT, Body::empty_directory());
+    let node = parent.mount.file_system.new_node(mode, Ownership::ROOT, body);
     node.times.set_pristine(true);
-    directory.count_subdirectories(1);
+    if is_directory {
+        directory.count_subdirectories(1);
+    }
     Ok(directory.attach(Bytes::copy(name), node))
 }
 

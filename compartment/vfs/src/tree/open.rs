@@ -1,5 +1,6 @@
 //! From a path to an open file. See open(2).
 
+use alloc::boxed::Box;
 use alloc::format;
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::Relaxed;
@@ -10,7 +11,16 @@ use super::walk::Walk;
 use super::{Confinement, Dentry, Location, NewNode};
 use crate::bytes::Bytes;
 use crate::node::{Body, Use};
-use crate::{Access, AtFlags, Caller, DirFd, Mode, MountFlags, OpenFile, OpenFlags, ResolveFlags};
+use crate::served::Handle;
+use crate::{
+    Access, AtFlags, Caller, Changes, DirFd, Mode, MountFlags, OpenFile, OpenFlags, ResolveFlags,
+};
+
+enum Found {
+    Existing(Arc<Dentry>),
+    /// A server opens a file as it makes it.
+    New(Arc<Dentry>, Option<Box<Handle>>),
+}
 
 impl Caller {
     /// Unknown flags are ignored, as Linux ignores them.
@@ -23,7 +33,26 @@ impl Caller {
         mode: Mode,
     ) -> Result<Arc<OpenFile>> {
         let flags = effective(flags)?;
-        self.open_by(Walk::start(self, from, path)?, path, flags, mode)
+        match self.open_by(Walk::start(self, from, path)?, path, flags, mode) {
+            // Another client of a server has removed, replaced or made the file since the lookup.
+            Err(Errno::ESTALE) => self.open_again((from, path), flags, mode),
+            result => result,
+        }
+    }
+
+    #[cold]
+    fn open_again(
+        &self,
+        (from, path): (DirFd, &[u8]),
+        flags: OpenFlags,
+        mode: Mode,
+    ) -> Result<Arc<OpenFile>> {
+        const ATTEMPTS: usize = 8;
+        let attempts =
+            (0..ATTEMPTS).map(|_| self.open_by(Walk::start(self, from, path)?, path, flags, mode));
+        { attempts }
+            .find(|result| !matches!(result, Err(Errno::ESTALE)))
+            .unwrap_or(Err(Errno::ESTALE))
     }
 
     pub fn open_confined(
@@ -65,7 +94,7 @@ impl Caller {
         let flags = flags.only(AtFlags::EMPTY_PATH | AtFlags::SYMLINK_NOFOLLOW)?;
         let location = self.resolve(from, path, flags)?;
         let node = location.node();
-        if node.contents().is_none() {
+        if !node.is_regular() {
             return Err(if node.is_symlink() { Errno::ELOOP } else { Errno::EACCES });
         }
         location.check_access(&self.credentials, Access::EXECUTE)?;
@@ -99,7 +128,7 @@ impl Caller {
         {
             return Err(Errno::EACCES);
         }
-        let truncates = flags.contains(OpenFlags::TRUNC) && node.contents().is_some();
+        let truncates = flags.contains(OpenFlags::TRUNC) && node.is_regular();
         if truncates {
             location.check_writable()?;
         }
@@ -109,7 +138,10 @@ impl Caller {
         }
         let file = OpenFile::open(self, location, flags)?;
         if truncates {
-            file.location().truncate(self, 0)?;
+            match file.is_writable() {
+                true => file.truncate(self, 0)?,
+                false => file.location().truncate(self, 0)?,
+            }
         }
         Ok(file)
     }
@@ -133,11 +165,14 @@ impl Caller {
             if last.has_slash {
                 return Err(Errno::EISDIR);
             }
-            let (child, is_new) = self.find_or_create(&walk.at, last.name, mode)?;
-            if is_new {
-                walk.at.dentry = child;
-                return OpenFile::open(self, walk.at, flags);
-            }
+            let child = match self.find_or_create(&walk.at, last.name, flags, mode)? {
+                Found::Existing(child) => child,
+                Found::New(child, handle) => {
+                    walk.at.dentry = child;
+                    let Some(handle) = handle else { return OpenFile::open(self, walk.at, flags) };
+                    return OpenFile::open_served(self, walk.at, flags, Use::of(flags), *handle);
+                }
+            };
             if is_exclusive {
                 return Err(Errno::EEXIST);
             }
@@ -148,21 +183,33 @@ impl Caller {
         }
     }
 
-    /// Also says whether it made the file.
     fn find_or_create(
         &self,
         parent: &Location,
         name: &[u8],
+        flags: OpenFlags,
         mode: Mode,
-    ) -> Result<(Arc<Dentry>, bool)> {
+    ) -> Result<Found> {
         if parent.mount.file_system.is_synthetic() {
-            return Ok((parent.child(self, name)?, false));
+            return Ok(Found::Existing(parent.child(self, name)?));
         }
         let mut directory = parent.lock_directory()?;
-        match directory.lookup(name)? {
-            Some(child) => Ok((child, false)),
-            None => Ok((self.create_in(&mut directory, name, NewNode::Regular, mode)?, true)),
+        if let Some(child) = directory.lookup(name)? {
+            return Ok(Found::Existing(child));
         }
+        if parent.node().served().is_none() {
+            return Ok(Found::New(
+                self.create_in(&mut directory, name, NewNode::Regular, mode)?,
+                None,
+            ));
+        }
+        let draft = self.new_node(parent, NewNode::Regular, mode)?;
+        let (child, handle) = match parent.dentry.create_served(name, &draft, flags) {
+            Err(Errno::EEXIST) if !flags.contains(OpenFlags::EXCL) => return Err(Errno::ESTALE),
+            created => created?,
+        };
+        parent.node().report_name(Changes::CREATE, name, &child.node, 0);
+        Ok(Found::New(child, Some(Box::new(handle))))
     }
 
     #[cold]
@@ -173,7 +220,7 @@ impl Caller {
         mode: Mode,
     ) -> Result<Arc<OpenFile>> {
         parent.node().check_search(&self.credentials)?;
-        if parent.mount.file_system.is_synthetic() {
+        if parent.mount.file_system.is_synthetic() || parent.node().served().is_some() {
             return Err(Errno::EOPNOTSUPP);
         }
         let node = self.new_node(&parent, NewNode::Regular, mode)?;

@@ -50,9 +50,13 @@ impl Caller {
         let mut directory = parent.lock_directory()?;
         let dentry = directory.lookup(name)?.ok_or(Errno::ENOENT)?;
         check(&dentry.node)?;
-        directory.retire(&dentry)?;
-        directory.table.remove(name);
-        parent.node().times.note_modification();
+        if parent.node().served().is_some() {
+            parent.dentry.remove_served(name, &dentry)?;
+        } else {
+            directory.retire(&dentry)?;
+            directory.table.remove(name);
+            parent.node().times.note_modification();
+        }
         let node = dentry.node.clone();
         if !node.is_directory() {
             node.report(Changes::ATTRIB);

@@ -72,6 +72,29 @@ impl<'a> Parents<'a> {
         }
         Ok(())
     }
+
+    fn move_name(
+        &mut self,
+        (old, moved): (&[u8], &Arc<Dentry>),
+        (new, target): (&[u8], Option<&Arc<Dentry>>),
+        exchange: bool,
+    ) -> Result<()> {
+        self.destination().table.reserve()?;
+        match target {
+            Some(target) if exchange => {
+                arrive(&mut self.old, old, target);
+                leave(self.destination(), target);
+            }
+            Some(target) => self.destination().retire(target)?,
+            None => {}
+        }
+        leave(&self.old, moved);
+        arrive(self.destination(), new, moved);
+        if !exchange {
+            self.old.table.remove(old);
+        }
+        Ok(())
+    }
 }
 
 impl Caller {
@@ -127,20 +150,16 @@ fn rename(
         Some(target) if Arc::ptr_eq(&target.node, &moved.node) => return Ok(()),
         _ => parents.check_permissions(who, &moved, target.as_deref(), exchange)?,
     }
-    parents.destination().table.reserve()?;
-
-    match &target {
-        Some(target) if exchange => {
-            arrive(&mut parents.old, old.name, target);
-            leave(parents.destination(), target);
-        }
-        Some(target) => parents.destination().retire(target)?,
-        None => {}
-    }
-    leave(&parents.old, &moved);
-    arrive(parents.destination(), new.name, &moved);
-    if !exchange {
-        parents.old.table.remove(old.name);
+    if moved.node.served().is_some() {
+        let (from, to) = (parents.old.location, parents.destination().location);
+        moved.rename_served(
+            (&from.dentry, old.name),
+            (&to.dentry, new.name),
+            target.as_ref(),
+            flags,
+        )?;
+    } else {
+        parents.move_name((old.name, &moved), (new.name, target.as_ref()), exchange)?;
     }
     let (from, to) = (parents.old.location.node(), parents.destination().location.node());
     let replaced = target.as_deref().filter(|_| !exchange);

@@ -8,9 +8,10 @@ use bulkhead_image::{FileType, PAGE_SIZE};
 
 use super::file_system::Kind;
 use super::{Dentry, Location, View};
-use crate::Sink;
 use crate::bytes::Bytes;
-use crate::node::Node;
+use crate::node::{Body, Node};
+use crate::served::Handle;
+use crate::{OpenFlags, Sink};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
@@ -52,6 +53,9 @@ impl Location {
         if self.is_synthetic() {
             return Ok(None);
         }
+        if self.node().served().is_some() {
+            return self.next_served_child(view, position);
+        }
         let directory = self.lock_directory()?;
         let Some((position, name)) = directory.table.next_name(position, scope == Scope::Used)
         else {
@@ -77,6 +81,18 @@ impl Location {
         Ok(Some(Child { name, next_position: position + 1, location, in_image, is_original }))
     }
 
+    fn next_served_child(&self, view: &View, position: u64) -> Result<Option<Child>> {
+        let Some((name, next_position)) = self.dentry.node.next_served_name(position)? else {
+            return Ok(None);
+        };
+        let mut location = self.lock_directory()?.lookup(&name)?.map(|dentry| self.with(dentry));
+        if let Some(at) = &mut location {
+            view.mounts.cross(at);
+            at.current_status()?;
+        }
+        Ok(Some(Child { name, next_position, location, in_image: None, is_original: false }))
+    }
+
     pub fn is_synthetic(&self) -> bool {
         self.mount.file_system.is_synthetic()
     }
@@ -98,8 +114,15 @@ impl Location {
 
     /// Leaves the times alone. Reads less than asked for only at the end of the file.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<usize> {
-        let contents = self.node().contents().ok_or(Errno::EINVAL)?;
-        contents.read(offset, buffer.len(), &mut Sink::own(buffer))
+        let (limit, mut sink) = (buffer.len(), Sink::own(buffer));
+        match &self.node().body {
+            Body::Regular(contents) => contents.read(offset, limit, &mut sink),
+            Body::Served => {
+                let handle = Handle::open(&self.dentry.node, OpenFlags::RDONLY)?;
+                handle.read_at(offset, OpenFlags::RDONLY, &mut sink).map(|()| sink.done())
+            }
+            _ => Err(Errno::EINVAL),
+        }
     }
 
     /// Where a regular file's bytes lie in the image, unless they have been copied from there.

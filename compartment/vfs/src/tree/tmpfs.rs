@@ -28,7 +28,15 @@ pub(super) fn mount_all(view: &View, wanted: &[(&[u8], Tmpfs)]) -> Result<()> {
     let mut wanted: Vec<_> = wanted.iter().collect();
     wanted.sort_unstable_by_key(|(path, _)| mount_point::names(path).count());
     for (path, options) in wanted {
-        view.mounts.add(new_mount(mount_point::find_or_make(view, path)?, options));
+        view.mount_tmpfs(path, options)?;
     }
     Ok(())
+}
+
+impl View {
+    /// While the compartment starts. A missing mount point is made.
+    pub fn mount_tmpfs(&self, path: &[u8], options: &Tmpfs) -> Result<()> {
+        self.mounts.add(new_mount(mount_point::find_or_make(self, path)?, options));
+        Ok(())
+    }
 }

@@ -14,7 +14,16 @@ use anyhow::{Context, Result};
 const KERNEL: &str = "kernel";
 
 /// In the bundle's order. Each is the binary of the package `bulkhead-NAME`.
-const PROGRAMS: [&str; 8] = ["supervisor", "channel-driver", "balloon-driver", "net-driver", "disk-driver", "switch", "personality", "file-server"];
+const PROGRAMS: [&str; 8] = [
+    "supervisor",
+    "channel-driver",
+    "balloon-driver",
+    "net-driver",
+    "disk-driver",
+    "switch",
+    "personality",
+    "file-server",
+];
 
 const NODE_SOURCES: [&str; 7] =
     ["abi", "compartment", "kernel", "lib", "system", "Cargo.lock", "Cargo.toml"];

@@ -87,7 +87,12 @@ impl BlockDevice {
         page.header[0].store(kind, Relaxed);
         page.header[1].store(sector, Relaxed);
         page.status.store(u8::MAX, Relaxed);
-        page.chain[0].set(own(offset_of!(TagPage, header)), size_of_val(&page.header), false, Some(1));
+        page.chain[0].set(
+            own(offset_of!(TagPage, header)),
+            size_of_val(&page.header),
+            false,
+            Some(1),
+        );
         for (number, &address) in (1..).zip(data) {
             page.chain[number].set(address, size, kind == IN, Some(number + 1));
         }

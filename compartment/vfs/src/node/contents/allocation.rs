@@ -25,6 +25,7 @@ impl State {
     /// Gives each page of a range memory, in the store or else among the spare ones.
     fn commit(&mut self, caller: &Caller, range: Range<u64>, as_spare: bool) -> Result<()> {
         let store = self.pages(u64::MAX)?.clone();
+        let is_spilled = |page| self.spilled.as_ref().is_some_and(|it| it.holds(page));
         let pages = match &mut self.spare {
             _ if !as_spare => &*store,
             Some(spare) => spare,
@@ -35,13 +36,16 @@ impl State {
             }
         };
         let first = range.start - range.start % PAGE_SIZE;
-        (first..range.end).step_by(PAGE_SIZE as usize).try_for_each(|page| {
-            caller.check_not_killed()?;
-            if let Some(charge) = &mut self.charge {
-                charge.cover(pages, page..page + 1, page + 1)?;
-            }
-            pages.commit(page)
-        })
+        (first..range.end)
+            .step_by(PAGE_SIZE as usize)
+            .filter(|&page| !is_spilled(page))
+            .try_for_each(|page| {
+                caller.check_not_killed()?;
+                if let Some(charge) = &mut self.charge {
+                    charge.cover(pages, page..page + 1, page + 1)?;
+                }
+                pages.commit(page)
+            })
     }
 }
 
@@ -91,6 +95,7 @@ impl Contents {
             return Ok(());
         }
         self.may_have_holes.store(true, Relaxed);
+        state.supersede(range.start..range.end.min(size), size)?;
         state.pages(size)?.discard(range.start, range.end - range.start)?;
         state.settle();
         Ok(())

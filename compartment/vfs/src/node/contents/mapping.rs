@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use bulkhead_base::{Errno, Result};
 
 use super::{Contents, State, Store, WRITE_SEALS};
-use crate::{Backing, Seals};
+use crate::{Backing, Seals, spill};
 
 impl State {
     /// Each mapping holds a reference to the pages.
@@ -21,6 +21,14 @@ impl Contents {
 
     pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
         let mut state = self.state.lock();
+        if let (Some(_), Store::Pages(pages)) = (&state.spilled, &state.store) {
+            // It counts as mapped from here on, so what has come back stays.
+            let _held = pages.clone();
+            drop(state);
+            let recalled = spill::with_room(|| self.state.lock().recall_all(self.size()));
+            recalled.map_err(|errno| if errno == Errno::ENOSPC { Errno::ENOMEM } else { errno })?;
+            state = self.state.lock();
+        }
         state.may_have_writable_mapping &= state.is_mapped();
         if shared_and_writable {
             state.check_unsealed(WRITE_SEALS)?;

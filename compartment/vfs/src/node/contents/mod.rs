@@ -3,6 +3,7 @@
 
 mod allocation;
 mod mapping;
+mod spilling;
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
@@ -16,6 +17,7 @@ use bulkhead_image::PAGE_SIZE;
 use super::quota::{Charge, Quota};
 use crate::bytes::Bytes;
 use crate::file::Stored;
+use crate::spill::Extents;
 use crate::{Caller, Seals, Sink, Source};
 
 const WRITE_SEALS: Seals = Seals::WRITE.union(Seals::FUTURE_WRITE);
@@ -26,6 +28,7 @@ pub(crate) struct Contents {
     size: AtomicU64,
     /// While it is clear, `stat` need not ask the kernel how many pages there are.
     may_have_holes: AtomicBool,
+    is_enlisted: AtomicBool,
 }
 
 struct State {
@@ -39,6 +42,7 @@ struct State {
     /// Memory that was allocated beyond the end, at the same offsets. It cannot be in the store, whose
     /// size is what mappings go by. A write releases it just before it needs as much.
     spare: Option<Box<Pages>>,
+    spilled: Option<Box<Extents>>,
 }
 
 #[derive(Clone)]
@@ -93,8 +97,14 @@ impl Contents {
             may_have_writable_mapping: false,
             charge: None,
             spare: None,
+            spilled: None,
         };
-        Self { state: Mutex::new(state), size, may_have_holes: false.into() }
+        Self {
+            state: Mutex::new(state),
+            size,
+            may_have_holes: false.into(),
+            is_enlisted: false.into(),
+        }
     }
 
     pub fn empty() -> Self {
@@ -121,9 +131,10 @@ impl Contents {
     #[inline]
     pub fn allocated(&self) -> u64 {
         if self.may_have_holes.load(Relaxed)
-            && let State { store: Store::Pages(pages), spare, .. } = &*self.state.lock()
+            && let state @ State { store: Store::Pages(pages), spare, .. } = &*self.state.lock()
         {
-            return pages.committed() + spare.as_deref().map_or(0, Pages::committed);
+            let spare = spare.as_deref().map_or(0, Pages::committed);
+            return pages.committed() + spare + state.spilled_bytes();
         }
         self.size().next_multiple_of(PAGE_SIZE)
     }
@@ -135,7 +146,10 @@ impl Contents {
         let count = self.size().saturating_sub(offset).min(limit as u64) as usize;
         match &state.store {
             _ if count == 0 => Ok(0),
-            Store::Pages(pages) => sink.put_pages(pages, offset, count),
+            Store::Pages(pages) => match &state.spilled {
+                None => sink.put_pages(pages, offset, count),
+                Some(spilled) => spilled.read(pages, offset..offset + count as u64, sink),
+            },
             Store::Fixed { bytes, .. } => {
                 // Many programs read the same image files, and need not take turns.
                 let bytes = bytes.clone();
@@ -147,8 +161,16 @@ impl Contents {
 
     /// Gives `write` at most `limit` bytes where they lie. It may sleep, since nothing stays locked.
     #[inline]
-    pub fn lend<T>(&self, offset: u64, limit: usize, write: impl FnOnce(&mut Source) -> T) -> T {
+    pub fn lend<T>(
+        &self,
+        offset: u64,
+        limit: usize,
+        write: impl FnOnce(&mut Source) -> T,
+    ) -> Result<T> {
         let state = self.state.lock();
+        if state.spilled.is_some() {
+            return Err(Errno::EINVAL);
+        }
         let (store, size) = (state.store.clone(), self.size());
         drop(state);
         let offset = offset.min(size);
@@ -156,7 +178,7 @@ impl Contents {
             Store::Fixed { bytes, .. } => Stored::Bytes(&bytes[offset as usize..]),
             Store::Pages(pages) => Stored::Pages(pages, offset),
         };
-        write(&mut Source::stored(stored, (size - offset).min(limit as u64) as usize))
+        Ok(write(&mut Source::stored(stored, (size - offset).min(limit as u64) as usize)))
     }
 
     /// Writes in one piece. To append, it first moves `offset` to the end. Stops short of `limit`,
@@ -187,11 +209,14 @@ impl Contents {
         let end = caller.room_until(at, end, size)?;
         state.pages(size)?;
         let end = state.pay_for(at..end, size)?;
+        state.spilled.as_mut().map_or(Ok(()), |spilled| spilled.reserve())?;
+        let before = source.done();
         let result = self.fill(caller, state.pages(size)?, at..end, source);
         if result.is_err() {
             state.settle();
         }
-        result
+        let written = at..at + (source.done() - before) as u64;
+        state.supersede(written, size).inspect_err(|_| source.abandon()).and(result)
     }
 
     #[inline]
@@ -229,6 +254,7 @@ impl Contents {
         if size == old_size {
             return Ok(());
         }
+        state.supersede(size.min(old_size)..old_size, old_size)?;
         match state.store {
             _ if size > Pages::MAX_SIZE => return Err(Errno::EFBIG),
             Store::Fixed { .. } if size == 0 => {
@@ -244,12 +270,18 @@ impl Contents {
         Ok(())
     }
 
-    /// The pages, unless there is certainly no hole in them.
-    pub(super) fn sparse_pages(&self) -> Option<Arc<Pages>> {
-        match &self.state.lock().store {
-            Store::Pages(pages) if self.may_have_holes.load(Relaxed) => Some(pages.clone()),
-            _ => None,
-        }
+    pub(super) fn may_have_holes(&self) -> bool {
+        self.may_have_holes.load(Relaxed)
+    }
+
+    /// The first offset from there on that is not in a hole, or else at least the size.
+    pub(super) fn next_data(&self, offset: u64) -> u64 {
+        let state = self.state.lock();
+        let (Store::Pages(pages), true) = (&state.store, self.may_have_holes()) else {
+            return offset;
+        };
+        let spilled = state.spilled.as_ref().and_then(|spilled| spilled.next(offset / PAGE_SIZE));
+        pages.next_data(offset).min(spilled.map_or(u64::MAX, |page| offset.max(page * PAGE_SIZE)))
     }
 
     /// Where the bytes lie in the image, for as long as they are read from there.

@@ -1,0 +1,124 @@
+//! The folders, the volumes and the disk that the compartment is granted.
+
+mod folder;
+mod volume;
+
+use alloc::boxed::Box;
+use alloc::format;
+use alloc::sync::Arc;
+use alloc::vec::Vec;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use bulkhead_abi::channel::SessionEntry;
+use bulkhead_abi::launch::{NoticeKind, Tmpfs};
+use bulkhead_abi::storage::{DISK, FOLDER, MountFlags, VOLUME};
+use bulkhead_base::platform::PLATFORM;
+use bulkhead_base::{Credentials, Deadline, Errno, Result, Sleeper, clock};
+use bulkhead_disk::{Disk, Session};
+use bulkhead_process::founder;
+use bulkhead_task::session_entries;
+use bulkhead_vfs::{OVERFLOW, Overflow, Scope, Service, Terms, View};
+
+use self::folder::Folder;
+pub use self::folder::note_new_job;
+use self::volume::Volume;
+use crate::host::{FIRST_SESSION, TABLE};
+use crate::launch::Surroundings;
+
+static HAS_MOUNTS: AtomicBool = AtomicBool::new(false);
+
+pub fn has_mounts() -> bool {
+    HAS_MOUNTS.load(Relaxed)
+}
+
+/// It looks for itself, since the event thread may be the one that waits, or be waiting for this one.
+fn await_entry(deadline: Deadline, is_it: impl Fn(&SessionEntry) -> bool) -> Option<SessionEntry> {
+    const PAUSES: (u64, u64) = (100_000, 10_000_000);
+    let (sleeper, mut pause) = (Sleeper::default(), PAUSES.0);
+    loop {
+        let found = session_entries(&TABLE).find(|entry| entry.session != 0 && is_it(entry));
+        if found.is_some() || deadline.remaining() == 0 {
+            return found;
+        }
+        let _ = sleeper.sleep_through_signals(Deadline::after(pause));
+        pause = (2 * pause).min(PAUSES.1);
+    }
+}
+
+pub fn offer_disk(size: u64) {
+    if size != 0 {
+        OVERFLOW.set(Overflow { size, request: request_disk });
+    }
+}
+
+fn request_disk(patience: u64) -> Option<Box<dyn Disk + Send>> {
+    // A notice may find no room, and a grant no memory.
+    const INTERVAL: u64 = clock::SECOND;
+    let deadline = Deadline::after(patience);
+    while deadline.remaining() != 0 {
+        FIRST_SESSION.notify(NoticeKind::WantsDisk, &[]);
+        let next = deadline.min(Deadline::after(INTERVAL));
+        if let Some(entry) = await_entry(next, |entry| entry.name == DISK) {
+            return Some(Box::new(Session::open(&PLATFORM.common, &entry).ok()?));
+        }
+    }
+    None
+}
+
+fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+}
+
+impl Surroundings {
+    pub fn is_beneath_mount(&self, path: &[u8]) -> bool {
+        self.mounts.iter().any(|(top, _)| names(path).take(names(top).count()).eq(names(top)))
+    }
+}
+
+enum Wanted<'a> {
+    Granted(usize, MountFlags),
+    Tmpfs(&'a Tmpfs),
+}
+
+/// Outer ones first, so that none hides another. That goes for each tmpfs beneath one too.
+pub fn mount_all(view: &View, surroundings: &Surroundings) -> Result<()> {
+    let Surroundings { mounts, tmpfs, .. } = surroundings;
+    if mounts.is_empty() {
+        return Ok(());
+    }
+    HAS_MOUNTS.store(true, Relaxed);
+    let granted = mounts
+        .iter()
+        .enumerate()
+        .map(|(index, (path, it))| (path, Wanted::Granted(index, it.flags)));
+    let late = tmpfs.iter().filter(|(path, _)| surroundings.is_beneath_mount(path));
+    let mut all: Vec<_> = granted.chain(late.map(|(path, it)| (path, Wanted::Tmpfs(it)))).collect();
+    all.sort_unstable_by_key(|(path, _)| names(path).count());
+    all.into_iter().try_for_each(|(path, wanted)| match wanted {
+        Wanted::Granted(index, flags) => mount(view, path, index, flags),
+        Wanted::Tmpfs(options) => view.mount_tmpfs(path, options),
+    })
+}
+
+fn mount(view: &View, path: &[u8], index: usize, flags: MountFlags) -> Result<()> {
+    let is_volume = flags.contains(MountFlags::VOLUME);
+    let is_it =
+        |it: &SessionEntry| [FOLDER, VOLUME].contains(&it.name) && it.detail == index as u64;
+    // The host ends the compartment if this is refused.
+    let entry = await_entry(Deadline::NEVER, is_it).ok_or(Errno::EIO)?;
+    let (service, source): (Arc<dyn Service>, _) = match is_volume {
+        true => (Arc::new(Volume::connect(&entry)?), "volume"),
+        false => (Arc::new(Folder::new(&entry)), "folder"),
+    };
+    let (source, type_name) = (source.into(), format!("fuse.{source}"));
+    let terms = Terms { source, type_name, is_coherent: is_volume, ..Terms::default() };
+    let mut options = bulkhead_vfs::MountFlags::empty();
+    options.set(bulkhead_vfs::MountFlags::RDONLY, flags.contains(MountFlags::READ_ONLY));
+    let top = view.mount_service(path, service, terms, options)?;
+    if flags.contains(MountFlags::COPY) && top.next_child(view, 0, Scope::All)?.is_none() {
+        let root = founder(view.copy(), Credentials::new(0, 0, Vec::new()));
+        bulkhead_archive::copy_from_image(&root, path).map_err(|error| error.errno)?;
+    }
+    Ok(())
+}
