@@ -58,8 +58,10 @@ impl Nodes {
             steps.push(id);
             id = self.get(id)?.parent;
         };
-        if id != ROOT {
-            self.check_beneath(id, &directory)?;
+        match self.check_beneath(id, &directory) {
+            // One that the user may not search can still be described.
+            Err(Errno::ACCESS) if self.has_path_beneath(&directory) => {}
+            result => result?,
         }
         for &step in steps.iter().rev() {
             directory = self.find_again(&directory, step)?;
@@ -80,6 +82,9 @@ impl Nodes {
     /// A directory is beneath the folder if `..` leads there. That takes one system call, unless
     /// its depth has changed.
     fn check_beneath(&mut self, id: u64, directory: &File) -> Result<()> {
+        if id == ROOT {
+            return Ok(());
+        }
         let root = self.get(ROOT)?.identity;
         let node = self.get(id)?;
         if Status::of_ancestor(directory, node.depth).is_ok_and(|above| above.identity == root) {
@@ -101,7 +106,7 @@ impl Nodes {
         Err(Errno::NAMETOOLONG)
     }
 
-    /// A file that has lost its name has no `..` to try, but Linux knows where it is or last was.
+    /// Where there is no `..` to try, Linux still knows where a file is, or was when it was removed.
     fn has_path_beneath(&self, file: &File) -> bool {
         let path = |file| std::fs::read_link(host::path_to(file));
         matches!((path(file), path(&self.root)), (Ok(file), Ok(root)) if file.starts_with(&root))

@@ -32,8 +32,8 @@ pub struct Ticket {
 }
 
 impl Allowance {
-    /// For open files and locks.
-    pub fn new() -> Self {
+    /// Locks count among them.
+    pub fn for_open_files() -> Self {
         Self { pool: &OPEN, pool_size: limit() / 2, used: Arc::default(), most: MOST_OPEN }
     }
 

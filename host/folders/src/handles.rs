@@ -89,11 +89,9 @@ impl Folder {
 
     pub(crate) fn release(&mut self, handle: u64) -> Result<()> {
         let released = self.handles.open.remove(&handle).ok_or(Errno::BADF)?;
-        let node = self.nodes.get(released.node)?;
-        node.opened.remove(&handle);
-        if node.opened.is_empty() && Status::of(&released.file).is_ok_and(|file| file.links == 0) {
-            self.views.discard(node.identity);
-            self.nodes.let_go(released.node);
+        self.nodes.get(released.node)?.opened.remove(&handle);
+        if let Ok(status @ Status { links: 0, .. }) = Status::of(&released.file) {
+            self.note_loss_of_names(&status);
         }
         self.nodes.forget(released.node, 0);
         Ok(())

@@ -89,7 +89,7 @@ impl Folder {
             locks: Locks::default(),
             views: Views::new(),
             numbers: Numbers::new(status.identity),
-            allowance: Allowance::new(),
+            allowance: Allowance::for_open_files(),
         })
     }
 

@@ -41,7 +41,7 @@ impl Folder {
             view.device = node.device;
         }
         let make = |directory: &File| make_file(directory, name, OFlags::RDONLY, node.mode);
-        Ok(self.make(request.node, name, view, make)?.0)
+        self.make_and_keep(request.node, name, view, make)
     }
 
     pub(crate) fn make_directory(
@@ -54,7 +54,7 @@ impl Folder {
             fs::mkdirat(directory, name.path(), ordinary(mode))?;
             host::find(directory, name)
         };
-        Ok(self.make(request.node, name, view(request, FileType::Directory, mode), make)?.0)
+        self.make_and_keep(request.node, name, view(request, FileType::Directory, mode), make)
     }
 
     pub(crate) fn symlink(&mut self, request: &Request, name: Name, text: &[u8]) -> Result<Entry> {
@@ -62,7 +62,19 @@ impl Folder {
             fs::symlinkat(text, directory, name.path())?;
             host::find(directory, name)
         };
-        Ok(self.make(request.node, name, view(request, FileType::Symlink, 0o777), make)?.0)
+        self.make_and_keep(request.node, name, view(request, FileType::Symlink, 0o777), make)
+    }
+
+    fn make_and_keep(
+        &mut self,
+        parent: u64,
+        name: Name,
+        view: View,
+        make: impl FnOnce(&File) -> Result<File>,
+    ) -> Result<Entry> {
+        let (entry, file) = self.make(parent, name, view, make)?;
+        self.nodes.keep(entry.node, &file.into());
+        Ok(entry)
     }
 
     fn make(

@@ -11,6 +11,10 @@ use crate::Folder;
 use crate::host::{self, Status};
 use crate::message::{Body, Name};
 
+/// A removed file lasts until it is forgotten, for the sake of an open that has looked it up already.
+/// One of this size gives up its room at once.
+const LARGE_SECTORS: u64 = 2048;
+
 impl Folder {
     pub(crate) fn lookup(&mut self, parent: u64, name: Name) -> Result<Entry> {
         let directory = self.nodes.reach_directory(parent)?;
@@ -20,7 +24,7 @@ impl Folder {
     fn lookup_in(&mut self, directory: &File, parent: u64, name: Name) -> Result<Entry> {
         let status = Status::of_child(directory, name)?;
         let known = self.nodes.known(&status);
-        if let Some(file) = known.and_then(|id| self.nodes.held(id)) {
+        if let Some(file) = known.and_then(|id| self.nodes.kept(id)) {
             let id = self.nodes.enter(known, &status, parent, name)?;
             return self.entry(id, &file, &status);
         }
@@ -105,15 +109,18 @@ impl Folder {
 
     /// `status` is from before the removal.
     fn note_removal(&mut self, status: &Status) {
-        if status.links > 1 && status.kind != FileType::Directory {
+        if status.links <= 1 || status.kind == FileType::Directory {
+            self.note_loss_of_names(status);
+        }
+    }
+
+    pub(crate) fn note_loss_of_names(&mut self, status: &Status) {
+        let known = self.nodes.known(status);
+        if known.is_some_and(|id| self.nodes.get(id).is_ok_and(|node| !node.opened.is_empty())) {
             return;
         }
-        let known = self.nodes.known(status);
-        if !known.is_some_and(|id| self.nodes.get(id).is_ok_and(|node| !node.opened.is_empty())) {
-            self.views.discard(status.identity);
-        }
-        // The file's room comes free now, and not when the client gets round to forgetting it.
-        if let Some(id) = known.filter(|_| status.kind == FileType::RegularFile) {
+        self.views.discard(status.identity);
+        if let Some(id) = known.filter(|_| status.sectors >= LARGE_SECTORS) {
             self.nodes.let_go(id);
         }
     }

@@ -175,17 +175,20 @@ impl Nodes {
         if id == ROOT {
             return Some(self.root.clone());
         }
-        let node = self.nodes.get_mut(&id)?;
-        if let Some(kept) = &mut node.kept {
-            self.uses += 1;
-            self.by_last_use.remove(&kept.last_use);
-            self.by_last_use.insert(self.uses, id);
-            kept.last_use = self.uses;
-        }
-        node.file().cloned()
+        self.kept(id).or_else(|| self.nodes.get(&id)?.file().cloned())
     }
 
-    /// Keeps a descriptor that was made with `O_PATH`, if need be in place of the oldest.
+    /// The same, but not one that goes with a handle.
+    pub fn kept(&mut self, id: u64) -> Option<Arc<File>> {
+        let kept = self.nodes.get_mut(&id)?.kept.as_mut()?;
+        self.uses += 1;
+        self.by_last_use.remove(&kept.last_use);
+        self.by_last_use.insert(self.uses, id);
+        kept.last_use = self.uses;
+        Some(kept.file.clone())
+    }
+
+    /// Keeps a descriptor that no handle shares, if need be in place of the oldest.
     pub fn keep(&mut self, id: u64, file: &Arc<File>) {
         self.let_go(id);
         let ticket = self.allowance.take().ok().or_else(|| {

@@ -1,0 +1,12 @@
+//! Each test plays the node, against a temporary folder.
+
+mod client;
+mod confinement;
+mod contents;
+mod garbage;
+mod limits;
+mod locks;
+mod names;
+mod privileges;
+mod setting;
+mod views;
