@@ -34,7 +34,7 @@ pub struct Greeting {
 #[serde(default)]
 pub struct Status {
     pub running: bool,
-    /// Whether the node answered in time. The last four fields come from its answer.
+    /// Whether the node answered in time. The last five fields come from its answer.
     pub responding: bool,
     pub build: Option<String>,
     pub pid: Option<u32>,
@@ -47,6 +47,7 @@ pub struct Status {
     pub memory_free: Option<u64>,
     pub compartments: Option<u32>,
     pub network_driver_restarts: Option<u64>,
+    pub disk_restarts: Option<u64>,
 }
 
 pub(crate) fn json_line(value: &impl Serialize) -> String {

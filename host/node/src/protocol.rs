@@ -56,7 +56,7 @@ pub enum Request {
     /// Its replies end with `Done`.
     Query(Query),
     /// The reply is `Done`.
-    RestartNetworkDriver,
+    RestartDriver(Driver),
     /// The reply is `Done`, once the function has initialised and is on disk.
     Deploy {
         function: Box<Function>,
@@ -74,6 +74,12 @@ pub enum Request {
         name: String,
         follow: bool,
     },
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Driver {
+    Network,
+    Disk,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -124,6 +130,8 @@ pub enum Query {
     /// The one with that name, or all.
     Functions(Option<String>),
     RemoveFunction(String),
+    RemoveVolume(String),
+    KillFileServer(String),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

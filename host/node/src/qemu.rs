@@ -8,19 +8,21 @@ use std::path::{self, Path, PathBuf};
 use anyhow::ensure;
 use bulkhead_abi::boot::{LOG_PORT, PHYSICAL_LIMIT};
 use bulkhead_abi::channel::PORT_NAME;
+use bulkhead_abi::storage::BLOCK_SIZE;
 use rustix::fs::Access;
 
 use crate::home::QMP_SOCKET;
 use crate::settings::{Accel, Settings};
 
 pub const FIRMWARE: &str = "qboot.rom";
-pub const DEVICES: [&str; 6] = [
+pub const DEVICES: [&str; 7] = [
     "isa-debugcon",
     "virtio-serial-pci",
     "virtserialport",
     "virtio-pmem-pci",
     "virtio-balloon-pci",
     "virtio-net-pci",
+    "virtio-blk-pci",
 ];
 
 const PROGRAM: &str = "qemu-system-x86_64";
@@ -65,6 +67,7 @@ pub(crate) struct Files {
     pub window: RawFd,
     pub channel: RawFd,
     pub log: RawFd,
+    pub disks: RawFd,
 }
 
 /// QEMU must run in the node's folder, where it creates its QMP socket.
@@ -75,7 +78,7 @@ pub(crate) fn arguments(
     netdev: &str,
 ) -> anyhow::Result<Vec<String>> {
     let Settings { cpus, memory, accel, .. } = *settings;
-    let Files { kernel, bundle, window, channel, log } = files;
+    let Files { kernel, bundle, window, channel, log, disks } = files;
 
     // QEMU's range for memory devices starts at the first GiB boundary above RAM, which is at
     // 4 GiB or more, and is `maxmem - memory` long. This address lies in it however QEMU splits RAM
@@ -94,6 +97,7 @@ pub(crate) fn arguments(
     let accel = accel.name();
 
     // Devices that the node has no use for slow its boot, and the PIT ticks even when it is idle.
+    // Without a geometry, QEMU would read the disk to guess one. A merged request could span slots.
     let arguments = format!(
         "-nodefaults -no-user-config -no-reboot -display none
          -machine q35,memory-backend=ram,sata=off,smbus=off,vmport=off,smm=off,i8042=off,usb=off,\
@@ -113,6 +117,10 @@ pub(crate) fn arguments(
          -device virtio-balloon-pci,disable-legacy=on
          -netdev {netdev}
          -device virtio-net-pci,disable-legacy=on,romfile=,netdev=uplink
+         -blockdev driver=nbd,node-name=disks,server.type=fd,server.str={disks}
+         -device virtio-blk-pci,disable-legacy=on,drive=disks,num-queues=1,queue-size=256,\
+         logical_block_size={BLOCK_SIZE},physical_block_size={BLOCK_SIZE},cyls=1,heads=1,secs=8,\
+         write-cache=on,werror=report,rerror=report,discard=off,request-merging=off
          -qmp unix:{QMP_SOCKET},server=on,wait=off"
     );
     Ok(arguments.split_whitespace().map(str::to_owned).collect())

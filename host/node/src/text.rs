@@ -68,11 +68,16 @@ impl Complaint {
             Exit::OutOfMemory => "the compartment ran out of memory".to_owned(),
             other => format!("the job ended with {other:?}"),
         };
-        let mut lines = Lines::default();
-        match (lines.push(&self.0) + &lines.finish()).trim_end() {
+        match self.text().as_str() {
             "" => cause,
-            text => format!("{cause} ({})", text.replace('\n', "; ")),
+            text => format!("{cause} ({text})"),
         }
+    }
+
+    /// On one line.
+    pub fn text(&self) -> String {
+        let mut lines = Lines::default();
+        (lines.push(&self.0) + &lines.finish()).trim_end().replace('\n', "; ")
     }
 }
 

@@ -16,7 +16,7 @@ pub use self::query::{act, find, query};
 pub use self::run::{Finished, Run};
 use crate::handshake::{self, Status};
 use crate::home::Home;
-use crate::protocol::{Reply, Request};
+use crate::protocol::{Driver, Reply, Request};
 use crate::settings::{self, Wishes};
 use crate::state::NO_SUCH_COMPARTMENT;
 use crate::state::function::Denial;
@@ -118,9 +118,9 @@ pub fn status(home: &Home) -> Result<Status, Error> {
     })
 }
 
-pub fn restart_network_driver(home: &Home) -> Result<(), Error> {
+pub fn restart_driver(home: &Home, driver: Driver) -> Result<(), Error> {
     let mut connection = connect(home)?.ok_or(Error::NoNode)?;
-    connection.request(&Request::RestartNetworkDriver).map(drop)
+    connection.request(&Request::RestartDriver(driver)).map(drop)
 }
 
 /// Works on a node of any build. Returns whether one was running, once it is gone.

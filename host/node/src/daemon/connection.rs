@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use super::admission::Refusal;
 use super::compartment::{self, Client};
 use super::service::{Halt, Service, Stage};
-use super::{function, network, queries};
+use super::{drivers, function, queries};
 use crate::handshake::{self, Greeting, Status};
 use crate::protocol::{self, Reply, Request};
 use crate::state::Snapshot;
@@ -75,6 +75,7 @@ async fn status(service: &Service) -> Option<Status> {
         memory_free: answer.map(|node| node.memory_free),
         compartments: answer.map(|node| node.compartments),
         network_driver_restarts: answer.map(|node| node.network_restarts),
+        disk_restarts: answer.map(|node| node.disk_restarts),
         ..service.facts.clone()
     })
 }
@@ -137,8 +138,8 @@ async fn session(
                 client.conclude(&Reply::Done);
                 Ok(())
             }
-            Request::RestartNetworkDriver => {
-                network::restart_driver(service).await?;
+            Request::RestartDriver(driver) => {
+                drivers::restart(service, driver).await?;
                 client.conclude(&Reply::Done);
                 Ok(())
             }

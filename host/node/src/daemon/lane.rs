@@ -59,6 +59,20 @@ impl ToNode {
         }
     }
 
+    /// Ends it without what is queued.
+    pub fn abort(&mut self) {
+        self.queue.clear();
+        self.end();
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    pub fn has_credit(&self) -> bool {
+        self.credit > 0
+    }
+
     /// Returns whether this is news.
     pub fn on_close(&mut self) -> bool {
         self.queue.clear();

@@ -4,8 +4,9 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 use bulkhead_abi::call::Error;
-use bulkhead_abi::control::{NewBudget, Request, Start};
+use bulkhead_abi::control::{Limits, NewBudget, Request, Start};
 use bulkhead_abi::launch::{LaunchFlags, Order, OrderKind, Renewal};
+use bulkhead_abi::storage::{FILE_SERVER_MEMORY, FILE_SERVER_RESERVATION};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use zerocopy::IntoBytes;
@@ -48,6 +49,8 @@ pub struct Opening<'a> {
     pub port: &'a Port,
     /// The body of an [`OrderKind::Invoke`] that it is to find waiting.
     pub invocation: Option<&'a [u8]>,
+    /// As in [`Role::First`].
+    pub asker: Option<mpsc::Sender<()>>,
 }
 
 impl Origin {
@@ -66,7 +69,7 @@ impl Link {
         origin: &Origin,
         opening: Opening,
     ) -> Result<Self> {
-        let Opening { flags, terminal_size, port, invocation } = opening;
+        let Opening { flags, terminal_size, port, invocation, asker } = opening;
         let (mut rest, mut orders) = (port.rules.as_bytes().to_vec(), Vec::new());
         let mut order = |kind: OrderKind, body: &[u8]| {
             orders.extend(Order { kind: kind as u32, value: body.len() as u32 }.as_bytes());
@@ -97,14 +100,25 @@ impl Link {
             port: port.spec,
             ..Start::default()
         };
-        let role =
-            Role::First { _images: images, is_function: flags.contains(LaunchFlags::FUNCTION) };
+        let is_function = flags.contains(LaunchFlags::FUNCTION);
+        let role = Role::First { _images: Some(images), is_function, asker };
         service.session_opened.notify_one();
         let mut link = Self::open(service, |mailbox| {
             service.router.borrow_mut().start(start, role, rest, &orders, mailbox)
         })?;
         link.template = template;
         Ok(link)
+    }
+
+    /// `asker` is dropped once it has been released.
+    pub fn file_server(service: &Rc<Service>, asker: mpsc::Sender<()>) -> Result<Self> {
+        let (memory, reservation) = (FILE_SERVER_MEMORY, FILE_SERVER_RESERVATION);
+        let limits = Limits { memory, reservation, ..Limits::default() };
+        let start = Start { is_file_server: 1, limits, ..Start::default() };
+        let role = Role::First { _images: None, is_function: false, asker: Some(asker) };
+        Self::open(service, |mailbox| {
+            service.router.borrow_mut().start(start, role, Vec::new(), &[], mailbox)
+        })
     }
 
     pub fn job(service: &Rc<Service>, compartment: u32, job: (OrderKind, &[u8])) -> Result<Self> {

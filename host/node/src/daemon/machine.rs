@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bulkhead_uplink::Link;
+use bulkhead_volumes::Device;
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::net::UnixStream;
@@ -39,6 +40,7 @@ impl Machine {
         window: BorrowedFd,
         window_size: u64,
         link: &Link,
+        device: &Device,
         log: Rc<Log>,
     ) -> Result<(Self, UnixStream)> {
         let kernel = memory_file("kernel", bulkhead_embed::KERNEL)?;
@@ -46,12 +48,14 @@ impl Machine {
         let (channel, nodes_channel) = net::UnixStream::pair()?;
         let (node_log, node_log_writer) = io::pipe()?;
         let (qemu_log, qemu_log_writer) = io::pipe()?;
+        let disks = device.connect()?;
         let files = Files {
             kernel: kernel.as_raw_fd(),
             bundle: bundle.as_raw_fd(),
             window: window.as_raw_fd(),
             channel: nodes_channel.as_raw_fd(),
             log: node_log_writer.as_raw_fd(),
+            disks: disks.as_raw_fd(),
         };
 
         let mut command = Command::new(&settings.qemu);
@@ -60,7 +64,10 @@ impl Machine {
         // `$BULKHEAD_QEMU` may be a script with children of its own.
         command.process_group(0);
         let inherited = [files.kernel, files.bundle, files.window, files.channel, files.log];
-        spawn::tether(&mut command, [&inherited[..], &[link.node.as_raw_fd()]].concat());
+        spawn::tether(
+            &mut command,
+            [&inherited[..], &[link.node.as_raw_fd(), files.disks]].concat(),
+        );
         let qemu = (tokio::process::Command::from(command).spawn())
             .with_context(|| format!("cannot run {}", settings.qemu.display()))?;
 

@@ -1,12 +1,14 @@
 //! The daemon: it boots a node, serves commands until the node ends, and exits.
 //!
-//! It runs on one thread, apart from copying images and syncing files, so its state needs no locks, and QEMU can be
-//! tied to that thread's life.
+//! It runs on one thread, apart from copying images, syncing files, and serving folders and disks. So
+//! its state needs no locks, and QEMU can be tied to that thread's life.
 
 mod admission;
+mod channel;
 mod clock;
 mod compartment;
 mod connection;
+mod drivers;
 mod function;
 mod lane;
 mod link;
@@ -21,6 +23,7 @@ mod queries;
 mod router;
 mod service;
 mod session;
+mod storage;
 mod supervisor;
 mod template;
 #[cfg(test)]
@@ -34,6 +37,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_uplink::Link;
+use bulkhead_volumes::Device;
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
 use tokio::runtime;
@@ -67,7 +71,7 @@ pub fn main(home: &Home, settings: &str) -> Result<()> {
 
     // QEMU inherits this, and creates its QMP socket with it.
     umask(Mode::RWXG | Mode::RWXO);
-    // Every attached command costs a descriptor.
+    // Every attached command costs a descriptor, and so does every open file of a folder.
     let maximum = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
     let panic_home = home.clone();
@@ -79,6 +83,8 @@ pub fn main(home: &Home, settings: &str) -> Result<()> {
     let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let result = LocalSet::new().block_on(&runtime, async {
         let terminate = signal(SignalKind::terminate())?;
+        // A write beyond `ulimit -f` is to fail, and not to end the node.
+        let _ignored = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
         let mut daemon = Daemon { home, settings, listener: Listener::new(listener)?, terminate };
         while daemon.run_node().await == Next::Restart {}
         anyhow::Ok(())
@@ -107,11 +113,13 @@ impl Daemon<'_> {
         let (build, mebibytes, name) = (crate::BUILD, memory >> 20, accel.name());
         log.note(&format!("starting build {build}: {cpus} CPUs, {mebibytes} MiB, {name}"));
 
+        let device = Device::default();
         let booted = async {
             let lock = take_state(self.home).await?;
             let (window, file, size) = window::open(self.home, accel).await?;
             let link = Link::new()?;
-            let machine = Machine::boot(&self.settings, file.as_fd(), size, &link, log.clone())?;
+            let machine =
+                Machine::boot(&self.settings, file.as_fd(), size, &link, &device, log.clone())?;
             anyhow::Ok((lock, window, Networks::new(link.host, log.clone()), machine))
         };
         let (_lock, window, networks, (mut machine, mut channel)) = match booted.await {
@@ -120,14 +128,20 @@ impl Daemon<'_> {
                 let reason = format!("the node did not start: {error:#}");
                 log.note(&reason);
                 self.home.remove_sockets();
-                let server =
-                    Server::new(self.home, Window::absent(), Networks::default(), self.facts(None));
+                let server = Server::new(
+                    self.home,
+                    Window::absent(),
+                    Networks::default(),
+                    device,
+                    self.facts(None),
+                );
                 server.finish(&self.listener, &reason, true).await;
                 return Next::Exit;
             }
         };
 
-        let mut server = Server::new(self.home, window, networks, self.facts(machine.pid()));
+        let mut server =
+            Server::new(self.home, window, networks, device, self.facts(machine.pid()));
         let service = server.service();
         let terminated = async {
             self.terminate.recv().await;

@@ -38,18 +38,27 @@ impl Outbox {
         self.changed.notify_one();
     }
 
-    /// Returns once the outbox is closed and empty.
-    pub async fn drain_into(&self, mut socket: impl AsyncWrite + Unpin) -> io::Result<()> {
-        loop {
-            let mut bytes = self.urgent.take();
-            bytes.extend(self.bulk.take());
-            if !bytes.is_empty() {
-                socket.write_all(&bytes).await?;
-            } else if self.closed.get() {
-                return Ok(());
-            } else {
-                self.changed.notified().await;
-            }
+    pub fn take(&self) -> Vec<u8> {
+        let (mut urgent, bulk) = (self.urgent.take(), self.bulk.take());
+        if urgent.is_empty() {
+            return bulk;
         }
+        urgent.extend(bulk);
+        urgent
+    }
+
+    /// Returns `None` once the outbox is closed and empty.
+    pub async fn next(&self) -> Option<Vec<u8>> {
+        while self.backlog() == 0 && !self.closed.get() {
+            self.changed.notified().await;
+        }
+        Some(self.take()).filter(|bytes| !bytes.is_empty())
+    }
+
+    pub async fn drain_into(&self, mut socket: impl AsyncWrite + Unpin) -> io::Result<()> {
+        while let Some(bytes) = self.next().await {
+            socket.write_all(&bytes).await?;
+        }
+        Ok(())
     }
 }

@@ -50,6 +50,12 @@ pub async fn answer(service: &Rc<Service>, query: &Query) -> Result<Vec<Reply>> 
             service.networks.forget(name).await;
             return Ok(Vec::new());
         }
+        Query::RemoveVolume(name) => {
+            return service.remove_volume(name, None).await.map(|()| Vec::new());
+        }
+        Query::KillFileServer(name) => {
+            return service.kill_file_server(name).await.map(|()| Vec::new());
+        }
         Query::List { .. } | Query::Budgets | Query::Networks => {}
         Query::Snapshots => {
             let all = service.snapshots.list().into_iter();

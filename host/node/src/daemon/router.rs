@@ -11,6 +11,7 @@ use zerocopy::IntoBytes;
 use super::news::{Mailbox, News};
 use super::outbox::Outbox;
 use super::session::{Role, Session};
+use super::storage::FolderSession;
 use super::supervisor::Supervisor;
 use super::wire::{Event, Frame, Violation};
 
@@ -24,6 +25,8 @@ pub struct Router {
     pub supervisor: Supervisor,
     channel: Rc<Outbox>,
     sessions: HashMap<u32, Session>,
+    /// Each until its compartment has exited.
+    folders: HashMap<u32, FolderSession>,
     last_session: u32,
 }
 
@@ -33,6 +36,7 @@ impl Router {
             supervisor: Supervisor::new(channel.clone()),
             channel,
             sessions: HashMap::new(),
+            folders: HashMap::new(),
             last_session: SUPERVISOR_SESSION,
         }
     }
@@ -92,6 +96,12 @@ impl Router {
         Some(session)
     }
 
+    pub fn add_folder(&mut self, number: u32, folder: FolderSession) {
+        if self.sessions.get(&folder.compartment).is_some_and(|session| !session.has_exited()) {
+            self.folders.insert(number, folder);
+        }
+    }
+
     pub fn kill(&mut self, number: u32) {
         if self.supervisor.withdraw(number) {
             if let Some(mut session) = self.sessions.remove(&number) {
@@ -110,6 +120,7 @@ impl Router {
 
     pub fn fail_all(&mut self, reason: &str) {
         self.supervisor.abandon_questions();
+        self.folders.clear();
         for (_, mut session) in self.sessions.drain() {
             session.fail(News::NodeLost(reason.to_owned()));
         }
@@ -120,6 +131,8 @@ impl Router {
         if frame.session == SUPERVISOR_SESSION {
             let events = self.supervisor.on_frame(frame.lane, frame.body)?;
             events.into_iter().try_for_each(|event| self.on_event(event))?;
+        } else if let Some(folder) = self.folders.get(&frame.session) {
+            folder.on_frame(frame.lane, frame.body, &self.channel);
         } else {
             // A tenant writes its side of its rings, so a lane that goes wrong ends that tenant
             // alone.
@@ -148,6 +161,8 @@ impl Router {
             for job in jobs.map(|(&number, _)| number).collect::<Vec<_>>() {
                 self.update(job, Session::forgive_output);
             }
+            let folders = self.folders.extract_if(|_, it| it.compartment == exited.session);
+            folders.for_each(|(_, folder)| folder.close(&self.channel));
         }
         let handled = self.update(event.session(), |session| session.on_event(event.clone()));
         handled.unwrap_or(Err(Violation::OutOfTurn(event)))

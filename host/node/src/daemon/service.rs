@@ -2,16 +2,19 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
+use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::time::Duration;
 
 use bulkhead_abi::control;
+use bulkhead_volumes::Device;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::net::UnixStream;
 use tokio::sync::{Notify, mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
+use super::channel::Channel;
 use super::compartment::{self, Compartment, Snapshots};
 use super::connection;
 use super::function::{self, Functions};
@@ -19,6 +22,7 @@ use super::listener::Listener;
 use super::network::Networks;
 use super::outbox::Outbox;
 use super::router::Router;
+use super::storage::Storage;
 use super::window::Window;
 use super::wire::{self, Violation};
 use crate::handshake::Status;
@@ -66,6 +70,8 @@ pub struct Service {
     pub router: RefCell<Router>,
     pub window: Window,
     pub networks: Networks,
+    pub storage: Storage,
+    pub channel: Channel,
     pub records: Records,
     /// Those that are in the node, or on their way in or out.
     pub live: RefCell<HashMap<Id, Rc<Compartment>>>,
@@ -80,7 +86,7 @@ pub struct Service {
     /// A stop outranks a restart that was asked for before it.
     pub stop_wanted: Cell<bool>,
     halts: mpsc::UnboundedSender<Halt>,
-    channel: Rc<Outbox>,
+    outbox: Rc<Outbox>,
 }
 
 /// The daemon's hold on a [`Service`], whose connections share the rest.
@@ -151,13 +157,21 @@ impl Service {
 }
 
 impl Server {
-    pub fn new(home: &Home, window: Window, networks: Networks, facts: Status) -> Self {
-        let channel = Rc::new(Outbox::default());
+    pub fn new(
+        home: &Home,
+        window: Window,
+        networks: Networks,
+        device: Device,
+        facts: Status,
+    ) -> Self {
+        let outbox = Rc::new(Outbox::default());
         let (sender, halts) = mpsc::unbounded_channel();
         let service = Rc::new(Service {
-            router: RefCell::new(Router::new(channel.clone())),
+            router: RefCell::new(Router::new(outbox.clone())),
             window,
             networks,
+            storage: Storage::new(home, device),
+            channel: Channel::default(),
             records: Records::new(home),
             live: RefCell::default(),
             snapshots: Snapshots::default(),
@@ -168,13 +182,14 @@ impl Server {
             halting: Cell::new(false),
             stop_wanted: Cell::new(false),
             halts: sender,
-            channel,
+            outbox,
         });
         Self { service, halts, connections: JoinSet::new() }
     }
 
     pub async fn serve(&mut self, listener: &Listener, channel: &mut UnixStream) -> Halt {
         let Self { service, halts, connections } = self;
+        service.channel.open(channel.as_fd()).await;
         let (from_node, to_node) = channel.split();
         let accept = async {
             loop {
@@ -191,7 +206,7 @@ impl Server {
         let halt = tokio::select! {
             biased;
             Some(halt) = asked => halt,
-            _ = service.channel.drain_into(to_node) => Halt::QemuGone,
+            _ = service.channel.drain(&service.outbox, to_node) => Halt::QemuGone,
             never = accept => never,
             () = service.keep_time() => Halt::BootTimeout,
             read = service.read_channel(from_node) => read.err().map_or(Halt::QemuGone, Halt::Violation),

@@ -3,7 +3,7 @@
 use bulkhead_abi::channel::Lane;
 use bulkhead_abi::control::{self, Attach, Request};
 use bulkhead_abi::launch::{NoticeKind, Order, OrderKind, Outcome};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::lane::{FromNode, ToNode};
@@ -19,8 +19,10 @@ use crate::state::{Exit, Usage};
 pub enum Role {
     /// The images stay in their places until the compartment is released.
     First {
-        _images: Images,
+        _images: Option<Images>,
         is_function: bool,
+        /// Passes on its requests for a disk, and is dropped once it has been released.
+        asker: Option<mpsc::Sender<()>>,
     },
     Job {
         compartment: u32,
@@ -85,6 +87,10 @@ impl Session {
 
     pub fn is_over(&self) -> bool {
         self.phase == Phase::Released && self.owner.is_none()
+    }
+
+    pub fn has_exited(&self) -> bool {
+        self.phase >= Phase::Exited
     }
 
     fn output_has_ended(&self) -> bool {
@@ -226,6 +232,9 @@ impl Session {
             let stillness = self.stillness.as_mut().filter(|it| it.serial.as_bytes() == body);
             let _ = stillness.and_then(|it| it.asker.take()).map(|asker| asker.send(()));
         }
+        if let (Some(WantsDisk), Role::First { asker: Some(asker), .. }) = (kind, &self.role) {
+            let _ = asker.try_send(());
+        }
         let Some(kind) = kind.filter(|kind| !self.seen.contains(kind)) else { return };
         self.seen.push(kind);
         let exit = || Outcome::read_from_bytes(&body).map_or(Exit::Garbled, Exit::from);
@@ -237,7 +246,7 @@ impl Session {
                 self.epilogue.push(News::Exited(exit()));
                 self.doomed = true;
             }
-            (Still | Ready | Part | Answered, _) => {}
+            (Still | Ready | Part | Answered | WantsDisk, _) => {}
         }
     }
 

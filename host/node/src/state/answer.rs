@@ -51,6 +51,15 @@ impl Records {
                 self.remove_function(name)?;
                 self.free_unused_code().map(|()| Vec::new())
             }
+            Query::RemoveVolume(name) => {
+                self.check_volume_unused(name, None)?;
+                bulkhead_volumes::Store::new(self.home.path()).remove(name)?;
+                Ok(Vec::new())
+            }
+            Query::KillFileServer(name) => {
+                bulkhead_volumes::Store::new(self.home.path()).get(name)?;
+                bail!(bulkhead_volumes::Error::NotServed(name.clone()))
+            }
             Query::Act(name, action) => {
                 let id = self.resolve(name)?;
                 match action {

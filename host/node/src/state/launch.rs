@@ -4,10 +4,11 @@ use anyhow::{Context, Result, ensure};
 use bulkhead_abi::control::MAX_LAUNCH;
 use bulkhead_abi::launch::{self, Launch, LaunchFlags};
 use bulkhead_abi::network::Interface;
+use bulkhead_abi::storage;
 use rustix::rand::{GetRandomFlags, getrandom};
 use zerocopy::IntoBytes;
 
-use super::{Process, Spec, Text, Tmpfs};
+use super::{Mount, Process, Spec, Text, Tmpfs};
 
 impl Spec {
     /// A [`Launch`] of the first process, and what follows it.
@@ -19,12 +20,12 @@ impl Spec {
     ) -> Result<Vec<u8>> {
         flags.set(LaunchFlags::READ_ONLY, self.read_only);
         flags.set(LaunchFlags::INIT, self.init);
-        self.encode(&self.process, flags, terminal_size, &self.tmpfs, interface)
+        self.encode(&self.process, flags, terminal_size, (&self.tmpfs, &self.mounts), interface)
     }
 
     /// The same for a further process.
     pub fn launch_beside(&self, process: &Process, terminal_size: u32) -> Result<Vec<u8>> {
-        self.encode(process, LaunchFlags::NOTIFY, terminal_size, &[], Interface::default())
+        self.encode(process, LaunchFlags::NOTIFY, terminal_size, (&[], &[]), Interface::default())
     }
 
     fn encode(
@@ -32,7 +33,7 @@ impl Spec {
         process: &Process,
         mut flags: LaunchFlags,
         terminal_size: u32,
-        tmpfs: &[Tmpfs],
+        (tmpfs, mounts): (&[Tmpfs], &[Mount]),
         interface: Interface,
     ) -> Result<Vec<u8>> {
         flags.set(LaunchFlags::INTERACTIVE, process.interactive);
@@ -51,11 +52,14 @@ impl Spec {
             terminal_size,
             dropped_capabilities: self.dropped_capabilities,
             shm_size: self.shm_size,
+            mount_count: mounts.len() as u64,
+            disk_size: if flags.contains(LaunchFlags::FUNCTION) { 0 } else { self.spill.quota() },
             interface,
         };
         let mut bytes = [launch.as_bytes(), process.groups.as_bytes()].concat();
         let places = [Text::new(&self.host_name), process.working_directory.clone()];
-        let paths: Vec<_> = tmpfs.iter().map(|mount| Text::new(&mount.path)).collect();
+        let paths = tmpfs.iter().map(|mount| Text::new(&mount.path));
+        let paths: Vec<_> = paths.chain(mounts.iter().map(|mount| mount.target.clone())).collect();
         for string in places.iter().chain(&process.arguments).chain(variables).chain(&paths) {
             ensure!(
                 !string.0.contains(&0),
@@ -66,6 +70,9 @@ impl Spec {
         }
         for &Tmpfs { size, mode, flags, uid, gid, .. } in tmpfs {
             bytes.extend(launch::Tmpfs { size, mode, flags, uid, gid }.as_bytes());
+        }
+        for mount in mounts {
+            bytes.extend(storage::Mount { flags: mount.flags() }.as_bytes());
         }
         ensure!(
             bytes.len() <= MAX_LAUNCH,

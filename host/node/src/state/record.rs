@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::disk::Format;
 use super::network::Endpoint;
-use super::{Exit, Id, Restart, Spec};
+use super::{Exit, Id, Restart, Spec, Spill};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Record {
@@ -55,11 +55,16 @@ pub struct Usage {
 }
 
 impl Format for Record {
-    const NEWEST: u32 = 2;
+    const NEWEST: u32 = 3;
 
-    /// A reader of version 1 would start it without its network, and then store it without.
+    /// An older reader would start it without its network or its storage, and then store it without.
     fn version(&self) -> u32 {
-        if self.spec.network.is_some() { 2 } else { 1 }
+        let Spec { network, mounts, spill, .. } = &self.spec;
+        match network {
+            _ if !mounts.is_empty() || *spill != Spill::default() => 3,
+            Some(_) => 2,
+            None => 1,
+        }
     }
 }
 

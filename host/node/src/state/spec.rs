@@ -10,8 +10,8 @@ use bulkhead_abi::control;
 use bulkhead_images::{StoredImage, User};
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::Environment;
 use super::network::Access;
+use super::{Environment, Mount, Spill};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
@@ -25,6 +25,11 @@ pub struct Spec {
     pub read_only: bool,
     pub init: bool,
     pub tmpfs: Vec<Tmpfs>,
+    /// None comes before one that it lies beneath.
+    #[serde(default)]
+    pub mounts: Vec<Mount>,
+    #[serde(default)]
+    pub spill: Spill,
     pub shm_size: u64,
     pub dropped_capabilities: u64,
     pub limits: Limits,

@@ -26,7 +26,8 @@ impl Compartment {
         self.is_kept() && self.folder().changes().exists()
     }
 
-    /// Changed files lie in the compartment's memory, or else in its image. Headers take the rest.
+    /// Changed files lie in the compartment's memory, on its disk, or in its image. Headers take the
+    /// rest.
     fn layer_limit(&self) -> u64 {
         let node = self.service.facts.memory.unwrap_or_default();
         let memory = match self.record.borrow().spec.limits.memory {
@@ -35,7 +36,8 @@ impl Compartment {
             0 => node / 2,
             limit => limit.min(node),
         };
-        2 * memory + self.images.root.size
+        let quota = self.record.borrow().spec.spill.quota();
+        (2 * memory + self.images.root.size).saturating_add(quota)
     }
 
     /// If this fails, the layer from before is still there.

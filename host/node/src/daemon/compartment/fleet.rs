@@ -24,10 +24,11 @@ pub fn revive_all(service: &Rc<Service>) {
     }
 }
 
-/// Kills every kept compartment in the way that saves its files. It gives up on a node that hangs.
+/// Kills every compartment that is kept or has volumes, in the way that saves its files. It gives up
+/// on a node that hangs.
 pub async fn save_all(service: &Service) {
-    let kept: Vec<_> =
-        service.live.borrow().values().filter(|each| each.is_kept()).cloned().collect();
+    let mut kept: Vec<_> = service.live.borrow().values().cloned().collect();
+    kept.retain(|each| each.is_kept() || each.has_volumes());
     let save = async {
         let mut saves = JoinSet::new();
         for compartment in kept {

@@ -26,8 +26,9 @@ pub async fn work(
     match claim(&service, id).await? {
         Claim::Ours(compartment) => spawn_local(async move {
             let result = visit(&compartment, &job, &client).await;
+            let durable = compartment.storage.end().await;
             compartment.leave();
-            report(&client, result);
+            report(&client, result.and_then(|exit| Ok(durable.map(|()| exit)?)));
         }),
         Claim::Live(compartment, phase) => {
             let record = compartment.record.borrow();
@@ -56,7 +57,8 @@ async fn visit(compartment: &Compartment, job: &Job, client: &Client) -> Result<
     if let Job::Execute { .. } = job {
         bail!("compartment {} is not running", compartment.record.borrow().name);
     }
-    let mut link = compartment.launch(LaunchFlags::HELD, Attach::default(), &Port::default())?;
+    let port = Port::default();
+    let mut link = compartment.launch(LaunchFlags::HELD, Attach::default(), &port).await?;
     let session = link.session;
     loop {
         match link.next().await {
@@ -65,6 +67,7 @@ async fn visit(compartment: &Compartment, job: &Job, client: &Client) -> Result<
             _ => {}
         }
     }
+    compartment.storage.equip(&compartment.service, session).await?;
     if compartment.has_changes() {
         compartment.restore(session).await.context("cannot restore the compartment's files")?;
     }

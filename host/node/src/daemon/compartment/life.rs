@@ -10,8 +10,9 @@ use tokio::time::{Instant, sleep};
 use super::stay::{End, Stay};
 use super::{Client, Compartment, Phase};
 use crate::daemon::news::News;
+use crate::daemon::storage::Undurable;
 use crate::protocol::{Attach, Reply};
-use crate::state::{self, Exit, State, Status};
+use crate::state::{self, Exit, Record, State, Status};
 
 /// Docker's: the pause before a restart doubles, unless the compartment ran for a while.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -59,7 +60,11 @@ impl Life {
             self.persist(status).await?;
             Stay::new(&self.compartment, &self.client, self.attach).run(&port).await
         };
-        let end = end.await;
+        let mut end = end.await;
+        let durable = self.compartment.storage.end().await;
+        if let (Ok(end), true) = (&mut end, self.compartment.has_volumes()) {
+            end.account_for_volumes(durable).await;
+        }
         service.networks.leave(record).await;
         end
     }
@@ -69,6 +74,8 @@ impl Life {
         let Self { compartment, client, .. } = self;
         if compartment.is_kept() {
             end.await_release().await;
+        } else {
+            self.remove_anonymous_volumes().await;
         }
         let again = {
             let mut record = compartment.record.borrow_mut();
@@ -129,6 +136,7 @@ impl Life {
                 self.announce(last).await;
             }
             None => {
+                self.remove_anonymous_volumes().await;
                 let state = &mut self.compartment.record.borrow_mut().state;
                 (state.status, state.exit) = (Status::Exited, Some(Exit::Killed));
                 self.compartment.wish.send_modify(|wish| wish.discard = true);
@@ -136,6 +144,13 @@ impl Life {
         }
         self.compartment.leave();
         self.client.conclude(&Reply::Failed(reason));
+    }
+
+    async fn remove_anonymous_volumes(&self) {
+        if self.compartment.has_volumes() {
+            let Record { id, spec, .. } = self.compartment.record.borrow().clone();
+            self.compartment.service.remove_anonymous_volumes(&id, &spec).await;
+        }
     }
 
     async fn persist(&self, status: Status) -> Result<()> {
@@ -161,6 +176,25 @@ impl Life {
 }
 
 impl End {
+    /// Until it has been released, its writes to volumes can still be lost.
+    async fn account_for_volumes(&mut self, durable: Result<(), Undurable>) {
+        let last = match (self.link.take(), &durable) {
+            (Some(mut link), Ok(()) | Err(Undurable::ServerEnded(_))) => Some(link.next().await),
+            _ => None,
+        };
+        match last {
+            Some(News::Released(usage)) => self.usage = Some(usage),
+            Some(News::NodeLost(reason)) => {
+                (self.exit, self.failure) = (Exit::NodeLost, Some(reason))
+            }
+            _ => {}
+        }
+        if let (Err(why), None) = (durable, &self.failure) {
+            let earlier = self.error.take().map(|error| error + "; ").unwrap_or_default();
+            self.error = Some(format!("{earlier}{why}"));
+        }
+    }
+
     async fn await_release(&mut self) {
         if let Some(mut link) = self.link.take()
             && let News::Released(usage) = link.next().await

@@ -31,6 +31,7 @@ pub use self::job::work;
 pub use self::snapshots::{Snapshots, snapshot};
 use super::link::Origin;
 use super::service::Service;
+use super::storage::Tenure;
 use super::template::Template;
 use super::window::Images;
 use super::wire::Event;
@@ -74,6 +75,7 @@ pub struct Compartment {
     /// Until it starts as a clone of that.
     template: Cell<Option<Rc<Template>>>,
     is_clone: bool,
+    storage: Tenure,
     /// Its first session, from the request to start it.
     session: Cell<Option<u32>>,
     phase: watch::Sender<Phase>,
@@ -96,6 +98,7 @@ impl Compartment {
             service: service.clone(),
             images,
             is_clone: template.is_some(),
+            storage: Tenure::default(),
             template: Cell::new(template),
             session: Cell::new(None),
             phase: watch::Sender::new(Phase::Busy),
@@ -121,6 +124,10 @@ impl Compartment {
 
     fn is_kept(&self) -> bool {
         self.record.borrow().spec.keep
+    }
+
+    fn has_volumes(&self) -> bool {
+        self.record.borrow().spec.volumes().next().is_some()
     }
 
     fn folder(&self) -> Folder {

@@ -65,6 +65,14 @@ pub async fn snapshot(service: &Rc<Service>, of: &str, name: &str) -> Result<()>
             "compartment {of} is running an `exec`, a `cp` or a `commit`, which no clone could go \
              on with; wait until that has ended"
         );
+        if let Some(mount) = compartment.record.borrow().spec.mounts.first() {
+            bail!("compartment {of} has mounted {mount}, which no clone could go on with");
+        }
+        ensure!(
+            !compartment.storage.has_disk(),
+            "compartment {of} has spilled files to disk, which no clone could go on with; give it \
+             more memory, or run it with `--storage-opt size=0`"
+        );
         Ok(())
     };
     let cannot = || format!("cannot take a snapshot of {of}");

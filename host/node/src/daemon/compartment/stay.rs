@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bulkhead_abi::launch::{LaunchFlags, OrderKind};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
 use super::{Client, Compartment, Phase, SIGKILL, until};
@@ -17,6 +17,7 @@ use crate::daemon::link::{Link, Opening, Origin};
 use crate::daemon::network::Port;
 use crate::daemon::news::News;
 use crate::daemon::session::Session;
+use crate::daemon::storage::Grants;
 use crate::protocol::{Attach, Input, Reply};
 use crate::state::{Exit, State, Usage};
 
@@ -46,6 +47,7 @@ pub(super) struct End {
 
 enum Files {
     Saved,
+    NotMounted(anyhow::Error),
     NotRestored(anyhow::Error),
     NotSaved(anyhow::Error),
 }
@@ -63,7 +65,7 @@ impl<'a> Stay<'a> {
         flags.set(LaunchFlags::NOTIFY, kept || self.attach.is_none());
         flags.set(LaunchFlags::LINGER, kept);
         flags.set(LaunchFlags::HELD, has_changes);
-        let mut link = compartment.launch(flags, self.attach.unwrap_or_default(), port)?;
+        let mut link = compartment.launch(flags, self.attach.unwrap_or_default(), port).await?;
         let session = link.session;
         if self.attach.is_some() {
             self.client.attach(session);
@@ -89,6 +91,7 @@ impl<'a> Stay<'a> {
             news => bail!("the node said {news:?} out of turn"),
         };
         let error = match files {
+            Some(Files::NotMounted(error)) if exit == Exit::Killed => return Err(error),
             _ if !kept || compartment.wish.borrow().discard => None,
             Some(Files::Saved) => None,
             _ if exit == Exit::NodeLost => Some(State::LOST.to_owned()),
@@ -99,7 +102,8 @@ impl<'a> Stay<'a> {
                 "the compartment's files could not be saved, and are as when it last started: \
                  {error:#}"
             )),
-            None => failure.clone(),
+            // It ended by itself before it had its mounts.
+            Some(Files::NotMounted(_)) | None => failure.clone(),
         };
         let was_killed = matches!(exit, Exit::Signal(SIGKILL) | Exit::Killed);
         let exit = if was_killed && self.timed_out.get() { Exit::TimedOut } else { exit };
@@ -147,6 +151,9 @@ impl<'a> Stay<'a> {
     /// Returns when the compartment has ended, or is to be killed.
     async fn steer(&self, session: u32, has_changes: bool, ended: oneshot::Receiver<()>) -> Files {
         let compartment = self.compartment;
+        if let Err(error) = compartment.storage.equip(&compartment.service, session).await {
+            return Files::NotMounted(error);
+        }
         if has_changes {
             if let Err(error) = compartment.restore(session).await {
                 return Files::NotRestored(error);
@@ -205,7 +212,15 @@ impl<'a> Stay<'a> {
 }
 
 impl Compartment {
-    pub(super) fn launch(&self, flags: LaunchFlags, attach: Attach, port: &Port) -> Result<Link> {
+    /// The caller must equip it once it has started, and end its storage whatever happens.
+    pub(super) async fn launch(
+        &self,
+        flags: LaunchFlags,
+        attach: Attach,
+        port: &Port,
+    ) -> Result<Link> {
+        let mounts = self.record.borrow().spec.mounts.clone();
+        let grants = Grants::gather(&self.service, mounts).await?;
         if self.wish.borrow().discard {
             bail!("it was removed");
         }
@@ -213,9 +228,11 @@ impl Compartment {
             .template
             .take()
             .map_or_else(|| Origin::Images(self.images.clone()), Origin::Template);
-        let opening =
-            Opening { flags, terminal_size: attach.terminal_size, port, invocation: None };
-        let link = Link::start(&self.service, &self.record.borrow().spec, &origin, opening)?;
+        let (terminal_size, (asker, asks)) = (attach.terminal_size, mpsc::channel(1));
+        let opening = Opening { flags, terminal_size, port, invocation: None, asker: Some(asker) };
+        let spec = &self.record.borrow().spec;
+        let link = Link::start(&self.service, spec, &origin, opening)?;
+        self.storage.begin(&self.service, link.session, (grants, spec.spill), asks);
         self.session.set(Some(link.session));
         Ok(link)
     }

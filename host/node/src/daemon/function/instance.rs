@@ -81,8 +81,13 @@ impl Instance {
                 .join(&service.records, instance.member.insert(record.into()))
                 .await?;
         }
-        let opening =
-            Opening { flags: LaunchFlags::FUNCTION, terminal_size: 0, port: &port, invocation };
+        let opening = Opening {
+            flags: LaunchFlags::FUNCTION,
+            terminal_size: 0,
+            port: &port,
+            invocation,
+            asker: None,
+        };
         instance.link = Some(Link::start(service, spec, origin, opening)?);
         Ok(instance)
     }

@@ -3,7 +3,6 @@
 //! Nothing is read, opened or started before the first compartment with a network.
 
 mod addresses;
-mod driver;
 mod host_names;
 mod port;
 
@@ -20,7 +19,6 @@ use bulkhead_uplink::{Subnet, Tap, Uplink, describe_tap, open_tap};
 use ipnet::IpNet;
 
 use self::addresses::Addresses;
-pub use self::driver::restart_driver;
 use self::port::Plan;
 pub use self::port::Port;
 use super::UPLINK_SUBCOMMAND;
@@ -37,7 +35,7 @@ pub struct Networks {
     addresses: RefCell<HashMap<String, Addresses>>,
     host_names: RefCell<host_names::Watch>,
     /// The node starts its driver for the first member.
-    has_had_members: Cell<bool>,
+    pub has_had_members: Cell<bool>,
 }
 
 struct Known {

@@ -12,11 +12,12 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::rig::{Rig, Run, spec};
 use crate::client;
 use crate::protocol::{Input, Query, Reply, Stream};
-use crate::state::{Exit, Folder, Spec};
+use crate::state::{Exit, Folder, Spec, Spill};
 
 /// Also returns the path of its layer, which holds "old".
 fn kept(rig: &mut Rig) -> (Run, PathBuf) {
-    let run = rig.run_as(Spec { keep: true, ..spec("image") });
+    let spill = Spill { size: Some(0), bandwidth: None };
+    let run = rig.run_as(Spec { keep: true, spill, ..spec("image") });
     let listed = client::query(&rig.home, Query::List { all: false }).unwrap();
     let [Reply::Record(record)] = &listed[..] else { panic!("{listed:?}") };
     let layer = Folder::of(&rig.home, &record.id).changes();

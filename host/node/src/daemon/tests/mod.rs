@@ -4,4 +4,5 @@ mod distrust;
 mod kept;
 mod life_cycle;
 mod rig;
+mod storage;
 mod streams;

@@ -73,7 +73,8 @@ impl Rig {
             });
             let listener = Listener::new(listener).unwrap();
             let mut channel = tokio::net::UnixStream::from_std(daemons_channel).unwrap();
-            let mut server = Server::new(&daemons_home, window, Networks::default(), facts);
+            let mut server =
+                Server::new(&daemons_home, window, Networks::default(), Default::default(), facts);
             let halt = server.serve(&listener, &mut channel).await;
             server.finish(&listener, LAST_WORDS, false).await;
             halt
