@@ -48,6 +48,9 @@ pub struct Remove {
     /// Kill it if it is running, and succeed if there is none
     #[arg(short, long)]
     force: bool,
+    /// Also remove its anonymous volumes
+    #[arg(short, long)]
+    volumes: bool,
     #[command(flatten)]
     names: Names,
 }
@@ -133,13 +136,27 @@ pub fn wait(home: &Home, names: &Names) -> Result<ExitCode> {
 
 pub fn remove(home: &Home, options: &Remove) -> Result<ExitCode> {
     let force = options.force;
-    options.names.each(|name| match client::act(home, name, Action::Remove { force }) {
-        Err(error) if force && error.is_no_such_compartment() => Ok(None),
-        result => Ok(result.map(|_| Some(name.to_owned()))?),
+    options.names.each(|name| {
+        // A record that cannot be read can still be removed.
+        let record = options.volumes.then(|| client::find(home, name).ok()).flatten();
+        match client::act(home, name, Action::Remove { force }) {
+            Err(error) if force && error.is_no_such_compartment() => return Ok(None),
+            result => result?,
+        };
+        // One that was run with --rm has taken them with it.
+        for volume in
+            record.iter().filter(|it| it.spec.keep).flat_map(|it| it.spec.anonymous_volumes())
+        {
+            client::query(home, Query::RemoveVolume(volume.to_owned()))
+                .err()
+                .into_iter()
+                .for_each(warn);
+        }
+        Ok(Some(name.to_owned()))
     })
 }
 
-/// Removes budgets or networks, and prints each name as it succeeds.
+/// Removes budgets, networks or the like, and prints each name as it succeeds.
 pub fn remove_each(
     home: &Home,
     names: Vec<String>,

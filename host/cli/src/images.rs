@@ -1,8 +1,7 @@
 //! `import`, `load`, `save`, `tag`, `images` and `rmi`.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, IsTerminal, stdin, stdout};
-use std::os::fd::AsFd;
+use std::fs::File;
+use std::io::{ErrorKind, IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::UNIX_EPOCH;
@@ -17,8 +16,7 @@ use bulkhead_node::state::Record;
 use indicatif::{HumanBytes, HumanDuration};
 
 use crate::output::{self, Format};
-use crate::progress;
-use crate::whole_file::WholeFile;
+use crate::{progress, whole_file};
 
 #[derive(clap::Args)]
 pub struct Import {
@@ -100,28 +98,13 @@ pub fn load(home: &Home, options: &Load) -> Result<()> {
 
 pub fn save(home: &Home, options: &Save) -> Result<()> {
     let selection = Selection::new(&Store::open(home.path())?, &options.images)?;
-    let Some(path) = options.output.as_deref().filter(|path| path.as_os_str() != "-") else {
-        return save_to(&selection, &stdout().as_fd().try_clone_to_owned()?.into());
-    };
-    let cannot_write = || format!("cannot write {path:?}");
-    // A device or a pipe cannot be replaced by a file.
-    if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-        let stream = File::options().write(true).open(path).with_context(cannot_write)?;
-        return save_to(&selection, &stream);
-    }
-    let draft = WholeFile::new(path).with_context(cannot_write)?;
-    save_to(&selection, draft.file())?;
-    draft.finish().with_context(cannot_write)
-}
-
-fn save_to(selection: &Selection, file: &File) -> Result<()> {
-    ensure!(!file.is_terminal(), "the output is a terminal; redirect it, or name a file with -o");
-    match selection.save(file, &mut *progress::reporter()) {
+    let save = |file: &File| match selection.save(file, &mut *progress::reporter()) {
         Err(Error::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe => {
             Err(output::NobodyReads.into())
         }
         result => Ok(result?),
-    }
+    };
+    whole_file::write_archive(options.output.as_deref(), save)
 }
 
 pub fn tag(home: &Home, options: &Tag) -> Result<()> {

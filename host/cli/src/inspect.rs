@@ -16,7 +16,7 @@ use crate::control::Names;
 use crate::limits::cpu_list;
 use crate::ps::words;
 use crate::run::capabilities;
-use crate::{attach, network, output, stats};
+use crate::{attach, network, output, stats, volume};
 
 /// A node that lists more is not believed.
 const MAX_CAPABILITIES: usize = 1 << 20;
@@ -104,6 +104,7 @@ fn describe(home: &Home, name: &str) -> Result<Value> {
             "StopSignal": spec.stop_signal.unwrap_or(15).to_string(),
         },
         "HostConfig": host_config(&spec),
+        "Mounts": volume::describe::mounts(&spec),
         "NetworkSettings": network::describe::settings(&spec, &state),
         "Capabilities": holdings(home, &id)?.iter().map(capability).collect::<Value>(),
     }))
@@ -135,6 +136,8 @@ fn host_config(spec: &Spec) -> Value {
         "RestartPolicy": { "Name": policy, "MaximumRetryCount": retries },
         "ReadonlyRootfs": spec.read_only,
         "Tmpfs": tmpfs.collect::<Value>(),
+        "Binds": volume::describe::binds(spec),
+        "StorageOpt": volume::describe::storage_options(spec),
         "ShmSize": if spec.shm_size == 0 { 64 << 20 } else { spec.shm_size },
         "Init": spec.init,
         "CapDrop": capabilities::names(spec.dropped_capabilities),

@@ -24,6 +24,7 @@ mod signal;
 mod size;
 mod snapshot;
 mod stats;
+mod volume;
 mod whole_file;
 
 use std::process::ExitCode;
@@ -93,6 +94,9 @@ enum Command {
     /// Manage networks, whose members find each other by name
     #[command(subcommand)]
     Network(network::Command),
+    /// Manage volumes, whose files outlive compartments
+    #[command(subcommand)]
+    Volume(volume::Command),
     /// Manage budgets: limits that several compartments share
     #[command(subcommand)]
     Budget(budget::Command),
@@ -170,6 +174,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Inspect(options) => return inspect::inspect(&home, &options),
         Command::Budget(command) => return budget::execute(&home, command),
         Command::Network(command) => return network::execute(&home, command),
+        Command::Volume(command) => return volume::execute(&home, command),
         Command::Fn(command) => return function::execute(&home, command),
         Command::Rmi(options) => return images::remove(&home, &options),
         Command::Rms(options) => return snapshot::remove(&home, options),

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use bulkhead_node::handshake::Status;
 use bulkhead_node::home::Home;
-use bulkhead_node::protocol::{Reply, Request};
+use bulkhead_node::protocol::{self, Reply, Request};
 use bulkhead_node::settings::{Accel, Wishes};
 use bulkhead_node::{BUILD, client};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -41,13 +41,19 @@ pub enum Command {
         follow: bool,
     },
     /// Kill one of the node's drivers, which is then started again
-    RestartDriver { driver: Driver },
+    RestartDriver {
+        #[arg(default_value = "network")]
+        driver: Driver,
+    },
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Driver {
     /// The network device's
-    Net,
+    #[value(alias = "net")]
+    Network,
+    /// The block device's, which holds volumes and spilled files
+    Disk,
 }
 
 fn accel_parser() -> impl TypedValueParser<Value = Accel> {
@@ -64,7 +70,13 @@ pub fn execute(home: &Home, command: Command) -> Result<()> {
             output::line(serde_json::to_string(&client::status(home)?)?)
         }
         Command::Logs { follow } => node_logs::print(home, follow),
-        Command::RestartDriver { driver: Driver::Net } => Ok(client::restart_network_driver(home)?),
+        Command::RestartDriver { driver } => {
+            let driver = match driver {
+                Driver::Network => protocol::Driver::Network,
+                Driver::Disk => protocol::Driver::Disk,
+            };
+            Ok(client::restart_driver(home, driver)?)
+        }
     }
 }
 
@@ -104,6 +116,7 @@ fn show(status: &Status) -> Result<()> {
         ("Memory:", memory),
         ("Compartments:", number(status.compartments)),
         ("Driver restarts:", status.network_driver_restarts.map(|count| count.to_string())),
+        ("Disk restarts:", status.disk_restarts.map(|count| count.to_string())),
         ("Daemon's pid:", number(status.pid)),
         ("QEMU's pid:", number(status.qemu_pid)),
         ("Build:", build),

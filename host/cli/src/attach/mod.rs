@@ -124,7 +124,7 @@ pub fn explain(exit: Exit, process: &Process) -> Option<String> {
             format!("cannot enter the working directory {folder:?}: {why}")
         }
         Exit::BadMountPoint { errno } => {
-            format!("a path given to --tmpfs cannot be a folder: {}", describe_errno(errno))
+            format!("cannot mount on a path given to -v or --tmpfs: {}", describe_errno(errno))
         }
         Exit::JobFailed { errno } => format!("cannot start the command: {}", describe_errno(errno)),
         Exit::BadImage => "the node cannot read this image; add it again".into(),

@@ -3,7 +3,7 @@
 pub mod describe;
 mod flags;
 pub mod ports;
-mod rate;
+pub mod rate;
 
 use std::net::Ipv4Addr;
 use std::process::ExitCode;

@@ -11,6 +11,7 @@ use super::{capabilities, tmpfs};
 use crate::limits::LimitFlags;
 use crate::network::NetworkFlags;
 use crate::size;
+use crate::volume::StorageFlags;
 
 #[derive(clap::Args)]
 pub struct ProcessFlags {
@@ -63,6 +64,8 @@ pub struct Options {
     /// Mount an empty file system in memory
     #[arg(long, value_name = "DIR[:OPTIONS]", value_parser = tmpfs::parse)]
     pub tmpfs: Vec<Tmpfs>,
+    #[command(flatten)]
+    pub storage: StorageFlags,
     /// The size of /dev/shm [default: 64m]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     pub shm_size: Option<u64>,

@@ -52,6 +52,8 @@ impl Options {
             read_only: self.read_only,
             init: self.init,
             tmpfs: self.tmpfs.clone(),
+            mounts: self.storage.mounts(&self.tmpfs)?,
+            spill: self.storage.spill(),
             shm_size: self.shm_size.unwrap_or_default(),
             dropped_capabilities: self.cap_drop.iter().fold(0, |all, one| all | one),
             limits: self.limits.settle()?,
