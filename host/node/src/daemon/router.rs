@@ -96,8 +96,13 @@ impl Router {
         Some(session)
     }
 
+    /// Its owner may not have been told yet.
+    pub fn has_exited(&self, compartment: u32) -> bool {
+        self.sessions.get(&compartment).is_none_or(Session::has_exited)
+    }
+
     pub fn add_folder(&mut self, number: u32, folder: FolderSession) {
-        if self.sessions.get(&folder.compartment).is_some_and(|session| !session.has_exited()) {
+        if !self.has_exited(folder.compartment) {
             self.folders.insert(number, folder);
         }
     }

@@ -179,8 +179,8 @@ impl End {
     /// Until it has been released, its writes to volumes can still be lost.
     async fn account_for_volumes(&mut self, durable: Result<(), Undurable>) {
         let last = match (self.link.take(), &durable) {
-            (Some(mut link), Ok(()) | Err(Undurable::ServerEnded(_))) => Some(link.next().await),
-            _ => None,
+            (None, _) | (_, Err(Undurable::Late)) => None,
+            (Some(mut link), _) => Some(link.next().await),
         };
         match last {
             Some(News::Released(usage)) => self.usage = Some(usage),

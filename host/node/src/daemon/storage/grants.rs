@@ -10,7 +10,8 @@ use tokio::sync::mpsc::Receiver;
 use tokio::task::{JoinHandle, spawn_blocking, spawn_local};
 use tokio::time::timeout;
 
-use super::server::{Lease, PATIENCE};
+use super::lease::{Lease, Undurable};
+use super::server::PATIENCE;
 use super::{FolderSession, spill};
 use crate::daemon::link::Ended;
 use crate::daemon::service::Service;
@@ -38,17 +39,6 @@ pub struct Tenure {
     keeper: Cell<Option<JoinHandle<Result<(), Undurable>>>>,
 }
 
-/// Why a compartment's writes to its volumes may not all be there.
-#[derive(Debug, thiserror::Error)]
-pub enum Undurable {
-    #[error(
-        "the file server of the volume {0} ended early, so writes that were not synced may be lost"
-    )]
-    ServerEnded(String),
-    #[error("its writes to volumes were not yet durable after {} seconds", PATIENCE.as_secs())]
-    Late,
-}
-
 impl Grants {
     pub async fn gather(service: &Rc<Service>, mounts: Vec<Mount>) -> Result<Self> {
         let mut grants = Self { offers: Vec::new(), leases: Vec::new() };
@@ -56,7 +46,7 @@ impl Grants {
             match grants.prepare(service, &mount).await {
                 Ok(offer) => grants.offers.push((mount, offer)),
                 Err(error) => {
-                    let _ = timeout(PATIENCE, end_all(grants.leases)).await;
+                    let _ = timeout(PATIENCE, end_all(service, grants.leases)).await;
                     return Err(error);
                 }
             }
@@ -86,9 +76,9 @@ impl Grants {
 }
 
 /// Ends all of them before it waits for any.
-async fn end_all(leases: Vec<Lease>) -> Result<(), Undurable> {
+async fn end_all(service: &Service, leases: Vec<Lease>) -> Result<(), Undurable> {
     let mut result = Ok(());
-    for end in leases.into_iter().map(Lease::end).collect::<Vec<_>>() {
+    for end in leases.into_iter().map(|lease| lease.end(service)).collect::<Vec<_>>() {
         result = result.and(end.await);
     }
     result
@@ -108,7 +98,7 @@ impl Tenure {
         has_disk.set(false);
         let keeper = spawn_local(async move {
             spill::serve(&service, compartment, spill, asks, &has_disk).await;
-            end_all(leases).await
+            end_all(&service, leases).await
         });
         self.offers.set(offers);
         self.keeper.set(has_volumes.then_some(keeper));

@@ -2,6 +2,7 @@
 
 mod folder;
 mod grants;
+mod lease;
 mod server;
 mod spill;
 
@@ -18,7 +19,8 @@ use tokio::task::spawn_blocking;
 use zerocopy::IntoBytes;
 
 pub use self::folder::FolderSession;
-pub use self::grants::{Grants, Tenure, Undurable};
+pub use self::grants::{Grants, Tenure};
+pub use self::lease::Undurable;
 use self::server::FileServer;
 use super::link::Ended;
 use super::log::Log;

@@ -1,9 +1,10 @@
-//! A volume's file server, which runs for as long as a compartment has a [`Lease`] on it.
+//! A volume's file server, which runs for as long as a compartment has a lease on it.
 //!
 //! One task owns each, and holds the volume's file until the node has released the server. Only then
 //! can the next one start, so two never write one volume.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::future::pending;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -14,7 +15,6 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{spawn_blocking, spawn_local};
 use tokio::time::timeout;
 
-use super::Undurable;
 use crate::daemon::link::{Ended, Link};
 use crate::daemon::news::News;
 use crate::daemon::service::Service;
@@ -26,7 +26,7 @@ use crate::text::{Complaint, Lines};
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, PartialEq, Eq)]
-enum Phase {
+pub enum Phase {
     Opening,
     /// With its session.
     Serving(u32),
@@ -36,58 +36,11 @@ enum Phase {
 }
 
 pub struct FileServer {
-    name: String,
-    phase: watch::Sender<Phase>,
-    leases: Cell<usize>,
-}
-
-/// Dropping the last one kills the server.
-pub struct Lease(Rc<FileServer>);
-
-impl Lease {
-    /// Creates the volume if there is none. Also returns the session of its server.
-    pub async fn take(service: &Rc<Service>, name: &str) -> Result<(Self, u32)> {
-        let take = async {
-            loop {
-                let lease = Self::on(FileServer::of(service, name));
-                let is_settled =
-                    |phase: &Phase| matches!(phase, Phase::Serving(_) | Phase::Gone(_));
-                match lease.0.phase_where(is_settled).await {
-                    Phase::Serving(session) => return Ok((lease, session)),
-                    Phase::Gone(Some(reason)) => bail!(reason),
-                    _ => {}
-                }
-            }
-        };
-        let late = || format!("the volume {name} did not open in time; see `bulkhead node logs`");
-        timeout(PATIENCE, take).await.ok().with_context(late)?
-    }
-
-    fn on(server: Rc<FileServer>) -> Self {
-        server.leases.set(server.leases.get() + 1);
-        Self(server)
-    }
-
-    /// For when its compartment has been released. After the last, the future waits until the volume
-    /// is free. It fails if the server has not lasted.
-    pub fn end(self) -> impl Future<Output = Result<(), Undurable>> {
-        let server = self.0.clone();
-        let has_lasted = matches!(*server.phase.borrow(), Phase::Serving(_));
-        drop(self);
-        async move {
-            server.phase_where(|phase| *phase != Phase::Closing).await;
-            has_lasted.then_some(()).ok_or_else(|| Undurable::ServerEnded(server.name.clone()))
-        }
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.0.leases.set(self.0.leases.get() - 1);
-        if self.0.leases.get() == 0 {
-            self.0.close();
-        }
-    }
+    pub name: String,
+    pub phase: watch::Sender<Phase>,
+    pub leases: Cell<usize>,
+    /// It speaks only when something has gone wrong.
+    pub complaint: RefCell<Complaint>,
 }
 
 impl Service {
@@ -105,21 +58,22 @@ impl Service {
 }
 
 impl FileServer {
-    fn of(service: &Rc<Service>, name: &str) -> Rc<Self> {
+    pub fn of(service: &Rc<Service>, name: &str) -> Rc<Self> {
         let start = || {
-            let (phase, leases) = (watch::Sender::new(Phase::Opening), Cell::new(0));
-            let server = Rc::new(Self { name: name.to_owned(), phase, leases });
+            let (phase, (leases, complaint)) =
+                (watch::Sender::new(Phase::Opening), Default::default());
+            let server = Rc::new(Self { name: name.to_owned(), phase, leases, complaint });
             spawn_local(server.clone().live(service.clone()));
             server
         };
         service.storage.servers.borrow_mut().entry(name.to_owned()).or_insert_with(start).clone()
     }
 
-    async fn phase_where(&self, accept: impl Fn(&Phase) -> bool) -> Phase {
+    pub async fn phase_where(&self, accept: impl Fn(&Phase) -> bool) -> Phase {
         self.phase.subscribe().wait_for(accept).await.map_or(Phase::Gone(None), |it| it.clone())
     }
 
-    fn close(&self) {
+    pub fn close(&self) {
         if !matches!(*self.phase.borrow(), Phase::Gone(_)) {
             self.phase.send_replace(Phase::Closing);
         }
@@ -139,9 +93,15 @@ impl FileServer {
         let slot = service.storage.device.insert(file, Durability::Durable).with_context(cannot)?;
         let (asker, mut asks) = mpsc::channel(1);
         let link = Link::file_server(service, asker).with_context(cannot)?;
+        let session = link.session;
+        let kill_when_closed = async {
+            self.phase_where(|phase| *phase == Phase::Closing).await;
+            service.router.borrow_mut().kill(session);
+            pending().await
+        };
         let served = tokio::select! {
             served = self.attend(service, link, &slot, volume.bandwidth) => served,
-            _ = self.phase_where(|phase| *phase == Phase::Closing) => Ok(()),
+            never = kill_when_closed => never,
         };
         self.close();
         while asks.recv().await.is_some() {}
@@ -157,7 +117,7 @@ impl FileServer {
         rate: u64,
     ) -> Result<()> {
         let note = |line: &str| service.storage.log.note(&format!("volume {}: {line}", self.name));
-        let (mut lines, mut complaint) = (Lines::default(), Complaint::default());
+        let (mut lines, complaint) = (Lines::default(), || self.complaint.borrow().text());
         let failure = loop {
             match link.next().await {
                 News::Started => {
@@ -172,10 +132,10 @@ impl FileServer {
                 News::Output(stream, bytes) => {
                     link.send(Input::Consumed(stream, bytes.len() as u32));
                     lines.push(&bytes).lines().for_each(note);
-                    complaint.push(&bytes);
+                    self.complaint.borrow_mut().push(&bytes);
                 }
-                News::Exited(Exit::JobFailed { .. }) if !complaint.text().is_empty() => {
-                    break anyhow!(complaint.text());
+                News::Exited(Exit::JobFailed { .. }) if !complaint().is_empty() => {
+                    break anyhow!(complaint());
                 }
                 News::Exited(exit) => break anyhow!("its file server ended with {exit:?}"),
                 News::Refused(why) | News::Broken(why) => break anyhow!(why),
