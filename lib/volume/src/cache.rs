@@ -9,7 +9,7 @@ use bulkhead_disk::Disk;
 use crate::Error;
 use crate::device::Device;
 
-const CAPACITY: usize = if cfg!(test) { 64 } else { 768 };
+const CAPACITY: usize = if cfg!(test) { 128 } else { 768 };
 /// One transfer more may be dirty, which still leaves slots that are not.
 const MAX_DIRTY: usize = CAPACITY / 3;
 

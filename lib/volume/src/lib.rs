@@ -18,6 +18,8 @@ mod reader;
 mod server;
 mod space;
 mod superblock;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod volume;
 

@@ -21,15 +21,18 @@ const MAX_DIRTY_TREE: usize = 384;
 const MAX_DIRTY_MAP: usize = 64;
 /// An operation changes the tree in up to 12 places, each of which may take two pages on each level.
 const PAGES_PER_LEVEL: u64 = 24;
+/// For extents that split, a page is kept back for so many blocks in use, up to so many pages.
+const BLOCKS_PER_PAGE: u64 = 64;
+const MAX_PROMISED: u64 = 4096;
 
-/// What an operation does. The value is how many blocks it must leave to those before it here.
+/// What an operation does. Each must leave some blocks to those before it here.
 #[derive(Clone, Copy)]
 pub enum Need {
     /// Deletes, or overwrites.
-    Nothing = 0,
+    Nothing,
     /// Writes to blocks that its file has already, which may split an extent.
-    Promised = 32,
-    More = 48,
+    Promised,
+    More,
 }
 
 pub struct Volume<D> {
@@ -89,15 +92,23 @@ impl<D: Disk> Volume<D> {
         }
     }
 
-    fn margin(&self, need: Need) -> u64 {
-        PAGES_PER_LEVEL * self.tree.height() + need as u64
+    /// The blocks that must stay free when so many are in use.
+    fn margin(&self, need: Need, used: u64) -> u64 {
+        // As tall as the tree is likely to get, lest its growth eat what was kept back.
+        let height = u64::from(self.space.summary().blocks.ilog(32) + 1).max(self.tree.height());
+        PAGES_PER_LEVEL * height
+            + match need {
+                Need::Nothing => 0,
+                Need::Promised => PAGES_PER_LEVEL,
+                Need::More => 2 * PAGES_PER_LEVEL + (used / BLOCKS_PER_PAGE).min(MAX_PROMISED),
+            }
     }
 
     /// All blocks, those that are free, and those that files can have.
     pub fn room(&self) -> [u64; 3] {
         let Summary { blocks, used, .. } = self.space.summary();
         let free = usable(blocks).saturating_sub(used);
-        [usable(blocks), free, free.saturating_sub(self.margin(Need::More))]
+        [usable(blocks), free, free.saturating_sub(self.margin(Need::More, blocks))]
     }
 
     /// Makes sure of room for one operation that also takes so many blocks, and for the next commit.
@@ -112,7 +123,7 @@ impl<D: Disk> Volume<D> {
         }
         loop {
             let dirty = self.tree.dirty_pages() as u64;
-            let wanted = dirty + self.margin(need) + blocks;
+            let wanted = dirty + blocks + self.margin(need, self.space.summary().used + blocks);
             if self.space.secure(&mut self.device, wanted) {
                 return Ok(());
             } else if dirty == 0 {

@@ -164,6 +164,11 @@ impl<D: Disk> Server<D> {
         self.volume.failure.as_ref()
     }
 
+    #[cfg(test)]
+    pub(crate) fn volume(&mut self) -> &mut Volume<D> {
+        &mut self.volume
+    }
+
     fn destroy(&mut self, node: u64) {
         self.unlinked.remove(&node);
         if let Err(error) = self.volume.destroy(node) {

@@ -1,0 +1,9 @@
+mod audit;
+mod costs;
+mod disk;
+mod hostile;
+mod model;
+mod posix;
+mod rig;
+mod room;
+mod sharing;
