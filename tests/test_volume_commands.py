@@ -9,16 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 
-@pytest.fixture
-def shared(node):
-    """The shared node, cleared afterwards of volumes too."""
-    yield node
-    if compartments := node("ps", "-aq").checked().split():
-        node("rm", "-f", *compartments).checked()
-    if names := volumes(node):
-        node("volume", "rm", *names).checked()
-
-
 def volumes(bulkhead):
     return bulkhead("volume", "ls", "-q").checked().split()
 
@@ -118,29 +108,29 @@ def test_a_bad_flag_is_refused_before_anything_is_made(busybox, flags, reason):
     assert not busybox.status()["running"]
 
 
-def test_a_volume_is_made_on_first_use_and_is_free_once_run_returns(shared):
+def test_a_volume_is_made_on_first_use_and_is_free_once_run_returns(node):
     for _ in range(3):
-        shell(shared, "echo line >> /m/file", "-v", "data:/m:z,cached").checked()
-        assert exported(shared, "data").getnames() == [".", "./file"]
-    assert shell(shared, "wc -l < /m/file", "-v", "data:/m:ro").checked() == "3\n"
-    assert "Read-only" in shell(shared, "echo > /m/file", "-v", "data:/m:ro").err
-    shared("volume", "rm", "data").checked()
+        shell(node, "echo line >> /m/file", "-v", "data:/m:z,cached").checked()
+        assert exported(node, "data").getnames() == [".", "./file"]
+    assert shell(node, "wc -l < /m/file", "-v", "data:/m:ro").checked() == "3\n"
+    assert "Read-only" in shell(node, "echo > /m/file", "-v", "data:/m:ro").err
+    node("volume", "rm", "data").checked()
 
 
 @pytest.mark.parametrize(("options", "files"), [("", "group passwd"), (":nocopy", ""), (":ro", "")])
-def test_an_empty_volume_gets_the_images_files_unless_told_not_to(shared, options, files):
-    shared.run("-v", f"data:/etc{options}", "busybox", "true")
-    found = shell(shared, "ls /m", "-v", "data:/m").checked().split()
+def test_an_empty_volume_gets_the_images_files_unless_told_not_to(node, options, files):
+    node.run("-v", f"data:/etc{options}", "busybox", "true")
+    found = shell(node, "ls /m", "-v", "data:/m").checked().split()
     assert [name for name in found if name in ("group", "passwd")] == files.split()
 
 
-def test_mounts_nest_in_any_order_and_inspect_shows_them(shared, tmp_path):
+def test_mounts_nest_in_any_order_and_inspect_shows_them(node, tmp_path):
     (tmp_path / "file").write_text("inner\n")
-    relative = os.path.relpath(tmp_path / "file", shared.home)
+    relative = os.path.relpath(tmp_path / "file", node.home)
     flags = ["-v", f"{relative}:/m/file:ro", "-v", "data:/m", "--storage-opt", "size=1g"]
-    assert shared("run", "--name", "c", *flags, "busybox", "cat", "/m/file").checked() == "inner\n"
+    assert node("run", "--name", "c", *flags, "busybox", "cat", "/m/file").checked() == "inner\n"
 
-    described = shared.inspect("c")
+    described = node.inspect("c")
     volume, bind = described["Mounts"]
     assert [volume[key] for key in ("Type", "Name", "Destination")] == ["volume", "data", "/m"]
     source = str(tmp_path / "file")
@@ -148,54 +138,54 @@ def test_mounts_nest_in_any_order_and_inspect_shows_them(shared, tmp_path):
     assert bind == expected | {"RW": False}
     assert described["HostConfig"]["Binds"] == ["data:/m", f"{source}:/m/file:ro"]
     assert described["HostConfig"]["StorageOpt"]["size"] == str(1 << 30)
-    record = shared.home / "state/compartments" / described["Id"] / "record.json"
+    record = node.home / "state/compartments" / described["Id"] / "record.json"
     assert json.loads(record.read_text())["version"] == 3
 
 
-def test_start_and_cp_mount_everything_again(shared, tmp_path):
+def test_start_and_cp_mount_everything_again(node, tmp_path):
     folder = tmp_path / "folder"
     folder.mkdir()
     flags = ["--name", "c", "-v", f"{folder}:/f", "-v", "data:/m"]
-    shared("run", *flags, "busybox", "sh", "-c", "echo a >> /f/log; echo b >> /m/log").checked()
-    shared("start", "-a", "c").checked()
-    shared("cp", "c:/m/log", tmp_path / "copy").checked()
+    node("run", *flags, "busybox", "sh", "-c", "echo a >> /f/log; echo b >> /m/log").checked()
+    node("start", "-a", "c").checked()
+    node("cp", "c:/m/log", tmp_path / "copy").checked()
     assert ((folder / "log").read_text(), (tmp_path / "copy").read_text()) == ("a\na\n", "b\nb\n")
-    shared("cp", folder / "log", "c:/m/in").checked()
-    assert exported(shared, "data").extractfile("./in").read() == b"a\na\n"
+    node("cp", folder / "log", "c:/m/in").checked()
+    assert exported(node, "data").extractfile("./in").read() == b"a\na\n"
 
     folder.rename(tmp_path / "moved")
-    refused = shared("start", "c")
+    refused = node("start", "c")
     assert (refused.code, str(folder) in refused.err) == (1, True)
-    assert shared.ending("c") == ("exited", 0, "exit")
+    assert node.ending("c") == ("exited", 0, "exit")
 
 
-def test_a_folder_cannot_be_mounted_on_a_file(shared, tmp_path):
-    refused = shared.run("-v", f"{tmp_path}:/etc/passwd", "busybox", "true")
+def test_a_folder_cannot_be_mounted_on_a_file(node, tmp_path):
+    refused = node.run("-v", f"{tmp_path}:/etc/passwd", "busybox", "true")
     assert (refused.code, "cannot mount on a path given to -v" in refused.err) == (125, True)
 
 
-def test_anonymous_volumes_go_with_rm_flags_and_otherwise_stay(shared):
-    shell(shared, "echo > /m/file", "-v", "/m", "-v", "named:/n").checked()
-    assert volumes(shared) == ["named"]
+def test_anonymous_volumes_go_with_rm_flags_and_otherwise_stay(node):
+    shell(node, "echo > /m/file", "-v", "/m", "-v", "named:/n").checked()
+    assert volumes(node) == ["named"]
     for name in ("first", "second"):
-        shared("run", "--name", name, "-v", "/m", "-v", "named:/n", "busybox", "true").checked()
-    left = shared.inspect("second")["Mounts"][0]["Name"]
-    shared("rm", "-v", "first").checked()
-    shared("rm", "second").checked()
-    assert volumes(shared) == [left, "named"]
+        node("run", "--name", name, "-v", "/m", "-v", "named:/n", "busybox", "true").checked()
+    left = node.inspect("second")["Mounts"][0]["Name"]
+    node("rm", "-v", "first").checked()
+    node("rm", "second").checked()
+    assert volumes(node) == [left, "named"]
 
 
-def test_a_volume_in_use_is_neither_removed_nor_exported(shared):
-    shared.detach("sleep 1000", "--name", "user", "-v", "data:/m")
-    assert len(shared("ps", "-aq").checked().split()) == 1
-    assert shared("volume", "inspect", "-f", "{{.Containers}}", "data").checked() == '["user"]\n'
-    refused = shared("volume", "export", "data")
+def test_a_volume_in_use_is_neither_removed_nor_exported(node):
+    node.detach("sleep 1000", "--name", "user", "-v", "data:/m")
+    assert len(node("ps", "-aq").checked().split()) == 1
+    assert node("volume", "inspect", "-f", "{{.Containers}}", "data").checked() == '["user"]\n'
+    refused = node("volume", "export", "data")
     assert (refused.code, refused.out, "bulkhead cp" in refused.err) == (1, "", True)
     for _ in ("running", "ended"):
-        refused = shared("volume", "rm", "-f", "data")
+        refused = node("volume", "rm", "-f", "data")
         assert (refused.code, "in use by compartment user" in refused.err) == (1, True)
-        shared("stop", "-t", "0", "user").checked()
-    shared("volume", "export", "data").checked()
+        node("stop", "-t", "0", "user").checked()
+    node("volume", "export", "data").checked()
 
 
 EVERY_KIND = """
@@ -217,9 +207,9 @@ socket.socket(socket.AF_UNIX).bind("socket")
 """
 
 
-def test_an_export_holds_every_kind_of_file(shared, tmp_path):
-    shared.run("-v", "data:/m", "debian", "python3", "-c", EVERY_KIND).checked()
-    shared("volume", "export", "-o", tmp_path / "data.tar", "data").checked()
+def test_an_export_holds_every_kind_of_file(node, tmp_path):
+    node.run("-v", "data:/m", "debian", "python3", "-c", EVERY_KIND).checked()
+    node("volume", "export", "-o", tmp_path / "data.tar", "data").checked()
     with tarfile.open(tmp_path / "data.tar") as archive:
         members = {member.name.removeprefix("./"): member for member in archive}
         link, file = sorted(
@@ -236,26 +226,26 @@ def test_an_export_holds_every_kind_of_file(shared, tmp_path):
     assert "socket" not in members
 
 
-def test_a_damaged_volume_is_named_and_left_as_found(shared, tmp_path):
-    shared("volume", "create", "--size", "16m", "hurt").checked()
-    disk, noise = shared.home / "volumes/hurt/disk", os.urandom(16 << 20)
+def test_a_damaged_volume_is_named_and_left_as_found(node, tmp_path):
+    node("volume", "create", "--size", "16m", "hurt").checked()
+    disk, noise = node.home / "volumes/hurt/disk", os.urandom(16 << 20)
     disk.write_bytes(noise)
-    run = shared("run", "-v", "hurt:/m", "busybox", "true")
-    export = shared("volume", "export", "-o", tmp_path / "out.tar", "hurt")
+    run = node("run", "-v", "hurt:/m", "busybox", "true")
+    export = node("volume", "export", "-o", tmp_path / "out.tar", "hurt")
     assert (run.code, "volume hurt" in run.err) == (125, True)
     assert (export.code, "volume hurt" in export.err) == (1, True)
-    assert (shared("ps", "-aq").checked(), list(tmp_path.iterdir())) == ("", [])
+    assert (node("ps", "-aq").checked(), list(tmp_path.iterdir())) == ("", [])
     assert disk.read_bytes() == noise
 
 
-def test_a_killed_file_server_fails_its_mounts_and_the_next_start_gets_a_new_one(shared):
-    shell(shared, "echo kept > /m/file", "-v", "data:/m").checked()
-    assert "no file server" in shared("volume", "kill", "data").err
-    user = shared.detach("sleep 1000", "-v", "data:/m")
-    shared("volume", "kill", "data").checked()
-    assert shared("exec", user, "cat", "/m/file").code != 0
-    assert shell(shared, "cat /m/file", "-v", "data:/m").checked() == "kept\n"
-    assert "volume data ended early" in shared("stop", "-t", "0", user).err
+def test_a_killed_file_server_fails_its_mounts_and_the_next_start_gets_a_new_one(node):
+    shell(node, "echo kept > /m/file", "-v", "data:/m").checked()
+    assert "no file server" in node("volume", "kill", "data").err
+    user = node.detach("sleep 1000", "-v", "data:/m")
+    node("volume", "kill", "data").checked()
+    assert node("exec", user, "cat", "/m/file").code != 0
+    assert shell(node, "cat /m/file", "-v", "data:/m").checked() == "kept\n"
+    assert "volume data ended early" in node("stop", "-t", "0", user).err
 
 
 def test_stopping_the_node_makes_volumes_durable(busybox):
@@ -265,20 +255,20 @@ def test_stopping_the_node_makes_volumes_durable(busybox):
     assert exported(busybox, "data").extractfile("./file").read() == b"last\n"
 
 
-def test_the_disk_driver_is_restarted_by_name(shared):
-    user = shared.detach("sleep 1000", "-v", "data:/m")
-    before = shared.status()
-    shared("node", "restart-driver", "disk").checked()
-    after = shared.status()
+def test_the_disk_driver_is_restarted_by_name(node):
+    user = node.detach("sleep 1000", "-v", "data:/m")
+    before = node.status()
+    node("node", "restart-driver", "disk").checked()
+    after = node.status()
     assert after["disk_restarts"] == before["disk_restarts"] + 1
     assert after["network_driver_restarts"] == before["network_driver_restarts"]
-    shared("exec", user, "sh", "-c", "echo > /m/file && busybox sync").checked()
+    node("exec", user, "sh", "-c", "echo > /m/file && busybox sync").checked()
 
 
-def test_a_compartment_with_a_mount_or_spilled_files_has_no_snapshot(shared):
-    shared.detach("sleep 1000", "--name", "mounting", "-v", "data:/m")
-    assert "the volume data" in shared("snapshot", "mounting", "s").err
-    script = "head -c 64000000 /dev/zero > /big; echo done; sleep 1000"
-    shared.await_log(shared.detach(script, "--name", "spilling", "-m", "32m"), "done")
-    assert "spilling has spilled" in shared("snapshot", "spilling", "s").err
-    assert shared("snapshots", "-q").checked() == ""
+def test_a_compartment_with_a_mount_or_spilled_files_has_no_snapshot(node):
+    node.detach("sleep 1000", "--name", "mounting", "-v", "data:/m")
+    assert "the volume data" in node("snapshot", "mounting", "s").err
+    script = "busybox dd if=/dev/zero of=/big bs=1M count=48; echo done; sleep 1000"
+    node.await_log(node.detach(script, "--name", "spilling", "-m", "32m"), "done")
+    assert "spilling has spilled" in node("snapshot", "spilling", "s").err
+    assert node("snapshots", "-q").checked() == ""
