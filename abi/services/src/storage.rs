@@ -113,7 +113,8 @@ numbered! {
     pub enum DiskOperation {
         Read,
         Write,
-        /// Makes durable every write that had been completed. It has no blocks.
+        /// Makes durable every write that had been completed. It has no blocks. This and
+        /// `Reserve` must each come first in their batch.
         Flush,
         /// Has the host set room aside for up to [`MAX_RESERVED`] blocks, and leaves their bytes
         /// alone. On the device it is a request to write zeroes.

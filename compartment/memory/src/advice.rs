@@ -132,7 +132,7 @@ impl AddressSpace {
         })
     }
 
-    /// A shared mapping is the file's own pages, so there is never anything to write back.
+    /// Unless a server has the file, a shared mapping is its own pages, with nothing to write back.
     pub fn synchronise(&self, address: u64, size: u64, flags: u32) -> Result<()> {
         if flags & !(MS_ASYNC | MS_SYNC | MS_INVALIDATE) != 0
             || flags & (MS_ASYNC | MS_SYNC) == MS_ASYNC | MS_SYNC
@@ -140,7 +140,13 @@ impl AddressSpace {
             return Err(Errno::EINVAL);
         }
         let range = pages(address, size, Errno::ENOMEM)?;
-        self.note_stores(&self.layout.lock(), &range, flags & MS_SYNC != 0)?;
+        let served = self.note_stores(&self.layout.lock(), &range);
+        for (file, part) in served {
+            file.write_back(part)?;
+            if flags & MS_SYNC != 0 {
+                file.make_durable(true)?;
+            }
+        }
         self.for_each_part(range, &mut |part| {
             let is_refused = flags & MS_INVALIDATE != 0 && Marks::of(part).contains(Marks::LOCKED);
             if is_refused { Err(Errno::EBUSY) } else { Ok(()) }

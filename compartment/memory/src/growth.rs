@@ -4,7 +4,7 @@ use bulkhead_abi::call::{MapFlags, MapRequest, MappingInfo, Protection};
 use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
 use bulkhead_base::{Errno, Result};
 
-use crate::map::could_be_backed;
+use crate::map::{Source, could_be_backed};
 use crate::space::{LOWEST_ADDRESS, Layout, READ_WRITE};
 use crate::{AddressSpace, Marks, MmapFlags};
 
@@ -84,7 +84,9 @@ impl AddressSpace {
                 ..MapRequest::default()
             };
             could_be_backed(request.size)
-                && self.add(layout, request, MmapFlags::FIXED_NOREPLACE, None, allowance).is_ok()
+                && self
+                    .add(layout, request, MmapFlags::FIXED_NOREPLACE, Source::default(), allowance)
+                    .is_ok()
         } else {
             new == old || self.remove(layout, new..old).is_ok()
         };

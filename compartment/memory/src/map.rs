@@ -1,6 +1,7 @@
 //! `mmap` and `munmap`.
 
 use alloc::sync::Arc;
+use alloc::vec::Vec;
 use core::ops::Range;
 
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection, Rights};
@@ -143,7 +144,7 @@ impl AddressSpace {
         if flags.contains(MmapFlags::LOCKED) {
             allowance.check_may_lock()?;
         }
-        let request = MapRequest {
+        let mut request = MapRequest {
             address,
             size,
             offset: file.as_ref().map_or(0, |(_, offset)| *offset),
@@ -151,17 +152,21 @@ impl AddressSpace {
             flags: if shared { MapFlags::SHARED } else { MapFlags::empty() },
             ..MapRequest::default()
         };
-        let object = file.map(|(file, _)| Object::File(file, None));
-        self.add(&mut self.layout.lock(), request, flags, object, allowance)
+        // This may wait for a file's server, which may need the layout.
+        let source = match file {
+            Some((file, _)) => Source::of(Object::File(file, None), &mut request),
+            None => Source::of_zeroes(&mut request),
+        }?;
+        self.add(&mut self.layout.lock(), request, flags, source, allowance)
     }
 
-    /// Makes a new mapping of the object, or else of zeroes, within the process's limits.
+    /// Makes a new mapping within the process's limits.
     pub(crate) fn add(
         &self,
         layout: &mut Layout,
         mut request: MapRequest,
         flags: MmapFlags,
-        object: Option<Object>,
+        source: Source,
         allowance: &Allowance,
     ) -> Result<u64> {
         let mut marks = Marks::from_bits_retain(request.tag) | layout.future_locks;
@@ -171,10 +176,6 @@ impl AddressSpace {
         }
         layout.marks_used |= marks;
         request.tag = marks.bits();
-        let source = match object {
-            Some(object) => Source::of(object, &mut request),
-            None => Source::of_zeroes(&mut request),
-        }?;
         self.check_room_for(layout, &request, flags.contains(MmapFlags::FIXED), allowance)?;
         let start = self.place(layout, request, flags, source.object)?;
         let populates = flags & (MmapFlags::POPULATE | MmapFlags::NONBLOCK) == MmapFlags::POPULATE;
@@ -226,33 +227,36 @@ impl AddressSpace {
 
     pub fn unmap(&self, address: u64, size: u64) -> Result<()> {
         let range = Some(pages(address, size, Errno::EINVAL)?).filter(|range| !range.is_empty());
-        let (range, layout) = (range.ok_or(Errno::EINVAL)?, &mut *self.layout.lock());
+        let (range, mut layout) = (range.ok_or(Errno::EINVAL)?, self.layout.lock());
+        let served = self.note_stores(&layout, &range);
+        let removed = self.remove(&mut layout, range);
+        drop(layout);
         // Only `msync` and `fsync` report that a file could not be written.
-        let _ = self.note_stores(layout, &range, false);
-        self.remove(layout, range)
+        served.into_iter().for_each(|(file, part)| _ = file.write_back(part));
+        removed
     }
 
-    /// Tells each file that the program may have changed through this range.
+    /// Tells each file that the program may have changed through this range. Returns the parts of
+    /// those that have a server, to be written back once the layout is unlocked.
     pub(crate) fn note_stores(
         &self,
         layout: &Layout,
         range: &Range<u64>,
-        is_synchronous: bool,
-    ) -> Result<()> {
+    ) -> Vec<(Arc<OpenFile>, Range<u64>)> {
+        let mut served = Vec::new();
         if !layout.objects.show_writable_file(range) {
-            return Ok(());
+            return served;
         }
         for part in self.parts(range.clone()).filter(|it| it.flags.contains(MapFlags::SHARED)) {
             let Some(Object::File(file, _)) = layout.object_of(&part) else { continue };
             if part.protection.contains(Protection::WRITE) {
                 file.note_stores();
             }
-            file.write_back(part.offset..part.offset + (part.end - part.start))?;
-            if is_synchronous {
-                file.make_durable(true)?;
+            if file.is_served() {
+                served.push((file.clone(), part.offset..part.offset + (part.end - part.start)));
             }
         }
-        Ok(())
+        served
     }
 
     pub(crate) fn remove(&self, layout: &mut Layout, range: Range<u64>) -> Result<()> {

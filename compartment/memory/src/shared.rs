@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_abi::call::{MapFlags, MapRequest};
 use bulkhead_base::{Errno, Pages, Result};
 
-use crate::map::could_be_backed;
+use crate::map::{Source, could_be_backed};
 use crate::space::round_up;
 use crate::{AddressSpace, Allowance, MmapFlags, Object, Prot};
 
@@ -54,7 +54,7 @@ impl AddressSpace {
         flags: MmapFlags,
         allowance: &Allowance,
     ) -> Result<u64> {
-        let request = MapRequest {
+        let mut request = MapRequest {
             address,
             size: memory.size,
             protection: prot.protection(),
@@ -62,7 +62,8 @@ impl AddressSpace {
             ..MapRequest::default()
         };
         let object = Object::Shared { memory, is_writable: prot.contains(Prot::WRITE) };
-        self.add(&mut self.layout.lock(), request, flags, Some(object), allowance)
+        let source = Source::of(object, &mut request)?;
+        self.add(&mut self.layout.lock(), request, flags, source, allowance)
     }
 
     /// Unmaps what is left of the segment that was attached at `address`, and returns that segment.

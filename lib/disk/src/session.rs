@@ -57,11 +57,15 @@ impl Session {
         })
     }
 
-    fn perform(&mut self, requests: impl Iterator<Item = DiskRequest>) -> Result<(), Failed> {
-        let mut requests = requests.peekable();
-        while requests.peek().is_some() {
-            for request in requests.by_ref().take(RING_LENGTH) {
-                self.ring.requests[self.ring.submitted as usize % RING_LENGTH] = request;
+    fn transfer(&mut self, operation: DiskOperation, runs: &[Run]) -> Result<(), Failed> {
+        for batch in runs.chunks(RING_LENGTH) {
+            for run in batch {
+                self.ring.requests[self.ring.submitted as usize % RING_LENGTH] = DiskRequest {
+                    block: run.block,
+                    operation: operation as u16,
+                    buffer_block: run.buffer_block as u16,
+                    count: run.count as u32,
+                };
                 self.ring.submitted = self.ring.submitted.wrapping_add(1);
             }
             if self.submit_and_wait().or(Err(Failed))?.failed != 0 {
@@ -87,15 +91,6 @@ impl Session {
             }
         }
     }
-
-    fn transfer(&mut self, operation: DiskOperation, runs: &[Run]) -> Result<(), Failed> {
-        self.perform(runs.iter().map(|run| DiskRequest {
-            block: run.block,
-            operation: operation as u16,
-            buffer_block: run.buffer_block as u16,
-            count: run.count as u32,
-        }))
-    }
 }
 
 impl Disk for Session {
@@ -120,11 +115,9 @@ impl Disk for Session {
     }
 
     fn reserve(&mut self, blocks: Range<u64>) -> Result<(), Failed> {
-        self.perform(blocks.clone().step_by(MAX_RESERVED as usize).map(|block| DiskRequest {
-            block,
-            operation: DiskOperation::Reserve as u16,
-            buffer_block: 0,
-            count: (blocks.end - block).min(MAX_RESERVED.into()) as u32,
-        }))
+        blocks.clone().step_by(MAX_RESERVED as usize).try_for_each(|block| {
+            let count = (blocks.end - block).min(MAX_RESERVED.into()) as usize;
+            self.transfer(DiskOperation::Reserve, &[Run { block, buffer_block: 0, count }])
+        })
     }
 }

@@ -66,10 +66,13 @@ impl Disks {
         self.table = new_table(&self.keeper.bay)?;
         let others = [self.table.handle(), self.closed.handle(), system.node.handle()];
         self.keeper.start(system, &DISK_DRIVER, &others)?;
-        self.by_slot.values().try_for_each(|disk| self.introduce(disk))
+        self.by_slot
+            .values()
+            .try_for_each(|disk| self.introduce(disk).and_then(|()| self.publish(disk)))
     }
 
-    /// All of it is charged to `budget`.
+    /// All of it is charged to `budget`. The driver takes no request before [`Self::admit`], so the
+    /// slot of a session that is refused can be given to another at once.
     pub fn open(
         &mut self,
         system: &System,
@@ -112,8 +115,7 @@ impl Disks {
             granted => granted?,
         };
         let entry = DiskEntry { terms: *terms, memory, addresses, doorbell, payer, state: 0 };
-        self.table.write(u64::from(terms.slot) * ENTRY_SIZE, entry.as_bytes())?;
-        self.publish(disk)
+        self.table.write(u64::from(terms.slot) * ENTRY_SIZE, entry.as_bytes())
     }
 
     fn publish(&self, disk: &Disk) -> Result<()> {
@@ -122,17 +124,23 @@ impl Disks {
         Ok(())
     }
 
-    pub fn close(&mut self, slot: u32) -> Result<()> {
-        self.by_slot.entry(slot).and_modify(|disk| disk.state = DiskState::Closing);
+    pub fn admit(&self, slot: u32) -> Result<()> {
         self.by_slot.get(&slot).map_or(Ok(()), |disk| self.publish(disk))
     }
 
+    pub fn close(&mut self, slot: u32) -> Result<()> {
+        self.by_slot.entry(slot).and_modify(|disk| disk.state = DiskState::Closing);
+        self.admit(slot)
+    }
+
     pub fn forget_closed(&mut self) {
-        self.by_slot.retain(|&slot, disk| {
+        let is_closed = |&slot: &u32, disk: &mut Disk| {
             let mut state = 0u64;
-            disk.state == DiskState::Open
-                || self.table.read(state_offset(slot), state.as_mut_bytes()).is_err()
-                || state != DiskState::Closed as u64
-        });
+            disk.state == DiskState::Closing
+                && self.table.read(state_offset(slot), state.as_mut_bytes()).is_ok()
+                && state == DiskState::Closed as u64
+        };
+        // The doorbell would ring for the slot's next owner.
+        self.by_slot.extract_if(.., is_closed).for_each(|(_, disk)| _ = disk.doorbell.revoke());
     }
 }

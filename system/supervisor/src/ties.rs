@@ -57,7 +57,8 @@ impl Supervisor {
                 let disk = disks.open(system, terms, budget, doorbell)?;
                 let own = [disk.memory.handle(), disk.doorbell.handle(), port.handle()];
                 let tie = Tie { number, to: Peer::Disk { slot: terms.slot } };
-                self.tie(compartment, offer(DISK, &DISK_SESSION, own, terms.blocks), tie)
+                self.tie(compartment, offer(DISK, &DISK_SESSION, own, terms.blocks), tie)?;
+                self.services.disks.as_ref().map_or(Ok(()), |disks| disks.admit(terms.slot))
             }
             Equipment::Volume => {
                 let clients = compartments.get(&server).ok_or(Error::Dead)?.clients()?;

@@ -1,6 +1,11 @@
 //! Giving a file its contents and attributes.
 
-use bulkhead_base::{Credentials, Errno};
+use alloc::format;
+use alloc::string::String;
+use alloc::sync::Arc;
+use core::ops::Range;
+
+use bulkhead_base::{Credentials, Errno, random};
 use bulkhead_vfs::{
     Caller, DirFd, FileType, Location, Mode, NewTime, OpenFile, OpenFlags, Source, TransferFlags,
     XattrFlags,
@@ -15,9 +20,38 @@ const PAGE: usize = 4096;
 const MAX_XATTR_NAME: usize = 255;
 const MAX_XATTR_VALUE: usize = 64 * 1024;
 
-/// Makes a file that has no name yet, for the working directory.
-pub fn receive_regular(caller: &Caller, reader: &mut Reader, entry: &Entry) -> Result<Location> {
-    let file = caller.open(DirFd::CWD, b".", OpenFlags::TMPFILE | OpenFlags::WRONLY, Mode(0))?;
+/// A new file in the working directory, which replaces no other until it is whole.
+pub struct Draft<'a> {
+    caller: &'a Caller,
+    pub file: Arc<OpenFile>,
+    /// Where a file cannot do without one.
+    pub passing_name: Option<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(caller: &'a Caller) -> Result<Self> {
+        let open = |name, flags| caller.open(DirFd::CWD, name, flags | OpenFlags::WRONLY, Mode(0));
+        let name = format!(".bulkhead-{:016x}", random::number());
+        let (file, passing_name) = match open(b".", OpenFlags::TMPFILE) {
+            Err(Errno::EOPNOTSUPP) => {
+                (open(name.as_bytes(), OpenFlags::CREAT | OpenFlags::EXCL)?, Some(name))
+            }
+            file => (file?, None),
+        };
+        Ok(Draft { caller, file, passing_name })
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        if let Some(name) = &self.passing_name {
+            let _ = self.caller.unlink(DirFd::CWD, name.as_bytes());
+        }
+    }
+}
+
+pub fn receive_regular(draft: &Draft, reader: &mut Reader, entry: &Entry) -> Result<()> {
+    let Draft { caller, file, .. } = draft;
     let size = entry.sparse_size.unwrap_or(entry.stored);
     // A file that was only moved, or given another mode, took no memory before and takes none now.
     let is_shared = entry.sparse_size.is_none()
@@ -28,19 +62,23 @@ pub fn receive_regular(caller: &Caller, reader: &mut Reader, entry: &Entry) -> R
         for start in extent.clone().step_by(CHUNK) {
             let chunk = &mut buffer[..(extent.end - start).min(CHUNK as u64) as usize];
             reader.read(chunk)?;
-            for (index, page) in chunk.chunks(PAGE).enumerate() {
-                let (at, present) = (start + (index * PAGE) as u64, &mut present[..page.len()]);
+            let write =
+                |run: Range<usize>| write_all(caller, file, start + run.start as u64, &chunk[run]);
+            let mut unwritten = 0;
+            for (at, page) in (0..).step_by(PAGE).zip(chunk.chunks(PAGE)) {
+                let present = &mut present[..page.len()];
                 if is_shared {
-                    file.read_at(at, present)?;
+                    file.read_at(start + at as u64, present)?;
                 }
-                if page != present {
-                    write_all(caller, &file, at, page)?;
+                if page == present {
+                    write(unwritten..at)?;
+                    unwritten = at + page.len();
                 }
             }
+            write(unwritten..chunk.len())?;
         }
     }
-    file.truncate(caller, size)?;
-    Ok(file.location().clone())
+    Ok(file.truncate(caller, size)?)
 }
 
 fn write_all(caller: &Caller, file: &OpenFile, offset: u64, bytes: &[u8]) -> Result<()> {

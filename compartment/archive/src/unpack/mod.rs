@@ -9,11 +9,12 @@ mod remove;
 use bulkhead_base::Errno;
 use bulkhead_vfs::{
     AtFlags, Caller, DirFd, FileType, GENERATED_FILES, Location, Mode, NewNode, OpenFile,
+    RenameFlags,
 };
 
 use self::cursor::{Cursor, clean};
 use self::entry::Entry;
-use self::file::{receive_regular, remove_xattrs, set_attributes};
+use self::file::{Draft, receive_regular, remove_xattrs, set_attributes};
 use self::reader::Reader;
 use self::remove::{remove_contents, remove_tree};
 use crate::error::{Fault, Result};
@@ -110,11 +111,7 @@ impl<'a> Unpacker<'a> {
 
     fn make_file(&mut self, name: &[u8], entry: &mut Entry) -> Result<()> {
         let new = match entry.flag {
-            flag::REGULAR => {
-                let file = receive_regular(self.caller, &mut self.reader, entry)?;
-                self.describe(&file, entry)?;
-                return self.link(&file, name);
-            }
+            flag::REGULAR => return self.make_regular(name, entry),
             flag::HARD_LINK => return self.link(&self.cursor.find(&clean(&entry.target)?)?, name),
             flag::SYMLINK => NewNode::Symlink(checked_target(&entry.target)?),
             flag::FIFO => NewNode::Fifo,
@@ -125,6 +122,23 @@ impl<'a> Unpacker<'a> {
         self.vacate(name)?;
         self.caller.create(DirFd::CWD, name, new, Mode(0))?;
         self.describe(&self.find(name)?, entry)
+    }
+
+    fn make_regular(&mut self, name: &[u8], entry: &mut Entry) -> Result<()> {
+        let mut draft = Draft::new(self.caller)?;
+        receive_regular(&draft, &mut self.reader, entry)?;
+        self.describe(draft.file.location(), entry)?;
+        let Some(old) = &draft.passing_name else { return self.link(draft.file.location(), name) };
+        if self.find(name).is_ok_and(|old| old.file_type() == Some(FileType::Directory)) {
+            self.vacate(name)?;
+        }
+        self.caller.rename(
+            (DirFd::CWD, old.as_bytes()),
+            (DirFd::CWD, name),
+            RenameFlags::empty(),
+        )?;
+        draft.passing_name = None;
+        Ok(())
     }
 
     fn link(&self, file: &Location, name: &[u8]) -> Result<()> {

@@ -2,11 +2,12 @@
 //! goes, unless another has put itself forward.
 
 use alloc::sync::Arc;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::launch::OutcomeKind;
 use bulkhead_base::platform::memory_usage;
-use bulkhead_base::{Deadline, Errno, Result};
+use bulkhead_base::{Deadline, Errno, Result, clock};
 use bulkhead_vfs::spill_for_program;
 
 use super::Status;
@@ -14,6 +15,11 @@ use crate::{Process, Signal, Thread, end_compartment, table};
 
 /// How long to give a victim before faulting again.
 const PAUSE: u64 = 1_000_000;
+/// After this long a victim is taken to be stuck. It may be waiting for a lock whose holder waits
+/// for a file's server, which waits for memory.
+const PATIENCE: u64 = 10 * clock::SECOND;
+
+static LAST_SACRIFICE: AtomicU64 = AtomicU64::new(0);
 
 impl Thread {
     /// The bytes that it counts for when a victim is chosen. `None` once it has ended.
@@ -44,9 +50,13 @@ pub fn free_some_memory(thread: &Thread) {
     }
     let (mut victim, mut is_one_dying) = (None, false);
     let (limit, table) = (memory_usage().limit, table::lock());
+    let is_overdue = clock::monotonic() > LAST_SACRIFICE.load(Relaxed) + PATIENCE;
     // This must not allocate.
     for process in table.members().map(table::Member::process) {
         let state = process.state.lock();
+        if is_overdue && process.was_sacrificed.load(Relaxed) {
+            continue;
+        }
         // A tracer can hold up any end but that of `SIGKILL`, and may itself be waiting for memory.
         let is_free_to_go = |thread: &Arc<Thread>| state.was_killed || !thread.is_traced();
         is_one_dying |= state.ending.is_some() && state.threads.iter().any(is_free_to_go);
@@ -59,6 +69,7 @@ pub fn free_some_memory(thread: &Thread) {
     match victim {
         Some(_) if is_one_dying => {}
         Some((_, process)) => {
+            LAST_SACRIFICE.store(clock::monotonic(), Relaxed);
             process.was_sacrificed.store(true, Relaxed);
             process.end(Status::Killed(Signal::KILL))
         }

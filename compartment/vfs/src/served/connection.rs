@@ -169,9 +169,9 @@ pub(crate) struct Attachment(pub Arc<Connection>);
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        self.0.abort();
         let names = core::mem::take(&mut *self.0.names.lock());
         drop(names);
+        self.0.queue.iter().for_each(|queue| queue.finish());
     }
 }
 

@@ -55,7 +55,8 @@ impl Handle {
     }
 
     pub(super) fn adopt(node: &Arc<Node>, number: Option<u64>, flags: OpenFlags) -> Self {
-        let tap = Tap { node: node.clone(), number: number.unwrap_or(0) };
+        let identity = node.served().map_or(0, |served| served.connection.next_serial());
+        let tap = Tap { node: node.clone(), number: number.unwrap_or(0), identity };
         Handle { tap, flags, needs_release: number.is_some(), mirror: Mutex::new(None) }
     }
 
@@ -158,7 +159,9 @@ impl FileOperations for Handle {
             None => self.tap.write(request.offset, flags, source),
         };
         drop(turn);
-        served.size.fetch_max(request.offset + source.done() as u64, Relaxed);
+        if source.done() != 0 {
+            served.size.fetch_max(request.offset + source.done() as u64, Relaxed);
+        }
         if request.is_synchronous || flags.contains(OpenFlags::DSYNC) {
             let is_data_only = !request.is_synchronous && !flags.contains(OpenFlags::SYNC);
             self.synchronise(is_data_only).inspect_err(|_| source.abandon())?;

@@ -230,7 +230,8 @@ impl Mirror {
         while source.remaining() > 0 && result.is_ok() {
             result = write_chunk(source);
         }
-        if was_behind { result } else { self.note_own_change().and(result) }
+        // After a failure the server may have what this lacks.
+        if was_behind || result.is_err() { result } else { self.note_own_change() }
     }
 
     /// Brings the sums of a range up to date. If a program may have stored there meanwhile, that is
@@ -257,7 +258,7 @@ impl Mirror {
 
     /// For a handle that is being dropped.
     pub fn part_with(&mut self, leaving: &Tap) {
-        let is_it = |(tap, _): &(Tap, bool)| tap.number == leaving.number;
+        let is_it = |(tap, _): &(Tap, bool)| tap.identity == leaving.identity;
         let Some(index) = self.taps.iter().position(is_it) else { return };
         if self.taps[index].1 {
             // Nobody is left to hear of an error.
@@ -325,7 +326,7 @@ impl Handle {
             old.lock().part_with(&self.tap);
         }
         let mut mirror = shared.lock();
-        let index = mirror.taps.iter().position(|(tap, _)| tap.number == self.number());
+        let index = mirror.taps.iter().position(|(tap, _)| tap.identity == self.tap.identity);
         let index = index.unwrap_or_else(|| {
             mirror.taps.push((self.tap.clone(), false));
             mirror.taps.len() - 1
@@ -366,6 +367,10 @@ impl OpenFile {
             or_if_missing(claimed, Ok(()))?;
         }
         handle.join_mirror(Some(self.is_writable())).map(drop).map_err(as_memory)
+    }
+
+    pub fn is_served(&self) -> bool {
+        self.handle().is_some()
     }
 
     /// Hands the file's server what shared mappings have stored in that part of it.

@@ -35,6 +35,11 @@ struct State {
     unread: VecDeque<Vec<u8>>,
     /// By serial, each with its reply once that has come.
     awaited: BTreeMap<u64, (Arc<Sleeper>, Option<Vec<u8>>)>,
+    /// The serials of requests that were only posted and are being served, by their nodes. Whatever
+    /// follows one for the same node must wait, or another of the server's threads could overtake it.
+    unanswered: BTreeMap<u64, u64>,
+    /// The mount has gone, and the server is told once it has done what was posted.
+    is_unmounted: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -74,15 +79,20 @@ impl Queue {
         self.readable.wake_all();
     }
 
+    pub fn finish(&self) {
+        self.state.lock().is_unmounted = true;
+        self.readable.wake_all();
+    }
+
     /// Whether there is a request to read. It fails if there never will be.
     pub fn has_request(&self) -> Result<bool> {
-        self.state.lock().has_request()
+        Ok(self.state.lock().next()?.is_some())
     }
 
     pub fn give_request(&self, sink: &mut Sink) -> Result<()> {
         let mut state = self.state.lock();
-        let has_request = state.has_request()?;
-        let request = state.unread.front().filter(|_| has_request).ok_or(Errno::EAGAIN)?;
+        let index = state.next()?.ok_or(Errno::EAGAIN)?;
+        let request = &state.unread[index];
         if request.len() > sink.remaining() {
             return Err(Errno::EINVAL);
         }
@@ -90,9 +100,15 @@ impl Queue {
             sink.end_at(0);
             return Err(Errno::EFAULT);
         }
-        state.unread.pop_front();
+        let Request { serial, node, operation, .. } = header(request);
+        state.unread.remove(index);
         if state.stage == Stage::Greeting {
             state.stage = Stage::Greeted;
+        } else if operation != Operation::Forget as u32 && !state.awaited.contains_key(&serial) {
+            state.unanswered.insert(node, serial);
+        } else if state.is_unmounted {
+            drop(state);
+            self.readable.wake_all();
         }
         Ok(())
     }
@@ -116,11 +132,14 @@ impl Queue {
                     false => self.abort(),
                 }
             }
-            // Nobody waits for what was only posted.
             (serial, _) => {
                 if let Some((sleeper, slot)) = state.awaited.get_mut(&serial) {
                     *slot = Some(reply);
                     sleeper.wake();
+                } else {
+                    state.unanswered.retain(|_, other| *other != serial);
+                    drop(state);
+                    self.readable.wake_all();
                 }
             }
         }
@@ -142,21 +161,31 @@ impl Queue {
     }
 }
 
+fn header(request: &[u8]) -> Request {
+    Request::read_from_prefix(request).map(|(header, _)| header).unwrap_or_default()
+}
+
 impl State {
-    fn has_request(&self) -> Result<bool> {
+    /// The place of the request that is to be read now.
+    fn next(&self) -> Result<Option<usize>> {
+        let may_go = |request: &Vec<u8>| match header(request) {
+            it if it.operation == Operation::Forget as u32 => self.unanswered.is_empty(),
+            it => !self.unanswered.contains_key(&it.node),
+        };
+        let is_idle = self.unread.is_empty() && self.unanswered.is_empty();
         match self.stage {
             Stage::Unmounted => Err(Errno::EPERM),
             Stage::Over => Err(Errno::ENODEV),
-            Stage::Greeted => Ok(false),
-            Stage::Greeting | Stage::Serving => Ok(!self.unread.is_empty()),
+            _ if self.is_unmounted && is_idle => Err(Errno::ENODEV),
+            Stage::Greeted => Ok(None),
+            Stage::Greeting | Stage::Serving => Ok(self.unread.iter().position(may_go)),
         }
     }
 
     /// A request that the server has not read need not trouble it.
     fn withdraw(&mut self, serial: u64) {
         self.awaited.remove(&serial);
-        self.unread
-            .retain(|it| Request::read_from_prefix(it).is_ok_and(|(it, _)| it.serial != serial));
+        self.unread.retain(|request| header(request).serial != serial);
     }
 }
 

@@ -16,6 +16,8 @@ use crate::{OpenFlags, Sink, Source};
 pub(super) struct Tap {
     pub node: Arc<Node>,
     pub number: u64,
+    /// A server may give all its handles the same number.
+    pub identity: u64,
 }
 
 impl Tap {

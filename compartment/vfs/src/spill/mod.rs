@@ -109,8 +109,18 @@ pub fn spill_if_short() -> bool {
     usage.free_memory() < usage.limit / 16 && spill_for_program()
 }
 
-/// Returns whether any page has gone.
+/// Returns whether any page has gone. Threads take turns, since a file is off the list while it spills.
 fn spill(wanted: u64, patience: u64) -> bool {
+    static TURN: Mutex<()> = Mutex::new(());
+    static ROUNDS: AtomicU64 = AtomicU64::new(0);
+    let (before, _turn) = (ROUNDS.load(Relaxed), TURN.lock());
+    if ROUNDS.load(Relaxed) == before && spill_oldest(wanted, patience) {
+        ROUNDS.fetch_add(1, Relaxed);
+    }
+    ROUNDS.load(Relaxed) != before
+}
+
+fn spill_oldest(wanted: u64, patience: u64) -> bool {
     let (mut turns, mut freed) = (WRITTEN.lock().len(), 0);
     if turns == 0 || capacity().free == 0 {
         return false;

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use bulkhead_abi::fuse::{Count, Described, Fields, Room, SetAttributes, SetXattr};
 use bulkhead_disk::Disk;
-use linux_raw_sys::errno::{EFBIG, EINVAL, EISDIR, ERANGE, ETXTBSY};
+use linux_raw_sys::errno::{EFBIG, EINVAL, EISDIR, ENODATA, ERANGE, ETXTBSY};
 use linux_raw_sys::general::S_IFREG;
 
 use super::Server;
@@ -81,6 +81,10 @@ impl<D: Disk> Server<D> {
             }
         }
         inode.stamp(Time::Changed, call.now);
+        if new.fields.intersects(Fields::SIZE | Fields::UID | Fields::GID) && !inode.is_directory()
+        {
+            self.drop_capability(inode.number, call.now)?;
+        }
         if has(Fields::SIZE) {
             self.volume.resize(&mut inode, new.size)?;
         } else {
@@ -88,6 +92,17 @@ impl<D: Disk> Server<D> {
             self.volume.store(&inode)?;
         }
         describe(call, &inode);
+        Ok(())
+    }
+
+    /// Comes before a change to a file's contents or its owner. The client sees to the set-ID bits.
+    pub(super) fn drop_capability(&mut self, node: u64, now: u64) -> Result<(), Fault> {
+        if self.unprivileged != Some(node) {
+            match self.volume.remove_xattr(node, b"security.capability", now) {
+                Ok(()) | Err(Fault::Refused(ENODATA)) => self.unprivileged = Some(node),
+                Err(fault) => return Err(fault),
+            }
+        }
         Ok(())
     }
 
@@ -124,6 +139,7 @@ impl<D: Disk> Server<D> {
     pub(super) fn set_xattr(&mut self, call: &mut Call) -> Result<(), Fault> {
         let (SetXattr { size, flags }, name) = (call.take()?, call.name()?);
         let value = call.rest.get(..size as usize).ok_or(Fault::Refused(EINVAL))?;
+        self.unprivileged = None;
         self.volume.set_xattr(call.request.node, name, value, flags, call.now)
     }
 

@@ -1,6 +1,6 @@
 //! Which operation does what.
 
-use bulkhead_abi::fuse::{DATA_ONLY, Operation, Rename, Synchronise};
+use bulkhead_abi::fuse::{Operation, Rename};
 use bulkhead_disk::Disk;
 use linux_raw_sys::errno::ENOSYS;
 
@@ -65,10 +65,7 @@ impl<D: Disk> Server<D> {
                 call.answer(&self.room());
                 Ok(())
             }
-            Operation::Synchronise | Operation::SynchroniseDirectory => {
-                let is_data_only = call.take::<Synchronise>()?.flags & DATA_ONLY != 0;
-                Ok(if is_data_only { self.volume.commit_data() } else { self.volume.commit() }?)
-            }
+            Operation::Synchronise | Operation::SynchroniseDirectory => self.synchronise(call),
             Operation::SynchroniseAll => Ok(self.volume.commit()?),
             Operation::SetXattr => self.set_xattr(call),
             Operation::GetXattr => self.get_xattr(call),

@@ -9,7 +9,7 @@ mod names;
 mod open;
 mod transfers;
 
-use alloc::collections::BTreeSet;
+use alloc::collections::{BTreeSet, VecDeque};
 use alloc::vec::Vec;
 use core::mem::take;
 
@@ -43,6 +43,11 @@ pub struct Server<D> {
     locks: Locks,
     /// Nodes with no names, which some client still holds.
     unlinked: BTreeSet<u64>,
+    /// A node that is known to have no file capability, so that a run of writes looks only once.
+    unprivileged: Option<u64>,
+    /// The latest nodes to be synchronised, whose removal is made durable too. A database may
+    /// commit by removing its journal, and not synchronise the directory.
+    synchronised: VecDeque<u64>,
     request: Vec<u8>,
     reply: Vec<u8>,
 }
@@ -70,8 +75,9 @@ impl<D: Disk> Server<D> {
             Ok(()) | Err(Error::Full) => {}
             Err(error) => return Err(error),
         }
-        let (clients, locks, unlinked) = Default::default();
-        Ok(Server { volume, clients, locks, unlinked, request: Vec::new(), reply: Vec::new() })
+        let (clients, locks, unlinked, unprivileged, synchronised, request, reply) =
+            Default::default();
+        Ok(Server { volume, clients, locks, unlinked, unprivileged, synchronised, request, reply })
     }
 
     pub fn connect(&mut self, client: u32, is_read_only: bool) {

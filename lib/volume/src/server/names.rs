@@ -110,6 +110,9 @@ impl<D: Disk> Server<D> {
     pub(super) fn unlink(&mut self, call: &mut Call, is_directory: bool) -> Result<(), Fault> {
         let orphan = self.volume.unlink(call.request.node, call.name()?, is_directory, call.now)?;
         self.adopt(orphan);
+        if orphan.is_some_and(|node| self.synchronised.contains(&node)) {
+            self.volume.commit()?;
+        }
         Ok(())
     }
 

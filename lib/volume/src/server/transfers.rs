@@ -1,6 +1,8 @@
 //! Requests about the contents of files and directories.
 
-use bulkhead_abi::fuse::{Allocate, Count, Listed, MAX_DATA, Reply, Seek, Transfer};
+use bulkhead_abi::fuse::{
+    Allocate, Count, DATA_ONLY, Listed, MAX_DATA, Reply, Seek, Synchronise, Transfer,
+};
 use bulkhead_disk::Disk;
 use linux_raw_sys::errno::{EBADF, EFBIG, EINVAL, ENOTDIR, ENXIO, EOPNOTSUPP};
 use linux_raw_sys::general::{
@@ -19,13 +21,17 @@ use crate::volume::Need;
 
 /// A reply to `ReadDirectory` may be short, and this keeps its buffer small.
 const MAX_LISTING: u32 = 128 * 1024;
+const MAX_SYNCHRONISED: usize = 64;
 
 impl<D: Disk> Server<D> {
     fn file(&mut self, call: &Call, handle: u64, would_write: bool) -> Result<Inode, Fault> {
         let handle = *self.clients.handle(call.client, handle)?;
         let inode = self.volume.inode(handle.node)?;
         require_regular(&inode)?;
-        require(handle.is_writable || !would_write, EBADF)?;
+        if would_write {
+            require(handle.is_writable, EBADF)?;
+            self.drop_capability(inode.number, call.now)?;
+        }
         Ok(inode)
     }
 
@@ -70,6 +76,16 @@ impl<D: Disk> Server<D> {
         })?;
         call.answer(&Count { count: count as u32, unused: 0 });
         Ok(())
+    }
+
+    pub(super) fn synchronise(&mut self, call: &mut Call) -> Result<(), Fault> {
+        let Synchronise { handle, flags, .. } = call.take()?;
+        let node = self.clients.handle(call.client, handle)?.node;
+        self.synchronised.retain(|&other| other != node);
+        self.synchronised.truncate(MAX_SYNCHRONISED - 1);
+        self.synchronised.push_front(node);
+        let is_data_only = flags & DATA_ONLY != 0;
+        Ok(if is_data_only { self.volume.commit_data() } else { self.volume.commit() }?)
     }
 
     fn listed_from(&mut self, inode: &Inode, offset: u64) -> Result<Option<DirectoryEntry>, Fault> {

@@ -32,3 +32,13 @@ fn transfers_and_commits_take_few_calls() {
     assert!(!rig.server.is_dirty());
     assert_eq!(calls(rig, |rig| _ = rig.server.commit()), [0, 0, 0]);
 }
+
+#[test]
+fn only_the_removal_of_a_synchronised_file_is_committed_at_once() {
+    let rig = &mut Rig::new(16 * MIB, 288);
+    let [_, (_, journal)] = ["scratch", "journal"].map(|name| rig.create(ROOT, name).unwrap());
+    rig.sync_data(journal).unwrap();
+    assert_eq!(calls(rig, |rig| rig.unlink(ROOT, "scratch").unwrap()), [0, 0, 0]);
+    rig.unlink(ROOT, "journal").unwrap();
+    assert!(!rig.server.is_dirty());
+}

@@ -82,7 +82,9 @@ impl Session {
         let mut pages = [0u64; PIECE_BLOCKS];
         let piece = Piece::cut_from(request, &self.terms).filter(|Piece { buffer, .. }| {
             let (offset, pages) = (8 * buffer.start as u64, &mut pages[..buffer.len()]);
-            self.addresses.read(offset, pages.as_mut_bytes()).is_ok()
+            // What moves no data may be slow, and the device has room for only a few at once.
+            (!pages.is_empty() || batch.in_flight == 0)
+                && self.addresses.read(offset, pages.as_mut_bytes()).is_ok()
         });
         match piece {
             Some(piece) => {
