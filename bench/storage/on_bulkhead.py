@@ -11,7 +11,7 @@ from bench.rows import FAILED, Figure
 from bench.storage.loads import DATA, DISK_SIZE, Load, Place
 
 # Linux's disk has no limit, so this one is out of reach.
-BANDWIDTH = "1000GB/s"
+BANDWIDTH = "100GB/s"
 
 
 def _figure(side: BulkheadSide, machine: Machine, load: Load, folder: Path) -> Figure:
