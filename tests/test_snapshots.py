@@ -64,7 +64,8 @@ def test_clones_draw_their_own_random_numbers_and_know_the_time(node):
     first, second = (in_clone(node, code).split() for _ in range(2))
     assert len({*first[:2], *second[:2]}) == 4
     now = float(node.run("busybox", "date", "+%s").checked())
-    assert float(first[2]) < float(second[2]) and abs(now - float(second[2])) < 30
+    assert float(first[2]) < float(second[2])
+    assert abs(now - float(second[2])) < 30
 
 
 def test_a_sleep_and_a_timer_go_on_in_a_clone(node):
@@ -87,7 +88,9 @@ print("rung")
 
 
 def test_a_snapshot_amid_output_loses_and_repeats_nothing(node):
-    script = "echo ready; i=0; while :; do echo $((i += 1)); head -c 9 /dev/urandom >/dev/null; done"
+    script = (
+        "echo ready; i=0; while :; do echo $((i += 1)); head -c 9 /dev/urandom >/dev/null; done"
+    )
     node.detach(script, "--name", "original")
     node.await_log("original", "ready")
     for round in range(10):
@@ -194,7 +197,8 @@ def test_a_clone_listens_at_its_own_address(net, host):
     net("exec", "twin", "sh", "-c", "echo twin > /etc/hostname").checked()
     assert [who_answers(host, f"127.0.0.1:{port}") for port in (8080, 8081)] == ["web", "twin"]
     hosts = net("exec", "twin", "cat", "/etc/hosts").checked()
-    assert f"{address_of(net, 'twin')}\tweb-host" in hosts and f"{old}\t" not in hosts
+    assert f"{address_of(net, 'twin')}\tweb-host" in hosts
+    assert f"{old}\t" not in hosts
 
 
 def test_a_connection_to_another_machine_stays_the_originals(net, host):

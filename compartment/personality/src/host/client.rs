@@ -104,7 +104,7 @@ impl Client {
 
     /// For a clone, which the host knows as a compartment that has just started.
     pub fn renew(&mut self, renewal: &Renewal) {
-        self.flags = self.flags - (LaunchFlags::NOTIFY | LaunchFlags::LINGER) | renewal.flags;
+        self.flags = (self.flags - (LaunchFlags::NOTIFY | LaunchFlags::LINGER)) | renewal.flags;
         self.stage = match replace(&mut self.stage, Stage::AwaitingJob) {
             Stage::Running(program) => {
                 if renewal.terminal_size != 0 {

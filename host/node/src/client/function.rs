@@ -11,6 +11,8 @@ use crate::state::function::{
     Activity, Answer, DenialKind, Function, MAX_EVENT_PAYLOAD, MAX_PAYLOAD, Replacing,
 };
 
+pub type Listed = (Function, Activity);
+
 /// Its code must be in the store of code, under its revision.
 pub fn deploy(home: &Home, function: &Function, replacing: Replacing) -> Result<(), Error> {
     function.check().map_err(|error| DenialKind::Invalid.because(error))?;
@@ -50,7 +52,7 @@ fn call(home: &Home, name: &str, payload: Vec<u8>, is_event: bool) -> Result<Rep
 }
 
 /// Also returns a warning for each that cannot be read.
-pub fn list(home: &Home) -> Result<(Vec<(Function, Activity)>, Vec<String>), Error> {
+pub fn list(home: &Home) -> Result<(Vec<Listed>, Vec<String>), Error> {
     let (mut functions, mut warnings) = (Vec::new(), Vec::new());
     for reply in query(home, Query::Functions(None))? {
         match reply {

@@ -86,6 +86,6 @@ fn a_launch_larger_than_the_window_arrives_whole() {
     spec.process.arguments.push(Text(argument.clone()));
     let _pending = rig.ask(spec);
     let (start, received) = rig.next_start();
-    assert_eq!((start.image_offset, start.image_size), (0x1000, 0x2000));
+    assert_eq!((start.image.offset, start.image.size), (0x1000, 0x2000));
     assert!(received.ends_with(&[&argument[..], b"\0"].concat()));
 }

@@ -172,8 +172,8 @@ impl Setting<'_> {
         let Some(data) = file.data().filter(|_| file.mode() & 0o111 != 0) else { return Ok(false) };
         let first_line = data.split(|&byte| byte == b'\n').next().unwrap_or_default();
         ensure!(
-            !(first_line.starts_with(b"#!") && first_line.ends_with(b"\r"))
-                && !data.starts_with(b"\xef\xbb\xbf#!"),
+            !(first_line.starts_with(b"#!") && first_line.ends_with(b"\r")
+                || data.starts_with(b"\xef\xbb\xbf#!")),
             "the script {name:?} cannot run on Linux; save it with LF line ends and without a BOM"
         );
         Ok(true)
