@@ -232,6 +232,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(node):
 
     node("budget", "create", "team").checked()
     node.detach("sleep 1000", "--name", "sleeper", "--budget", "team")
+    image = node.inspect("sleeper")["Image"]  # By name it may only lose one of several tags.
     assert "invalid" in refusal("snapshot", "sleeper", "../x")
     assert "no such compartment" in refusal("snapshot", "nobody", "still")
     assert "no such snapshot" in refusal("clone", "still") + refusal("rms", "still")
@@ -247,7 +248,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(node):
     assert "is not running" in refusal("snapshot", "sleeper", "other")
     node("rm", "sleeper").checked()
     assert "snapshot still" in refusal("budget", "rm", "team")
-    assert "snapshot still" in refusal("rmi", "busybox")
+    assert "snapshot still" in refusal("rmi", image)
 
 
 def test_snapshots_end_with_their_node(busybox):

@@ -125,9 +125,14 @@ impl Route {
 pub fn function_name(text: &str, qualifier: Option<&str>) -> Result<String, Failure> {
     let parts: Vec<_> = text.splitn(9, ':').collect();
     let (name, suffix) = match parts[..] {
+        // A function may be called "function".
         ["arn", _, "lambda", _, _, "function", name, ref suffix @ ..]
-        | [_, "function", name, ref suffix @ ..] => (name, suffix),
-        ["function", name, ref suffix @ ..] if name != LATEST => (name, suffix),
+        | [_, "function", name, ref suffix @ ..]
+        | ["function", name, ref suffix @ ..]
+            if name != LATEST =>
+        {
+            (name, suffix)
+        }
         [name, ref suffix @ ..] => (name, suffix),
         [] => (text, &[][..]),
     };
