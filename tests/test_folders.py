@@ -277,9 +277,9 @@ def test_cp_goes_through_a_mount(node, folder, tmp_path, state):
 
 
 def test_commit_leaves_out_what_is_mounted(node, folder):
-    node("run", "--name", "box", "-v", f"{folder}:/host", "busybox", "touch", "/host/new").checked()
+    node("run", "--name", "box", "-v", f"{folder}:/host", "busybox", "true").checked()
     node("commit", "box", "without").checked()
-    assert node.run("without", "find", "/", "-xdev", "-path", "/host/*") == Result(0)
+    assert node.run("without", "sh", "-c", "[ ! -e /host/file ]") == Result(0)
     node("rmi", "without").checked()
 
 

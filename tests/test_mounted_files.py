@@ -18,6 +18,9 @@ UNSUPPORTED = {
     "an_open_waits_until_the_lease_has_come_down": "leases",
     "one_of_two_who_wait_for_each_other_is_told": "deadlock detection",
 }
+UNSUPPORTED_IN_FOLDERS = {
+    "a_write_or_a_new_owner_takes_a_files_capabilities": "extended attributes outside `user.`",
+}
 
 CASES = {}
 for program, case in linux_programs.cases():
@@ -25,17 +28,23 @@ for program, case in linux_programs.cases():
         CASES.setdefault(program, []).append(case)
 
 
-@pytest.fixture(params=["volume", "folder"])
-def mount(request, tmp_path):
-    tmp_path.chmod(0o1777)
-    return f"{tmp_path if request.param == 'folder' else 'cases'}:/var/tmp"
+def assert_pass(node, source, program, cases):
+    done = node.run("-v", f"{source}:/var/tmp", "debian", f"/tests/{program}", *cases)
+    assert done == Result(0, "".join(f"ok {case}\n" for case in cases)), done.err
 
 
 def test_every_case_that_is_left_out_exists():
-    assert {f"{name}@layer" for name in UNSUPPORTED} <= {case for _, case in linux_programs.cases()}
+    left_out = {f"{name}@layer" for name in UNSUPPORTED | UNSUPPORTED_IN_FOLDERS}
+    assert left_out <= {case for _, case in linux_programs.cases()}
 
 
 @pytest.mark.parametrize("program", CASES)
-def test_on_a_mount(node, mount, program):
-    done = node.run("-v", mount, "debian", f"/tests/{program}", *CASES[program])
-    assert done == Result(0, "".join(f"ok {case}\n" for case in CASES[program])), done.err
+def test_on_a_volume(node, program):
+    assert_pass(node, "cases", program, CASES[program])
+
+
+@pytest.mark.parametrize("program", CASES)
+def test_in_a_host_folder(node, tmp_path, program):
+    tmp_path.chmod(0o1777)
+    cases = [case for case in CASES[program] if case.split("@")[0] not in UNSUPPORTED_IN_FOLDERS]
+    assert_pass(node, tmp_path, program, cases)

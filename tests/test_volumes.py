@@ -212,6 +212,8 @@ def test_a_killed_file_server_fails_its_mounts_and_nothing_else(node, tmp_path):
         for path in ("/other/file", "/host/file", "/file"):
             assert box(f"write('{path}', b'fine') or read('{path}')") == b"fine"
         assert shell(node, "cat file", "doomed") == Result(0, "synced")
+        ending = box.end()
+        assert (ending.code, "volume doomed ended early" in ending.err) == (0, True), ending
 
 
 def test_an_export_matches_the_volume(node, tmp_path):

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from support.commands import Argument
+from support.commands import Argument, Result
 from support.node import Bulkhead
 
 OBEY = r"""
@@ -57,6 +57,10 @@ class Remote:
             raise OSError(number, errno.errorcode[number])
         return value
 
+    def end(self) -> Result:
+        out, err = self.process.communicate()
+        return Result(self.process.returncode, out.decode(), err.decode())
+
 
 @contextmanager
 def remote(node: Bulkhead, *flags: Argument) -> Iterator[Remote]:
@@ -65,4 +69,5 @@ def remote(node: Bulkhead, *flags: Argument) -> Iterator[Remote]:
         box = Remote(process)
         box("None")
         yield box
-        assert (process.communicate(), process.returncode) == ((b"", b""), 0)
+        if process.returncode is None:
+            assert (ending := box.end()) == Result(0), ending
