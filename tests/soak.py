@@ -5,6 +5,8 @@ import subprocess
 import time
 from collections import Counter
 
+from support import spilling
+from support.commands import Result
 from support.crashes import JOURNAL_MODES, KINDS
 from support.node import BINARY
 
@@ -24,6 +26,11 @@ def test_compartments_killed_at_random_moments_leak_nothing(bulkhead, tenants_ta
     )
     assert (bulkhead.idle_free_memory(), bulkhead.status()["qemu_pid"]) == (before, qemu)
     assert "panic" not in bulkhead.logs()
+
+
+def test_two_gibibytes_are_written_and_read_back_in_128_mebibytes(node, spilling_image):
+    steps = "step write_large /large 2048; step check_large /large 2048"
+    assert node.run("-m", "128m", *spilling.script(steps)) == Result(0)
 
 
 def test_acknowledged_commits_survive_crashes_of_random_kinds(crashing, crashed_node):

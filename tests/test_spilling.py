@@ -22,7 +22,7 @@ def idle_after(node, name, steps, *flags):
 
 
 def test_a_file_far_larger_than_memory_is_written_and_read_back(node):
-    steps = "step write_large /large 2048; step check_large /large 2048"
+    steps = "step write_large /large 512; step check_large /large 512"
     assert node.run("-m", "128m", *script(steps)) == Result(0)
 
 

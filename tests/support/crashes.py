@@ -84,7 +84,7 @@ class Crashes:
 
     def round(self, kind: str, mode: str) -> None:
         self._start_node()
-        status = self.node.status()
+        status, found = self.node.status(), self._found.pop(mode, None)
         command = ["sh", "-c", WRITER, f"/data/{mode}.db", PREPARE.format(mode=mode), COMMIT]
         flags = ["--rm", "--name", "writer", "-v", f"{VOLUME}:/data"]
         with self.node.background("run", *flags, "storage", *command) as process:
@@ -93,7 +93,7 @@ class Crashes:
             time.sleep(self.random.uniform(0, 0.15))
             assert process.poll() is None, writer.end()
             getattr(self, f"_kill_{kind}")(writer, status)
-        assert writer.acknowledged[0] == self._found.get(mode, 0) + 1
+        assert found in (None, writer.acknowledged[0] - 1), f"{found} commits were there before"
         self.commits += len(writer.acknowledged)
         self._check(mode, writer.acknowledged[-1])
 
@@ -117,8 +117,12 @@ class Crashes:
 
     def _kill_file_server(self, writer: Writer, status: dict[str, int]) -> None:
         self.node("volume", "kill", VOLUME).checked()
-        ending = writer.end()
-        assert (ending.code != 0, "error" in ending.err.lower()) == (True, True), ending
+        try:
+            writer.process.wait(0.5)
+        except subprocess.TimeoutExpired:
+            # With a WAL, sqlite3 may try for ten seconds to get a lock.
+            self.node("kill", "writer")
+        assert (ending := writer.end()).code in (1, 137), ending
         assert self.node.status()["qemu_pid"] == status["qemu_pid"]
 
     def _kill_driver(self, writer: Writer, status: dict[str, int]) -> None:
@@ -127,7 +131,8 @@ class Crashes:
         wait_until(lambda: self.node.status()["disk_restarts"] == restarts, "it has restarted")
         writer.await_commits(3)
         self.node("kill", "writer").checked()
-        assert writer.end() == Result(137)
+        ending = writer.end()
+        assert ending == Result(137, err="bulkhead: the compartment was killed\n"), ending
 
     def _kill_power(self, writer: Writer, status: dict[str, int]) -> None:
         # A cut with nothing to lose would be no more than a killed QEMU.
