@@ -139,13 +139,14 @@ def test_a_read_only_mount_sees_changes_and_makes_none(node):
 def assert_fills_up_and_loses_nothing(node, room):
     """Every write that succeeded must be there once a new file server has opened the volume."""
     shell(node, "cat > early", stdin=DATA).checked()
-    full = shell(node, "yes 0123456 | dd of=full bs=64k iflag=fullblock")
+    full = shell(node, "while dd if=early bs=1M status=none >> full; do echo; done")
     assert "No space left on device" in full.err
-    written = int(full.err.split(" records out")[0].split()[-1].split("+")[0]) << 16
-    assert room / 3 < written < room
+    written = DATA * len(full.out)
+    assert room / 3 < len(written) < room
+    node.idle_free_memory()
 
-    check = f"md5sum < early; head -c {written} full | md5sum"
-    expected = hashlib.md5(b"0123456\n" * (written // 8)).hexdigest()
+    check = f"md5sum < early; truncate -s {len(written)} full; md5sum < full"
+    expected = hashlib.md5(written).hexdigest()
     assert shell(node, check) == Result(0, f"{CHECKSUM}{expected}  -\n")
     assert shell(node, "rm full; cat > late; sync", stdin=DATA) == Result(0)
     assert shell(node, "md5sum < late") == Result(0, CHECKSUM)
