@@ -19,7 +19,7 @@ fn with_tmpfs(paths: &[&str], size: usize, flags: MountFlags) -> Result<Process,
 
 fn capacity(p: &Process, path: &str) -> Capacity {
     let location = p.resolve(DirFd::CWD, path.as_bytes(), AtFlags::empty()).unwrap();
-    location.file_system_status(&p.view).capacity
+    location.file_system_status(&p.view).unwrap().capacity
 }
 
 #[test]
