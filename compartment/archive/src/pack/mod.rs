@@ -98,7 +98,7 @@ impl<'a> Packer<'a> {
             }
             return Ok(());
         };
-        let was_made_at_start = is_layer && is_directory && !file.comes_from_image();
+        let was_made_at_start = is_layer && !file.comes_from_image();
         let comes_back = file.is_pristine() && (is_original || was_made_at_start);
         self.visit(file, !comes_back, is_original)?;
         if is_directory && hidden == Some(FileType::Directory) {

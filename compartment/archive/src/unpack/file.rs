@@ -30,10 +30,11 @@ pub struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub fn new(caller: &'a Caller) -> Result<Self> {
-        let open = |name, flags| caller.open(DirFd::CWD, name, flags | OpenFlags::WRONLY, Mode(0));
-        let name = format!(".bulkhead-{:016x}", random::number());
+        let open =
+            |name: &[u8], flags| caller.open(DirFd::CWD, name, flags | OpenFlags::WRONLY, Mode(0));
         let (file, passing_name) = match open(b".", OpenFlags::TMPFILE) {
             Err(Errno::EOPNOTSUPP) => {
+                let name = format!(".bulkhead-{:016x}", random::number());
                 (open(name.as_bytes(), OpenFlags::CREAT | OpenFlags::EXCL)?, Some(name))
             }
             file => (file?, None),

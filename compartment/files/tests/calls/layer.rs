@@ -12,7 +12,7 @@ fn the_initial_tree_adds_what_a_container_expects() {
     assert_eq!(p.status("/tmp").unwrap().mode, 0o41777);
     assert_eq!(
         p.listing("/dev"),
-        "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+        "fd full fuse null ptmx pts random shm stderr stdin stdout tty urandom zero"
     );
     assert_eq!(p.listing("/etc"), "hostname hosts resolv.conf");
     assert_eq!(p.read_file("/etc/hostname").unwrap(), "box\n");

@@ -81,7 +81,7 @@ fn a_mount_point_is_a_folder_other_than_the_root() {
     assert_eq!(error("/data/.."), Some(Errno::EINVAL));
     let p = with_tmpfs(&["/bin", "/etc"], 0, MountFlags::empty()).unwrap();
     assert_eq!(p.listing("/usr/bin"), "");
-    assert_eq!(p.listing("/etc"), "hostname hosts resolv.conf");
+    assert_eq!(p.listing("/etc"), "hostname hosts mtab resolv.conf");
 }
 
 #[test]

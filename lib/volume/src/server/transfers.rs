@@ -80,10 +80,11 @@ impl<D: Disk> Server<D> {
 
     pub(super) fn synchronise(&mut self, call: &mut Call) -> Result<(), Fault> {
         let Synchronise { handle, flags, .. } = call.take()?;
-        let node = self.clients.handle(call.client, handle)?.node;
-        self.synchronised.retain(|&other| other != node);
-        self.synchronised.truncate(MAX_SYNCHRONISED - 1);
-        self.synchronised.push_front(node);
+        if let Ok(node) = self.clients.handle(call.client, handle).map(|handle| handle.node) {
+            self.synchronised.retain(|&other| other != node);
+            self.synchronised.truncate(MAX_SYNCHRONISED - 1);
+            self.synchronised.push_front(node);
+        }
         let is_data_only = flags & DATA_ONLY != 0;
         Ok(if is_data_only { self.volume.commit_data() } else { self.volume.commit() }?)
     }
