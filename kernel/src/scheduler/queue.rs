@@ -18,6 +18,8 @@ use crate::tree::{Node, Tree};
 
 /// How long a thread waits here for its waker to sleep.
 const HAND_OVER_TIME: u64 = 250_000;
+/// The same while threads keep passing the CPU on, where each alarm would go off for nothing.
+const RELAY_TIME: u64 = 6 * HAND_OVER_TIME;
 /// Virtual time counts in this many nanoseconds, so that it cannot overflow.
 const UNIT: u64 = 256;
 /// How far ahead a CPU's clock gets before it takes a seat, and the most that it ever makes up for.
@@ -48,6 +50,9 @@ struct Queue {
     clock: AtomicU64,
     /// Added when clocks are compared: lag that can never be made up for.
     forgiven: AtomicU64,
+    /// How many threads this CPU has queued for itself since its last review, and how long they may wait.
+    handed: AtomicU64,
+    patience: AtomicU64,
 }
 
 static QUEUES: PerCpu<Queue> = arch::per_cpu!(Queue {
@@ -55,6 +60,8 @@ static QUEUES: PerCpu<Queue> = arch::per_cpu!(Queue {
     length: AtomicUsize::new(0),
     clock: AtomicU64::new(1 << 40),
     forgiven: AtomicU64::new(0),
+    handed: AtomicU64::new(0),
+    patience: AtomicU64::new(HAND_OVER_TIME),
 });
 static IDLE: AtomicU64 = AtomicU64::new(0);
 
@@ -115,7 +122,8 @@ fn put(mut body: Node<Body>, cpu: usize) {
     queue.length.fetch_add(1, SeqCst);
     drop(ready);
     if cpu == arch::cpu() {
-        alarm_by(now + HAND_OVER_TIME)
+        queue.handed.fetch_add(1, Relaxed);
+        alarm_by(now + queue.patience.load(Relaxed))
     } else {
         arch::interrupt(cpu, Vector::SCHEDULE)
     }
@@ -245,18 +253,23 @@ pub fn review(running: &mut Body, now: u64) -> bool {
     let (here, budget) = (arch::cpu(), running.domain().budget.clone());
     let overdue = |body: &Body| now >= body.standing.queued_at + HAND_OVER_TIME;
     let movable = |body: &Body| overdue(body) && IDLE.load(SeqCst) & allowed(body) != 0;
+    let queue = QUEUES.mine();
+    let mut is_relay = queue.handed.swap(0, Relaxed) > 1;
     while let Some(body) = take_first(here, movable) {
+        is_relay = false;
         let cpu = claim_idle(allowed(&body), here).unwrap_or(here);
         put(body, cpu);
     }
+    let patience = if is_relay { RELAY_TIME } else { HAND_OVER_TIME };
+    queue.patience.store(patience, Relaxed);
     alarm_by(now + if budget.share.is_rationed() { SLICE } else { TICK });
     let is_over = budget.share.is_turn_over(running) || !running.thread.may_run_on(here);
     if is_over || share::overdrawn_until(&budget, now).is_some() {
         return true;
     }
-    let ready = QUEUES.mine().ready.lock();
+    let ready = queue.ready.lock();
     let Some(first) = ready.first() else { return false };
-    alarm_by(if overdue(first) { now + SLICE } else { first.standing.queued_at + HAND_OVER_TIME });
+    alarm_by(if overdue(first) { now + SLICE } else { first.standing.queued_at + patience });
     running.standing.virtual_time > first.standing.virtual_time + LEAD / UNIT
 }
 
@@ -266,7 +279,7 @@ pub fn start_slice(body: &mut Body, now: u64) {
     body.standing.charged_until = now;
     alarm_by(
         now + match has_waiting() {
-            true if IDLE.load(SeqCst) != 0 => HAND_OVER_TIME,
+            true if IDLE.load(SeqCst) != 0 => QUEUES.mine().patience.load(Relaxed),
             false if !body.domain().budget.share.is_rationed() => TICK,
             _ => SLICE,
         },
