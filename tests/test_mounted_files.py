@@ -17,6 +17,8 @@ UNSUPPORTED = {
     "a_lease_needs_the_file_to_itself": "leases",
     "an_open_waits_until_the_lease_has_come_down": "leases",
     "one_of_two_who_wait_for_each_other_is_told": "deadlock detection",
+    "a_store_through_a_shared_mapping_changes_the_time_of_modification": "a store of the same byte",
+    "a_fifo_keeps_the_times_of_its_reads_and_writes": "times that follow a FIFO's traffic",
 }
 UNSUPPORTED_IN_FOLDERS = {
     "a_write_or_a_new_owner_takes_a_files_capabilities": "extended attributes outside `user.`",

@@ -82,9 +82,9 @@ def test_only_a_large_job_gets_a_disk_and_then_no_snapshot(node):
 
 def test_spilled_files_are_kept_across_a_stop_and_a_start(node):
     # More than twice the memory, which is all that a layer without a disk may save.
-    steps = "if [ -e /large ]; then step check_large /large 72; echo same; fi"
-    steps += "; [ -e /large ] || step write_large /large 72"
-    assert node("run", "--name", "kept", *SMALL, *script(steps)) == Result(0)
+    steps = "if [ -e /large ]; then step check_large /large 40; echo same; fi"
+    steps += "; [ -e /large ] || step write_large /large 40"
+    assert node("run", "--name", "kept", "-m", "16m", *script(steps)) == Result(0)
     assert node("start", "-a", "kept") == Result(0, "same\n")
     assert not node.inspect("kept")["State"]["Error"]
 

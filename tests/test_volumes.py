@@ -160,10 +160,10 @@ def test_a_full_volume_gives_enospc_and_keeps_what_was_written(node):
 def test_a_full_host_disk_gives_enospc_and_keeps_what_was_written(busybox_tar, tmp_path):
     with private_host(tmp_path) as host, temporary_bulkhead(host.prefix) as bulkhead:
         (volumes := bulkhead.home / "volumes").mkdir()
-        options = f"size=48m,uid={host.run('id', '-u').checked().strip()}"
+        options = f"size=32m,uid={host.run('id', '-u').checked().strip()}"
         host.configure("mount", "-t", "tmpfs", "-o", options, "small", str(volumes))
         bulkhead("import", busybox_tar, "busybox").checked()
-        assert_fills_up_and_loses_nothing(bulkhead, 48 << 20)
+        assert_fills_up_and_loses_nothing(bulkhead, 32 << 20)
 
 
 DAMAGE = {
