@@ -14,7 +14,7 @@ fn the_initial_tree_adds_what_a_container_expects() {
         p.listing("/dev"),
         "fd full fuse null ptmx pts random shm stderr stdin stdout tty urandom zero"
     );
-    assert_eq!(p.listing("/etc"), "hostname hosts resolv.conf");
+    assert_eq!(p.listing("/etc"), "hostname hosts mtab resolv.conf");
     assert_eq!(p.read_file("/etc/hostname").unwrap(), "box\n");
     assert!(p.read_file("/etc/hosts").unwrap().ends_with("\tbox\n"));
 }
