@@ -32,7 +32,7 @@ use bulkhead_base::{Errno, Result, random};
 use bulkhead_process::calls::HOST_NAME;
 use bulkhead_process::{current_asker, exit_with};
 use bulkhead_task::{Grants, Port};
-use bulkhead_vfs::{CURRENT_ASKER, Capacity, Setup, TERMINAL_DRIVER, View, initial_view};
+use bulkhead_vfs::{CURRENT_ASKER, Capacity, Setup, TERMINAL_DRIVER, View};
 
 use crate::host::{Client, FIRST_SESSION, Session, TABLE};
 use crate::launch::Command;
@@ -70,7 +70,7 @@ fn furnish(grants: Grants, command: &Command, images: Images) -> Result<View> {
     storage::offer_disk(surroundings.disk_size);
     let early = surroundings.tmpfs.iter().filter(|(path, _)| !surroundings.is_beneath_mount(path));
     let tmpfs: Vec<_> = early.map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
-    initial_view(Setup {
+    let setup = Setup {
         image: images.root,
         code: images.code,
         proc: Arc::new(bulkhead_procfs::Root),
@@ -81,7 +81,8 @@ fn furnish(grants: Grants, command: &Command, images: Images) -> Result<View> {
         shm_size: surroundings.shm_size,
         tmpfs: &tmpfs,
         network: network::attach(grants, surroundings.interface),
-    })
+    };
+    storage::first_view(setup, surroundings)
 }
 
 fn capacity() -> Capacity {

@@ -61,5 +61,5 @@ pub use spill::{OVERFLOW, Overflow, spill_for_program, spill_if_short};
 pub use tree::{
     Acceptor, Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, Location,
     NetworkFiles, NewNode, Opener, Scope, Setup, Synthetic, SystemFiles, TERMINAL_DRIVER, View,
-    initial_view,
+    initial_view, served_view,
 };

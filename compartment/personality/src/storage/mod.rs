@@ -18,7 +18,7 @@ use bulkhead_base::{Credentials, Deadline, Errno, Result, Sleeper, clock};
 use bulkhead_disk::{Disk, Session};
 use bulkhead_process::founder;
 use bulkhead_task::session_entries;
-use bulkhead_vfs::{OVERFLOW, Overflow, Scope, Service, Terms, View};
+use bulkhead_vfs::{OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, served_view};
 
 use self::folder::Folder;
 pub use self::folder::note_new_job;
@@ -71,9 +71,22 @@ fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 impl Surroundings {
+    /// The place of the mount that is to be the root, if one is.
+    fn root_mount(&self) -> Option<usize> {
+        self.mounts.iter().position(|(path, _)| names(path).next().is_none())
+    }
+
     pub fn is_beneath_mount(&self, path: &[u8]) -> bool {
         self.mounts.iter().any(|(top, _)| names(path).take(names(top).count()).eq(names(top)))
     }
+}
+
+pub fn first_view(mut setup: Setup, surroundings: &Surroundings) -> Result<View> {
+    let Some(index) = surroundings.root_mount() else { return initial_view(setup) };
+    let flags = surroundings.mounts[index].1.flags;
+    let (service, terms) = connect(index, flags)?;
+    setup.read_only |= flags.contains(MountFlags::READ_ONLY);
+    served_view(setup, service, terms)
 }
 
 enum Wanted<'a> {
@@ -91,6 +104,7 @@ pub fn mount_all(view: &View, surroundings: &Surroundings) -> Result<()> {
     let granted = mounts
         .iter()
         .enumerate()
+        .filter(|(index, _)| Some(*index) != surroundings.root_mount())
         .map(|(index, (path, it))| (path, Wanted::Granted(index, it.flags)));
     let late = tmpfs.iter().filter(|(path, _)| surroundings.is_beneath_mount(path));
     let mut all: Vec<_> = granted.chain(late.map(|(path, it)| (path, Wanted::Tmpfs(it)))).collect();
@@ -101,7 +115,7 @@ pub fn mount_all(view: &View, surroundings: &Surroundings) -> Result<()> {
     })
 }
 
-fn mount(view: &View, path: &[u8], index: usize, flags: MountFlags) -> Result<()> {
+fn connect(index: usize, flags: MountFlags) -> Result<(Arc<dyn Service>, Terms)> {
     let is_volume = flags.contains(MountFlags::VOLUME);
     let is_it =
         |it: &SessionEntry| [FOLDER, VOLUME].contains(&it.name) && it.detail == index as u64;
@@ -112,7 +126,11 @@ fn mount(view: &View, path: &[u8], index: usize, flags: MountFlags) -> Result<()
         false => (Arc::new(Folder::new(&entry)), "folder"),
     };
     let (source, type_name) = (source.into(), format!("fuse.{source}"));
-    let terms = Terms { source, type_name, is_coherent: is_volume, ..Terms::default() };
+    Ok((service, Terms { source, type_name, is_coherent: is_volume, ..Terms::default() }))
+}
+
+fn mount(view: &View, path: &[u8], index: usize, flags: MountFlags) -> Result<()> {
+    let (service, terms) = connect(index, flags)?;
     let mut options = bulkhead_vfs::MountFlags::empty();
     options.set(bulkhead_vfs::MountFlags::RDONLY, flags.contains(MountFlags::READ_ONLY));
     let top = view.mount_service(path, service, terms, options)?;

@@ -19,6 +19,7 @@ use crate::MountFlags;
 use crate::bytes::Bytes;
 use crate::file::DEVICES;
 use crate::node::{Body, Contents, Ownership, Populate};
+use crate::served::{Attachment, Connection, Service, Terms};
 
 /// The files in `/etc` that each start makes anew.
 pub const GENERATED_FILES: [&[u8]; 3] = [b"hosts", b"hostname", b"resolv.conf"];
@@ -105,6 +106,24 @@ pub fn initial_view(setup: Setup) -> Result<View> {
     Ok(view)
 }
 
+/// As [`initial_view`], with a server's files for the root. Its `/etc` is left as it is, and the
+/// setup's images and its `tmpfs` play no part.
+#[cold]
+pub fn served_view(setup: Setup, service: Arc<dyn Service>, terms: Terms) -> Result<View> {
+    let connection = Arc::new(Connection::new(service, terms));
+    let (root, kind) = (connection.find_root()?, Kind::Served(Attachment(connection)));
+    let flags = if setup.read_only { MountFlags::RDONLY } else { MountFlags::empty() };
+    let root = Mount::new(FileSystem::new(kind), root, None, flags);
+    let view = View::new(MountTable::new(root.clone(), setup.capacity, None), root.top());
+    let (mounts, at) = (&view.mounts, |path: &[u8]| mount_point::find_or_make(&view, path));
+    mounts.add(mount_proc(at(b"/proc")?, setup.proc));
+    mounts.add(mount_dev(at(b"/dev")?, mounts.clone(), setup.shm_size));
+    if let Some(files) = setup.system {
+        mount_system_at(mounts, at(b"/sys")?, files())?;
+    }
+    Ok(view)
+}
+
 fn mount_point(top: &mut LockedDirectory, name: &'static [u8]) -> Result<Location> {
     let dentry = match top.lookup(name)? {
         Some(dentry) if dentry.node.is_directory() => dentry,
@@ -128,14 +147,18 @@ fn mount_proc(at: Location, contents: Arc<dyn Synthetic>) -> Arc<Mount> {
     Mount::new(FileSystem::new(Kind::Proc), root, Some(at), DATA_ONLY)
 }
 
-/// The way to the control group is through stored folders, since only those can be mounted on.
 pub(super) fn mount_system(mounts: &MountTable, files: SystemFiles) -> Result<()> {
-    let (top, flags) = (mounts.top(), DATA_ONLY | MountFlags::RDONLY);
+    let top = mounts.top();
     let dentry = top.lock_directory()?.lookup(SYSTEM_FOLDER)?;
     let Some(dentry) = dentry.filter(|dentry| dentry.is_mounted_on()) else { return Ok(()) };
-    let file_system = FileSystem::new(Kind::System);
+    mount_system_at(mounts, top.with(dentry), files)
+}
+
+/// The way to the control group is through stored folders, since only those can be mounted on.
+fn mount_system_at(mounts: &MountTable, at: Location, files: SystemFiles) -> Result<()> {
+    let (file_system, flags) = (FileSystem::new(Kind::System), DATA_ONLY | MountFlags::RDONLY);
     let root = file_system.new_node(S_IFDIR | 0o555, Ownership::ROOT, Body::empty_directory());
-    let system = Mount::new(file_system, root, Some(top.with(dentry)), flags);
+    let system = Mount::new(file_system, root, Some(at), flags);
     let root = system.top();
     let mut directory = root.lock_directory()?;
     for (name, contents) in files.folders {

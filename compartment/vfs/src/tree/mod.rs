@@ -27,7 +27,7 @@ pub use create::NewNode;
 pub(crate) use dentry::Dentry;
 pub(crate) use directory::LockedDirectory;
 pub use file_system::{Capacity, FileSystemStatus};
-pub use initial::{GENERATED_FILES, NetworkFiles, Setup, SystemFiles, initial_view};
+pub use initial::{GENERATED_FILES, NetworkFiles, Setup, SystemFiles, initial_view, served_view};
 pub use location::Location;
 pub use survey::{Child, Scope};
 pub(crate) use synthetic::child_number;
