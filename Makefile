@@ -3,7 +3,7 @@
 export BULKHEAD_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bulkhead
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:/usr/sbin:/sbin
 
-.PHONY: build run test lint conformance bench soak
+.PHONY: build run test lint conformance bench soak dist
 
 build:
 	@scripts/setup build
@@ -42,3 +42,6 @@ soak:
 	@scripts/setup test
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
 	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/soak.py
+
+dist: build
+	@scripts/dist "$${CARGO_TARGET_DIR:-target}/release/bulkhead" "$${CARGO_TARGET_DIR:-target}/dist"

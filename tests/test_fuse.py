@@ -101,3 +101,64 @@ libc = ctypes.CDLL(None, use_errno=True)
 for kind, flags in [(b"tmpfs", 0), (b"proc", 0), (b"ext4", 0), (b"fuseblk", 0), (None, 4096)]:
     print(libc.mount(b"/etc", b"/mnt", kind, flags, None), errno.errorcode[ctypes.get_errno()])"""
     assert debian.run("debian", "python3", "-c", script) == Result(0, "-1 EPERM\n" * 5)
+
+
+# It has one file, gives every handle the number 0, and takes its time over a write.
+SLOW_SERVER = """
+import ctypes, mmap, os, struct, threading, time
+libc, device = ctypes.CDLL(None), os.open("/dev/fuse", os.O_RDWR)
+open("/file", "w").close()
+options = b"fd=%d,rootmode=100000,user_id=0,group_id=0" % device
+assert libc.mount(b"slow", b"/file", b"fuse", 0, options) == 0
+data, seen = bytearray(4096), []
+
+def answer(request):
+    _, operation, serial = struct.unpack_from("IIQ", request)
+    body, error, reply = request[40:], 0, b""
+    if operation == 26:
+        reply = struct.pack("IIIIHHI", 7, 31, 0, 0, 0, 0, 65536).ljust(64, b"\\0")
+    elif operation == 3:
+        reply = struct.pack("16xQQ44xII20x", 1, len(data), 0o100644, 1)
+    elif operation == 14:
+        reply = bytes(16)
+    elif operation == 15:
+        reply = bytes(data)
+    elif operation == 16:
+        time.sleep(0.1)
+        data[:], reply = body[40:], struct.pack("II", len(data), 0)
+        seen.append(data[:5].decode())
+    elif operation == 18:
+        seen.append("release")
+    else:
+        error = -38
+    os.write(device, struct.pack("IiQ", 16 + len(reply), error, serial) + reply)
+
+def serve():
+    try:
+        while True:
+            answer(os.read(device, 1 << 17))
+    except OSError:
+        pass
+
+def mapping():
+    with open("/file", "r+b", buffering=0) as file:
+        return mmap.mmap(file.fileno(), 0)
+
+servers = [threading.Thread(target=serve) for _ in range(3)]
+[server.start() for server in servers]
+"""
+
+
+def served(debian, script):
+    script += "assert libc.umount(b'/file') == 0; [it.join() for it in servers]; print(*seen)"
+    return debian.run("debian", "python3", "-c", SLOW_SERVER + script)
+
+
+def test_handles_with_one_number_are_told_apart(debian):
+    script = "a, b = mapping(), mapping(); a.close(); b[:5] = b'later'; b.flush(); b.close()\n"
+    assert served(debian, script) == Result(0, "release later release\n")
+
+
+def test_the_last_stores_of_a_process_come_before_its_release_and_the_unmount(debian):
+    script = "if os.fork() == 0: it = mapping(); it[:5] = b'dying'; os._exit(0)\nos.wait()\n"
+    assert served(debian, script) == Result(0, "dying release\n")

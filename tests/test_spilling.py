@@ -56,6 +56,14 @@ def test_a_process_that_needs_the_memory_of_files_gets_it(node, size):
     assert node.run("-m", "64m", *script(steps)) == Result(0)
 
 
+def test_processes_that_run_short_together_all_wait_for_one_file_to_spill(node):
+    steps = """
+    step write_large /file 40
+    for each in 1 2 3 4; do step take_memory 10 & pids="$pids $!"; done
+    for pid in $pids; do wait $pid; done"""
+    assert node.run("-m", "64m", *script(steps)) == Result(0)
+
+
 def test_the_quota_gives_enospc_and_deleting_frees_it(node):
     steps = "step fill /first; rm /first; step fill /second"
     sizes = node.run(*SMALL, "--storage-opt", "size=48m", *script(steps)).checked().split()

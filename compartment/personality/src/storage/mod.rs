@@ -18,7 +18,9 @@ use bulkhead_base::{Credentials, Deadline, Errno, Result, Sleeper, clock};
 use bulkhead_disk::{Disk, Session};
 use bulkhead_process::founder;
 use bulkhead_task::session_entries;
-use bulkhead_vfs::{OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, served_view};
+use bulkhead_vfs::{
+    OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, served_view,
+};
 
 use self::folder::Folder;
 pub use self::folder::note_new_job;
