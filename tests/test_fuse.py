@@ -150,15 +150,17 @@ servers = [threading.Thread(target=serve) for _ in range(3)]
 
 
 def served(debian, script):
+    """The script runs in a child, which ends without tidying up."""
+    script = f"if os.fork() == 0: {script}; os._exit(0)\nos.wait()\n"
     script += "assert libc.umount(b'/file') == 0; [it.join() for it in servers]; print(*seen)"
     return debian.run("debian", "python3", "-c", SLOW_SERVER + script)
 
 
 def test_handles_with_one_number_are_told_apart(debian):
-    script = "a, b = mapping(), mapping(); a.close(); b[:5] = b'later'; b.flush(); b.close()\n"
+    script = "a, b = mapping(), mapping(); a.close(); b[:5] = b'later'; b.flush()"
     assert served(debian, script) == Result(0, "release later release\n")
 
 
 def test_the_last_stores_of_a_process_come_before_its_release_and_the_unmount(debian):
-    script = "if os.fork() == 0: it = mapping(); it[:5] = b'dying'; os._exit(0)\nos.wait()\n"
+    script = "it = mapping(); it[:5] = b'dying'"
     assert served(debian, script) == Result(0, "dying release\n")
