@@ -1,5 +1,6 @@
 """The `bulkhead` command, bound to a temporary home."""
 
+import atexit
 import json
 import os
 import socket
@@ -17,6 +18,18 @@ from support.terminal import Terminal, on_terminal
 
 TARGET = CHECKOUT / os.environ.get("CARGO_TARGET_DIR", "target")
 BINARY = CHECKOUT / os.environ.get("BULKHEAD_BINARY", TARGET / "release/bulkhead")
+
+# It never listens, so its port refuses every connection, and nobody else can take it.
+_CLOSED = socket.socket()
+_CLOSED.bind(("127.0.0.1", 0))
+atexit.register(_CLOSED.close)
+CLOSED_PORT = f"127.0.0.1:{_CLOSED.getsockname()[1]}"
+
+# `run` pulls an image that it lacks, and no test may reach a registry beyond loopback.
+NO_REGISTRIES = {
+    **dict.fromkeys(["HTTPS_PROXY", "HTTP_PROXY"], f"http://{CLOSED_PORT}"),
+    **dict.fromkeys(["NO_PROXY", "no_proxy", "BULKHEAD_INSECURE_REGISTRIES"], ""),
+}
 
 
 @dataclass
@@ -86,7 +99,8 @@ class Bulkhead:
         return [*self.prefix, self.binary, *arguments]
 
     def _options(self) -> dict[str, Any]:
-        environment = os.environ | {"BULKHEAD_HOME": str(self.home)} | self.environment
+        folders = {"BULKHEAD_HOME": str(self.home), "DOCKER_CONFIG": str(self.home / "docker")}
+        environment = os.environ | NO_REGISTRIES | folders | self.environment
         options: dict[str, Any] = {"env": environment, "cwd": self.home}
         if self.user is not None:
             options |= {"user": self.user, "group": self.user, "extra_groups": []}

@@ -217,10 +217,11 @@ fn users(home: &Home) -> Result<Vec<User>> {
 }
 
 fn remove_one(store: &Store, name: &str, force: bool, users: &[User]) -> Result<()> {
+    let is_pinned = name.contains('@');
     // An image that is too damaged to resolve can still be removed.
     if let Ok(image) = store.resolve(name) {
         let is_a_name = name.parse().is_ok_and(|name| image.tags().contains(&name));
-        let keeps_a_name = is_a_name && image.tags().len() > 1;
+        let keeps_a_name = image.tags().len() > usize::from(is_a_name) && (is_a_name || is_pinned);
         let id = image.id().to_string();
         let users = users.iter().filter(|user| user.image == id && !keeps_a_name);
         if let Some(User { title, is_kept, .. }) = users.max_by_key(|user| user.is_kept) {
@@ -235,6 +236,9 @@ fn remove_one(store: &Store, name: &str, force: bool, users: &[User]) -> Result<
         }
     }
     let removal = store.remove(name, force)?;
+    if is_pinned {
+        output::line(format_args!("Untagged: {name}"))?;
+    }
     for tag in &removal.untagged {
         output::line(format_args!("Untagged: {tag}"))?;
     }

@@ -19,6 +19,7 @@ mod node_logs;
 mod output;
 mod progress;
 mod ps;
+mod pull;
 mod run;
 mod signal;
 mod size;
@@ -100,6 +101,8 @@ enum Command {
     /// Manage budgets: limits that several compartments share
     #[command(subcommand)]
     Budget(budget::Command),
+    /// Fetch an image from a registry
+    Pull(pull::Options),
     /// Make an image from a folder or a tar file
     Import(images::Import),
     /// Add the images of an OCI layout or a `docker save` archive
@@ -188,6 +191,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Stats(options) => stats::show(&home, &options)?,
         Command::Port(options) => network::ports::list(&home, &options)?,
         Command::Completion { shell } => complete(shell)?,
+        Command::Pull(options) => pull::pull(&home, &options)?,
         Command::Import(options) => images::import(&home, &options)?,
         Command::Load(options) => images::load(&home, &options)?,
         Command::Save(options) => images::save(&home, &options)?,

@@ -16,7 +16,7 @@ pub enum Error {
     #[error(transparent)]
     BadName(#[from] ReferenceError),
 
-    #[error("no such image: {0}; `bulkhead images` lists them, and `import` or `load` adds one")]
+    #[error("no such image: {0}; `bulkhead images` lists them, and `pull` or `load` adds one")]
     NotFound(Quoted),
     #[error("more than one image's ID starts with {0}; give more digits")]
     AmbiguousId(Quoted),
@@ -72,6 +72,13 @@ pub enum Error {
          `--platform linux/amd64`"
     )]
     ForeignPlatform(Quoted),
+
+    #[error("{0}")]
+    Origin(Box<dyn std::error::Error + Send + Sync>),
+    #[error("the registry's copy is unusable: {0}; it must be pushed again")]
+    BadPublication(String),
+    #[error("the name leads to no container image, but to an empty index or another artifact")]
+    NotAnImage,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -152,7 +159,7 @@ pub struct Quoted(String);
 impl Quoted {
     const MAX_SHOWN: usize = 256;
 
-    pub(crate) fn new(text: impl AsRef<[u8]>) -> Self {
+    pub fn new(text: impl AsRef<[u8]>) -> Self {
         let text = text.as_ref();
         let mut escaped = String::new();
         for chunk in text[..text.len().min(Self::MAX_SHOWN)].utf8_chunks() {

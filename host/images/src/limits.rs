@@ -27,6 +27,9 @@ pub const MAX_JSON: u64 = 8 << 20;
 /// Layers in one image.
 pub const MAX_LAYERS: usize = 1024;
 
+/// Layers that one pull downloads at a time.
+pub const MAX_DOWNLOADS: usize = 4;
+
 /// Images in one archive.
 pub const MAX_IMAGES_PER_ARCHIVE: usize = 256;
 

@@ -6,6 +6,8 @@ use std::fmt;
 pub enum Stage {
     /// Reading a folder or an archive.
     Reading,
+    /// Fetching an image's layers from a registry.
+    Downloading { layers: usize },
     /// Reading one of an image's layers, counted from 1.
     Layer { number: usize, count: usize },
     /// Writing the flattened image to the store.
@@ -20,6 +22,8 @@ impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Reading => f.write_str("Reading"),
+            Self::Downloading { layers: 1 } => f.write_str("Downloading 1 layer"),
+            Self::Downloading { layers } => write!(f, "Downloading {layers} layers"),
             Self::Layer { number, count } => write!(f, "Layer {number}/{count}"),
             Self::Writing => f.write_str("Writing"),
             Self::Placing => f.write_str("Placing"),

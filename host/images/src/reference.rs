@@ -36,14 +36,22 @@ impl Reference {
 
     /// With its registry, as in `docker.io/library/debian:latest`.
     pub(crate) fn in_full(&self) -> String {
+        format!("{}/{}:{}", self.registry(), self.path(), self.tag)
+    }
+
+    pub(crate) fn registry(&self) -> &str {
+        split_registry(&self.repository).0
+    }
+
+    pub(crate) fn path(&self) -> String {
         let (registry, path) = split_registry(&self.repository);
         let is_official = registry == DEFAULT_REGISTRY && !path.contains('/');
-        format!("{registry}/{}{path}:{}", if is_official { "library/" } else { "" }, self.tag)
+        format!("{}{path}", if is_official { "library/" } else { "" })
     }
 
     fn parse(text: &str) -> Result<Self, &'static str> {
         if text.contains('@') {
-            return Err("name an image by a tag or by its ID, not by a registry digest");
+            return Err("only a registry gives an image a digest; use a tag");
         }
         if Digest::from_hex(text.strip_prefix("sha256:").unwrap_or(text)).is_some() {
             return Err("it would be taken for an image ID");

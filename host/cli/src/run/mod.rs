@@ -9,7 +9,6 @@ pub mod start;
 pub mod tmpfs;
 
 use anyhow::{Result, bail};
-use bulkhead_images::Store;
 use bulkhead_node::client;
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{Reply, Request};
@@ -22,7 +21,7 @@ use crate::output::{self, warn};
 
 /// Returns the exit code.
 pub fn run(home: &Home, options: &Options) -> Result<u8> {
-    let image = Store::open(home.path())?.resolve(&options.image_name())?;
+    let image = options.pull.obtain(home, &options.image_name())?;
     let id = Id::random()?;
     let spec =
         options.spec(&id, image.id().to_string(), image.config(), |user| Ok(image.user(user)?))?;

@@ -10,6 +10,7 @@ use bulkhead_node::state::{Restart, Tmpfs, check_name, log};
 use super::{capabilities, tmpfs};
 use crate::limits::LimitFlags;
 use crate::network::NetworkFlags;
+use crate::pull::PullFlags;
 use crate::size;
 use crate::volume::StorageFlags;
 
@@ -52,6 +53,8 @@ pub struct Options {
     pub name: Option<String>,
     #[command(flatten)]
     pub process: ProcessFlags,
+    #[command(flatten)]
+    pub pull: PullFlags,
     /// Replace the image's Entrypoint, and ignore its Cmd; "" means none
     #[arg(long, value_name = "PROGRAM")]
     pub entrypoint: Option<OsString>,

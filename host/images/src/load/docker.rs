@@ -25,7 +25,8 @@ pub(super) fn plans(members: &Members) -> Result<Vec<Plan>, Error> {
     super::check_image_count(items.len())?;
     let plan = |item: &Item| {
         let layers = item.layers.iter().map(|path| blob(path)).collect();
-        let plan = Plan::read(members, &blob(&item.config), layers)?;
+        let config = blob(&item.config);
+        let plan = Plan::new(&config, members.read_document(&config)?, layers)?;
         let tags = item.repo_tags.iter().map(|tag| tag.parse()).collect::<Result<_, _>>()?;
         Ok(Plan { tags, ..plan })
     };

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 
-use super::plan::Blob;
+use super::plan::{Blob, Documents};
 use crate::archive::{Compression, Ending, Kind, Metered, Reading, TarReader, decompress};
 use crate::disk::{self, Doing};
 use crate::flatten::Usage;
@@ -95,6 +95,16 @@ impl Members {
 
     pub fn parse<T: DeserializeOwned>(&self, blob: &Blob) -> Result<T, Error> {
         blob.parse(&self.read_document(blob)?)
+    }
+}
+
+impl Documents for Members {
+    fn read_manifest(&self, blob: &Blob) -> Result<Vec<u8>, Error> {
+        self.read_document(blob)
+    }
+
+    fn read_config(&self, blob: &Blob) -> Result<Vec<u8>, Error> {
+        self.read_document(blob)
     }
 }
 

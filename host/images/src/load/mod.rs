@@ -1,16 +1,21 @@
-//! `load`: images from an OCI layout or from `docker save`.
+//! `load` and `pull`: images from an OCI layout, from `docker save` or from a registry.
 //!
 //! Each layout's reader yields [`Plan`]s, which name files; only then are layers read.
 
 mod docker;
+mod download;
 mod members;
 mod oci;
+mod parallel;
 mod plan;
+mod pull;
 
 use std::io::Read;
 
+pub use download::Download;
 use members::Members;
 use plan::{Blob, Plan};
+pub use pull::{Origin, Pulled};
 
 use crate::archive::{Compression, Ending, Hashed, Metered, Reading, decompress};
 use crate::flatten::Flattener;

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::members::Members;
-use super::plan::{Blob, Plan};
+use super::plan::{Blob, Documents, Plan};
 use crate::config::{Platform, nullable};
 use crate::limits::MAX_MANIFESTS;
 use crate::{Error, Quoted, Reference};
@@ -93,7 +93,7 @@ pub(super) fn plans(members: &Members, repository: Option<&str>) -> Result<Vec<P
     let mut plans = Vec::new();
     let mut passed_over = Vec::new();
     for (name, group) in groups {
-        let mut search = Search { members, documents_left: MAX_MANIFESTS, foreign: Vec::new() };
+        let mut search = Search::new(members);
         match search.first_match(group)? {
             Some(plan) => plans.push(Plan { tags: name.into_iter().collect(), ..plan }),
             None if name.is_some() && !search.foreign.is_empty() => Err(foreign(search.foreign))?,
@@ -106,6 +106,16 @@ pub(super) fn plans(members: &Members, repository: Option<&str>) -> Result<Vec<P
     Ok(plans)
 }
 
+/// The image that runs here, from a registry's manifest or index.
+pub(super) fn plan_from(source: &dyn Documents, top: &Blob, json: &[u8]) -> Result<Plan, Error> {
+    let mut search = Search::new(source);
+    match search.examine(top.parse(json)?)? {
+        Some(plan) => Ok(plan),
+        None if search.foreign.is_empty() => Err(Error::NotAnImage),
+        None => Err(foreign(search.foreign)),
+    }
+}
+
 fn foreign(mut platforms: Vec<String>) -> Error {
     platforms.sort();
     platforms.dedup();
@@ -113,13 +123,17 @@ fn foreign(mut platforms: Vec<String>) -> Error {
 }
 
 struct Search<'a> {
-    members: &'a Members,
+    source: &'a dyn Documents,
     documents_left: usize,
     /// The platforms that were seen and cannot run here.
     foreign: Vec<String>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(source: &'a dyn Documents) -> Self {
+        Self { source, documents_left: MAX_MANIFESTS, foreign: Vec::new() }
+    }
+
     fn first_match(&mut self, mut candidates: Vec<Descriptor>) -> Result<Option<Plan>, Error> {
         candidates.sort_by_key(|candidate| candidate.platform.needs_extensions());
         for candidate in candidates {
@@ -136,20 +150,25 @@ impl Search<'_> {
         let too_many =
             Error::TooLarge { what: "manifests for an image", limit: MAX_MANIFESTS as u64 };
         self.documents_left = self.documents_left.checked_sub(1).ok_or(too_many)?;
-        let document: Document = self.members.parse(&descriptor.blob()?)?;
+        let blob = descriptor.blob()?;
+        self.examine(blob.parse(&self.source.read_manifest(&blob)?)?)
+    }
+
+    fn examine(&mut self, document: Document) -> Result<Option<Plan>, Error> {
         let Some(config) = document.config else { return self.first_match(document.manifests) };
         if !config.is_image_config() {
             return Ok(None);
         }
         // An index need not state platforms, and the configuration has the last word anyway.
         let config = config.blob()?;
-        let platform: Platform = self.members.parse(&config)?;
+        let json = self.source.read_config(&config)?;
+        let platform: Platform = config.parse(&json)?;
         if !platform.runs_here() {
             self.pass_over(&platform);
             return Ok(None);
         }
         let layers = document.layers.iter().map(Descriptor::blob).collect::<Result<_, _>>()?;
-        Plan::read(self.members, &config, layers).map(Some)
+        Plan::new(&config, json, layers).map(Some)
     }
 
     fn pass_over(&mut self, platform: &Platform) {

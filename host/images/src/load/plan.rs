@@ -2,10 +2,16 @@
 
 use serde::de::DeserializeOwned;
 
-use super::members::Members;
 use crate::config::ConfigFile;
 use crate::limits::MAX_LAYERS;
 use crate::{Digest, Error, Quoted, Reference};
+
+/// Where an image's JSON comes from. What it gives has the digest and size that were promised.
+pub(super) trait Documents {
+    fn read_manifest(&self, blob: &Blob) -> Result<Vec<u8>, Error>;
+
+    fn read_config(&self, blob: &Blob) -> Result<Vec<u8>, Error>;
+}
 
 /// A file in the archive, and whatever the layout promises about it.
 pub(super) struct Blob {
@@ -17,6 +23,22 @@ pub(super) struct Blob {
 impl Blob {
     pub fn unchecked(path: &str) -> Self {
         Self { path: path.to_owned(), digest: None, size: None }
+    }
+
+    /// The digest and size, which every OCI descriptor has.
+    pub fn promise(&self) -> Result<(Digest, u64), Error> {
+        self.digest.zip(self.size).ok_or_else(|| self.malformed("it has no digest".to_owned()))
+    }
+
+    pub fn check(&self, bytes: Vec<u8>) -> Result<Vec<u8>, Error> {
+        self.check_digest(Digest::of(&bytes))?;
+        let found = bytes.len() as u64;
+        match self.size.filter(|&expected| expected != found) {
+            Some(expected) => {
+                Err(Error::WrongSize { name: Quoted::new(&self.path), expected, found })
+            }
+            None => Ok(bytes),
+        }
     }
 
     pub fn check_digest(&self, found: Digest) -> Result<(), Error> {
@@ -48,8 +70,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn read(members: &Members, config_blob: &Blob, layers: Vec<Blob>) -> Result<Self, Error> {
-        let config = members.read_document(config_blob)?;
+    pub fn new(config_blob: &Blob, config: Vec<u8>, layers: Vec<Blob>) -> Result<Self, Error> {
         let parsed: ConfigFile = config_blob.parse(&config)?;
         if !parsed.platform.runs_here() {
             return Err(Error::ForeignPlatform(Quoted::new(parsed.platform.name())));

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Removal, Summary};
 use crate::digest::is_hex;
 use crate::disk::{self, Doing};
-use crate::{Digest, Error, Quoted, Reference};
+use crate::{Digest, Error, Quoted, Reference, RemoteName};
 
 const FILE: &str = "index.json";
 
@@ -23,6 +23,9 @@ pub(super) struct Catalog {
     version: u32,
     pub images: BTreeMap<Digest, Record>,
     pub tags: BTreeMap<Reference, Digest>,
+    /// `REPOSITORY@DIGEST` for each manifest or index that was pulled. They keep no image.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pins: BTreeMap<String, Digest>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -49,7 +52,8 @@ impl Catalog {
 
         let path = folder.join(FILE);
         let Some(json) = disk::unless_missing(fs::read(&path)).doing("read", &path)? else {
-            return Ok(Self { version: VERSION, images: BTreeMap::new(), tags: BTreeMap::new() });
+            let (images, tags, pins) = Default::default();
+            return Ok(Self { version: VERSION, images, tags, pins });
         };
         let damaged = |error: serde_json::Error| Error::DamagedIndex {
             path: path.clone(),
@@ -69,6 +73,11 @@ impl Catalog {
 
     /// As in Docker, a name wins over an ID that starts with the same characters.
     pub fn find(&self, name: &str) -> Result<Found, Error> {
+        if name.contains('@') {
+            let id = self.pins.get(&name.parse::<RemoteName>()?.to_string());
+            let id = *id.ok_or_else(|| Error::NotFound(Quoted::new(name)))?;
+            return Ok(Found { id, tag: None });
+        }
         let tag = name.parse::<Reference>();
         if let Some(&id) = tag.as_ref().ok().and_then(|tag| self.tags.get(tag)) {
             return Ok(Found { id, tag: tag.ok() });
@@ -88,6 +97,12 @@ impl Catalog {
     pub fn remove(&mut self, name: &str, force: bool) -> Result<Removal, Error> {
         let Found { id, tag } = self.find(name)?;
         let all = self.tags_of(id);
+        if name.contains('@') {
+            self.pins.remove(&name.parse::<RemoteName>()?.to_string());
+            if !all.is_empty() || self.pins.values().any(|&owner| owner == id) {
+                return Ok(Removal { untagged: Vec::new(), deleted: None });
+            }
+        }
         let untagged = tag.map_or_else(|| all.clone(), |tag| vec![tag]);
         if !force && untagged.windows(2).any(|pair| pair[0].repository() != pair[1].repository()) {
             return Err(Error::InSeveralRepositories(id));
@@ -96,6 +111,7 @@ impl Catalog {
         let deleted = (untagged == all).then_some(id);
         if deleted.is_some() {
             self.images.remove(&id);
+            self.pins.retain(|_, owner| *owner != id);
         }
         Ok(Removal { untagged, deleted })
     }

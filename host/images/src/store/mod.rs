@@ -121,6 +121,25 @@ impl Store {
         })
     }
 
+    /// Gives a stored image the names of a pull. One that is missing or damaged gives `None`.
+    pub(crate) fn adopt(
+        &self,
+        name: &str,
+        tag: Option<&Reference>,
+        pin: &str,
+    ) -> Result<Option<StoredImage>, Error> {
+        let adopted = self.change(|catalog| {
+            let id = catalog.find(name)?.id;
+            catalog.tags.extend(tag.map(|tag| (tag.clone(), id)));
+            catalog.pins.insert(pin.to_owned(), id);
+            StoredImage::open(self, catalog, id)
+        });
+        match adopted {
+            Err(Error::NotFound(_) | Error::DamagedImage { .. }) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
     /// Takes all of an image's names away, and keeps it.
     pub fn untag(&self, name: &str) -> Result<Vec<Reference>, Error> {
         self.change(|catalog| {

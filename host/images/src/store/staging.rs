@@ -46,9 +46,18 @@ impl Store {
         &self,
         make: impl FnOnce() -> Result<Vec<NewImage>, Error>,
     ) -> Result<Vec<StoredImage>, Error> {
+        self.add_pinned(None, make)
+    }
+
+    /// `pin` is the `REPOSITORY@DIGEST` of a pull's one image.
+    pub(crate) fn add_pinned(
+        &self,
+        pin: Option<&str>,
+        make: impl FnOnce() -> Result<Vec<NewImage>, Error>,
+    ) -> Result<Vec<StoredImage>, Error> {
         // Sweeping first frees the space of a killed import for its second try.
         self.tidy()?;
-        let added = make().and_then(|images| self.publish(&images));
+        let added = make().and_then(|images| self.publish(&images, pin));
         if added.is_err() {
             // The first error is the one to report, and any later sweep can finish this one.
             let _ = self.tidy();
@@ -71,7 +80,7 @@ impl Store {
         Ok(Draft { lock: Lock::exclusive(&path)?, path })
     }
 
-    fn publish(&self, images: &[NewImage]) -> Result<Vec<StoredImage>, Error> {
+    fn publish(&self, images: &[NewImage], pin: Option<&str>) -> Result<Vec<StoredImage>, Error> {
         self.change(|catalog| {
             for NewImage { contents, config, tags } in images {
                 let (id, path) = (Digest::of(config), self.contents_path(contents.digest));
@@ -80,6 +89,7 @@ impl Store {
                 let (size, created) = (contents.size, creation_time(config));
                 catalog.images.insert(id, Record { contents: contents.digest, size, created });
                 catalog.tags.extend(tags.iter().map(|tag| (tag.clone(), id)));
+                catalog.pins.extend(pin.map(|pin| (pin.to_owned(), id)));
             }
             disk::sync_folder(&self.contents_folder())?;
             let open = |new: &NewImage| StoredImage::open(self, catalog, Digest::of(&new.config));
