@@ -340,3 +340,10 @@ def test_tls_trusts_the_system_and_certs_d_and_is_never_left(bulkhead, front, tm
     assert_refused(bulkhead, name, "refusing plain HTTP")
     shutil.copy(key, folder / "client.key")
     assert_refused(bulkhead, name, "client.key")
+
+
+def test_a_terminal_is_shown_a_bar(bulkhead, front):
+    bulkhead.environment["TERM"] = "xterm"
+    with bulkhead.terminal("pull", app(front)) as terminal:
+        terminal.expect("Downloading 3 layers")
+        terminal.expect("Downloaded newer image")

@@ -174,7 +174,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.path, headers, self.rfile.read(int(headers.get("content-length", 0)))
         )
         self.server.seen.append(request)
-        passed = {name: headers[name] for name in ("accept", "range") if name in headers}
+        passed = {name: value for name, value in headers.items() if name in ("accept", "range")}
         reply = self.server.registry.ask("GET", urlsplit(self.path).path, passed)
         reply = self.server.meddle(request, reply) or reply
         self.send_response_only(reply.status)
