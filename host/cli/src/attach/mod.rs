@@ -1,7 +1,7 @@
 //! Stands in for a process in a compartment: its streams, its signals and its exit code.
 
-mod input;
-mod outputs;
+pub mod input;
+pub mod outputs;
 mod signals;
 pub mod terminal;
 

@@ -1,0 +1,120 @@
+//! `create` and `run`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use bulkhead_images::{Error, Source, Store};
+use bulkhead_node::client;
+use bulkhead_node::home::Home;
+use bulkhead_node::protocol::{Reply, Request};
+use bulkhead_node::settings::Wishes;
+use bulkhead_node::state::{Id, Spec, now};
+
+use super::config::{self, Config};
+use super::container::{Container, Containers, START_SOCKET, Status, VERSION};
+use super::launch::{self, StandIn};
+use super::log::Log;
+use super::stand_in::{Plan, Role};
+use super::{control, namespace, root};
+
+/// Every compartment has an image, and the bundle's root hides this one.
+const EMPTY_IMAGE: &str = "bulkhead-runtime/empty:1";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The folder with config.json
+    #[arg(short, long, value_name = "DIR", default_value = ".")]
+    bundle: PathBuf,
+    #[command(flatten)]
+    launch: launch::Flags,
+    /// Accepted, since no root of the host's is changed either way
+    #[arg(long)]
+    no_pivot: bool,
+    /// Accepted, since a compartment reaches no keyring of the host's
+    #[arg(long)]
+    no_new_keyring: bool,
+    id: String,
+}
+
+pub fn create(all: &Containers, log: &Log, options: &Options, detach: bool) -> Result<StandIn> {
+    let folder = all.claim(&options.id)?;
+    fill(folder, options, detach).inspect_err(|_| {
+        control::delete(all, log, &options.id, true).unwrap_or_else(|error| log.warn(&error))
+    })
+}
+
+/// Returns the exit code.
+pub fn run(all: &Containers, log: &Log, options: &Options, detach: bool) -> Result<u8> {
+    let stand_in = create(all, log, options, detach)?;
+    let code = match all.find(&options.id).and_then(|container| control::start(&container, log)) {
+        Ok(()) if detach => return Ok(0),
+        started => started.and_then(|()| stand_in.wait()),
+    };
+    control::delete(all, log, &options.id, true).unwrap_or_else(|error| log.warn(&error));
+    code
+}
+
+fn fill(folder: PathBuf, options: &Options, detach: bool) -> Result<StandIn> {
+    let bundle = (fs::canonicalize(&options.bundle))
+        .with_context(|| format!("cannot use the bundle {:?}", options.bundle))?;
+    let config: Config = config::read(&bundle.join("config.json"))?;
+    options.launch.check(&config.process, detach)?;
+    let (compartment, rootfs) = (Id::random()?, config.rootfs(&bundle)?);
+    let mut spec = config.spec(&compartment, &bundle, &rootfs)?;
+    let joined = config.linux.network_namespace();
+    if let Some(path) = joined {
+        namespace::check_not_ours(path).and_then(|()| namespace::check_unconnected(path))?;
+    }
+    root::check_program(&spec)?;
+
+    let home = Home::from_environment()?;
+    (spec.image, spec.image_name) = (empty_image(&home)?, EMPTY_IMAGE.into());
+    await_node(&home, &spec)?;
+
+    // Callers set up the network namespace of the pid that they are given, and so that must never
+    // be the host's. One who is not root, and has no hook, has no way to.
+    let own_network =
+        rustix::process::geteuid().is_root() || config.hooks.at_creation().next().is_some();
+    let network = joined.map(PathBuf::from).or(own_network.then(|| namespace::OWN.into()));
+    let role = Role::First { socket: folder.join(START_SOCKET), network };
+    let plan = Plan { home: home.path().into(), compartment, spec, role };
+    let stand_in = options.launch.launch(&plan, &config.process, own_network)?;
+    let container = Container {
+        version: VERSION,
+        id: options.id.clone(),
+        folder,
+        bundle,
+        rootfs,
+        created: now(),
+        annotations: config.annotations,
+        hooks: config.hooks,
+        stand_in: stand_in.process,
+        home: plan.home,
+        compartment: plan.compartment,
+        spec: plan.spec,
+    };
+    container.save().inspect_err(|_| _ = stand_in.process.signal(rustix::process::Signal::KILL))?;
+    container.hooks.at_creation().try_for_each(|hook| hook.run(&container, Status::Creating))?;
+    Ok(stand_in)
+}
+
+fn empty_image(home: &Home) -> Result<String> {
+    let store = Store::open(home.path())?;
+    let image = match store.resolve(EMPTY_IMAGE) {
+        Err(Error::NotFound(_)) => {
+            let empty_tar = [0; 1024];
+            store.import(Source::Stream(&mut &empty_tar[..]), &EMPTY_IMAGE.parse()?, &mut ())?
+        }
+        found => found?,
+    };
+    Ok(image.id().to_string())
+}
+
+/// Starts one if need be.
+fn await_node(home: &Home, spec: &Spec) -> Result<()> {
+    match client::request(home, &Wishes::default(), &Request::AwaitReady)?.1 {
+        Reply::Ready(node) => node.cpus.map_or(Ok(()), |cpus| spec.limits.check_against(cpus)),
+        _ => Ok(()),
+    }
+}
