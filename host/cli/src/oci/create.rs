@@ -16,7 +16,7 @@ use super::container::{Container, Containers, START_SOCKET, Status, VERSION};
 use super::launch::{self, StandIn};
 use super::log::Log;
 use super::stand_in::{Plan, Role};
-use super::{control, namespace, root};
+use super::{control, mount_points, namespace, root};
 
 /// Every compartment has an image, and the bundle's root hides this one.
 const EMPTY_IMAGE: &str = "bulkhead-runtime/empty:1";
@@ -67,6 +67,7 @@ fn fill(folder: PathBuf, options: &Options, detach: bool) -> Result<StandIn> {
         namespace::check_not_ours(path).and_then(|()| namespace::check_unconnected(path))?;
     }
     root::check_program(&spec)?;
+    mount_points::make(&spec)?;
 
     let home = Home::from_environment()?;
     (spec.image, spec.image_name) = (empty_image(&home)?, EMPTY_IMAGE.into());

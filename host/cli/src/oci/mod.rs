@@ -14,6 +14,7 @@ mod hooks;
 mod host_process;
 mod launch;
 mod log;
+mod mount_points;
 mod namespace;
 mod root;
 mod stand_in;

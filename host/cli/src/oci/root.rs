@@ -63,12 +63,16 @@ fn reopening(handle: &File) -> String {
     format!("/proc/self/fd/{}", handle.as_raw_fd())
 }
 
-/// Follows links as the compartment would, from one mount into another.
 fn find(spec: &Spec, path: &Path) -> io::Result<File> {
+    open(spec, &resolve(spec, path)?)
+}
+
+/// Follows links as the compartment would, from one mount into another.
+pub fn resolve(spec: &Spec, path: &Path) -> io::Result<PathBuf> {
     let (mut done, mut rest, mut links) = (PathBuf::from("/"), path.to_owned(), 0);
     loop {
         let mut components = rest.components();
-        let Some(component) = components.next() else { return open(spec, &done) };
+        let Some(component) = components.next() else { return Ok(done) };
         let mut after = components.as_path().to_owned();
         match component {
             Component::ParentDir => _ = done.pop(),
@@ -91,7 +95,7 @@ fn find(spec: &Spec, path: &Path) -> io::Result<File> {
 }
 
 /// Follows no link, so that a container that runs cannot lead it to the host's files.
-fn open(spec: &Spec, path: &Path) -> io::Result<File> {
+pub fn open(spec: &Spec, path: &Path) -> io::Result<File> {
     let innermost = spec.mounts.iter().rev().find_map(|mount| {
         let Source::Host { path: source, .. } = &mount.source else { return None };
         Some((source.as_path(), path.strip_prefix(mount.target.as_path()).ok()?))
