@@ -1,5 +1,6 @@
 //! `mounts`: host folders and files, tmpfs, and what every compartment has anyway.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -109,11 +110,19 @@ impl Mount {
     }
 
     fn bind(&self, source: &Path, target: &Path) -> Result<state::Mount> {
-        if let Some(option) = self.telling_options().find(|option| !OF_FOLDERS.contains(option)) {
-            bail!("the option {option} is not supported on a bind mount");
-        }
         let access = self.telling_options().rfind(|option| ["ro", "rro", "rw"].contains(option));
-        host(source, target, access.is_some_and(|option| option != "rw"))
+        let mount = host(source, target, access.is_some_and(|option| option != "rw"))?;
+        // Nothing can run such a file, or make it one that can be run.
+        let file = source.metadata()?;
+        let is_inert = mount.read_only && file.is_file() && file.mode() & 0o111 == 0;
+        for option in self.telling_options() {
+            ensure!(
+                OF_FOLDERS.contains(&option)
+                    || (is_inert && ["noexec", "nosuid"].contains(&option)),
+                "the option {option} is not supported on a bind mount"
+            );
+        }
+        Ok(mount)
     }
 
     fn tmpfs(&self, target: &Path, spec: &Spec) -> Result<Tmpfs> {
