@@ -1,0 +1,278 @@
+"""`bulkhead-runtime`, driven as its callers drive it. What runc does too is tested on both."""
+
+import fcntl
+import json
+import os
+import signal
+import socket
+import struct
+import termios
+import uuid
+from pathlib import Path
+
+import pytest
+
+from support import TIMEOUT, commands
+from support.oci import NAMESPACES, Bundle, Runtime, require
+
+AWAIT_TERM = "trap 'exit 7' TERM; echo > /ready; while :; do sleep 0.05; done"
+
+
+@pytest.fixture
+def ours(node, tmp_path):
+    runtime = Runtime.install(tmp_path, node)
+    yield runtime
+    runtime.clear()
+
+
+@pytest.fixture
+def runc(tmp_path):
+    runtime = Runtime.install(tmp_path, None)
+    yield runtime
+    runtime.clear()
+
+
+@pytest.fixture(params=["runc", "ours"])
+def runtime(request, cpus):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def bundle(busybox_tar, tmp_path):
+    return Bundle(busybox_tar, tmp_path / "bundle")
+
+
+@pytest.fixture
+def box():
+    """An ID. runc names a cgroup of the host after it."""
+    return f"box-{uuid.uuid4().hex}"
+
+
+def begin(runtime, bundle, box):
+    runtime.detached("run", "-d", *bundle.script(AWAIT_TERM), box).checked()
+    commands.wait_until((bundle.root / "ready").exists, "it is ready")
+
+
+def test_run_joins_the_streams_and_returns_the_exit_code(runtime, bundle, box):
+    bundle.process |= {"user": {"uid": 1000, "gid": 100, "additionalGids": [5]}, "cwd": "/tmp"}
+    script = "cat; echo $HOME $PWD $$ $(id -G) $(busybox hostname); echo no >&2; exit 3"
+    result = runtime("run", *bundle.script(script), box, stdin=b"in\n")
+    assert result == commands.Result(3, "in\n/home/ada /tmp 1 100 5 box\n", "no\n")
+    assert "does not exist" in runtime("state", box).err
+
+
+def test_a_container_goes_through_its_states(runtime, bundle, box, tmp_path):
+    flags = [*bundle.script(AWAIT_TERM), "--pid-file", tmp_path / "pid"]
+    runtime.detached("create", *flags, box).checked()
+    pid = int((tmp_path / "pid").read_text())
+    assert (runtime.state(box)["status"], runtime.state(box)["pid"]) == ("created", pid)
+    assert not (bundle.root / "ready").exists()
+    assert "exists" in runtime.detached("create", *flags, box).err
+
+    runtime("start", box).checked()
+    commands.wait_until((bundle.root / "ready").exists, "it is ready")
+    assert "already running" in runtime("start", box).err
+    assert "not stopped" in runtime("delete", box).err
+    assert pid in json.loads(runtime("ps", "--format", "json", box).checked())
+    runtime("pause", box).checked()
+    assert [it["status"] for it in json.loads(runtime("list", "-f", "json").out)] == ["paused"]
+    runtime("resume", box).checked()
+    assert runtime.state(box)["status"] == "running"
+
+    runtime("kill", box).checked()
+    runtime.await_stop(box)
+    assert "container not running" in runtime("kill", box, "9").err
+    runtime("delete", box).checked()
+    assert "does not exist" in runtime("delete", box).err
+    runtime("delete", "--force", box).checked()
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        ("absent", "executable file not found in $PATH"),
+        ("/absent", "no such file or directory"),
+        ("/etc/passwd", "permission denied"),
+    ],
+)
+def test_a_program_that_cannot_run_fails_create_in_the_log(runtime, bundle, box, program, words):
+    log = bundle.folder / "log"
+    flags = ["--log", log, "--log-format", "json"]
+    assert runtime.detached(*flags, "create", *bundle.of(program), box).code == 1
+    entry = json.loads(log.read_text().splitlines()[-1])
+    assert entry["level"] == "error"
+    assert words in entry["msg"]
+    assert runtime("list", "-q").out == ""
+
+
+def test_exec_has_its_own_streams_signals_and_exit_code(runtime, bundle, box, tmp_path):
+    begin(runtime, bundle, box)
+    result = runtime("exec", "-e", "A=b", box, "sh", "-c", "cat; echo $A; exit 4", stdin=b"in\n")
+    assert result == commands.Result(4, "in\nb\n")
+    missing = runtime("exec", box, "absent")
+    assert (missing.code, "executable file not found in" in missing.err) == (255, True)
+
+    script = "trap 'echo > /heard; exit' USR1; echo > /there; while :; do sleep 0.05; done"
+    (tmp_path / "process").write_text(json.dumps(bundle.process | {"args": ["sh", "-c", script]}))
+    flags = ["--process", tmp_path / "process", "--detach", "--pid-file", tmp_path / "pid"]
+    runtime.detached("exec", *flags, box).checked()
+    commands.wait_until((bundle.root / "there").exists, "it runs")
+    os.kill(int((tmp_path / "pid").read_text()), signal.SIGUSR1)
+    commands.wait_until((bundle.root / "heard").exists, "it hears the signal")
+
+
+@pytest.mark.parametrize(("name", "code"), [("TERM", 7), ("KILL", 137)])
+def test_kill_decides_the_exit_code(runtime, bundle, box, name, code):
+    with commands.background([runtime.path, "run", *bundle.script(AWAIT_TERM), box]) as process:
+        commands.wait_until((bundle.root / "ready").exists, "it is ready")
+        runtime("kill", box, name).checked()
+        assert process.wait() == code
+
+
+def test_the_console_socket_gets_a_terminal_that_can_be_resized(runtime, bundle, box):
+    bundle.process["terminal"] = True
+    script = 'read line; until [ "$(busybox stty size)" = "31 91" ]; do :; done; echo got $line'
+    path = bundle.folder / "console"
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.settimeout(TIMEOUT)
+        folder = os.open(bundle.folder, os.O_PATH)
+        listener.bind(f"/proc/self/fd/{folder}/console")
+        os.close(folder)
+        listener.listen()
+        runtime.detached(
+            "run", "-d", "--console-socket", path, *bundle.script(script), box
+        ).checked()
+        with listener.accept()[0] as connection:
+            master = socket.recv_fds(connection, 100, 1)[1][0]
+    with os.fdopen(master, "r+b", buffering=0) as terminal:
+        fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 31, 91, 0, 0))
+        terminal.write(b"it\r")
+        assert [terminal.readline().strip() for _ in range(2)] == [b"it", b"got it"]
+
+
+def test_mounts_and_a_read_only_root(runtime, bundle, box, tmp_path):
+    (tmp_path / "shared").mkdir()
+    (tmp_path / "shared/tool").symlink_to("/bin/busybox")
+    (tmp_path / "hosts").write_text("theirs\n")
+    (bundle.root / "sh").symlink_to("data/tool")
+    bundle.config["root"]["readonly"] = True
+    bundle.config["mounts"] += [
+        {"destination": "/data", "source": str(tmp_path / "shared"), "options": ["rbind"]},
+        {"destination": "/etc/hosts", "source": str(tmp_path / "hosts"), "options": ["bind", "ro"]},
+        {"destination": "/scratch", "type": "tmpfs", "source": "tmpfs", "options": ["size=1m"]},
+    ]
+    script = "cat /etc/hosts; for f in /new /etc/hosts /data/a /scratch/b; do echo $f > $f; done"
+    result = runtime("run", *bundle.of("/sh", "-c", script), box)
+    assert (result.code, result.out, result.err.count("Read-only")) == (0, "theirs\n", 2)
+    assert (tmp_path / "shared/a").read_text() == "/data/a\n"
+    assert not (bundle.root / "scratch/b").exists()
+
+
+def test_hooks_run_in_order_and_one_that_fails_undoes_create(runtime, bundle, box, tmp_path):
+    def hook(script):
+        return [{"path": "/bin/sh", "args": ["sh", "-c", script], "env": [f"AT={tmp_path}"]}]
+
+    steps = ["prestart", "createRuntime", "poststart", "poststop"]
+    script = "echo {0} >> $AT/steps; /bin/cat > $AT/{0}"
+    bundle.config["hooks"] = {step: hook(script.format(step)) for step in steps}
+    runtime("run", *bundle.of("true"), box).checked()
+    assert (tmp_path / "steps").read_text().split() == steps
+    assert json.loads((tmp_path / "prestart").read_text())["id"] == box
+
+    bundle.config["hooks"]["prestart"] = hook("echo broken >&2; exit 1")
+    assert "broken" in runtime.detached("create", *bundle.of("true"), box).err
+    assert runtime("list", "-q").out == ""
+
+
+def test_the_workload_has_its_limits_and_dies_with_its_stand_in(ours, node, bundle, box):
+    bundle.linux["resources"] = {"memory": {"limit": 64 << 20}, "pids": {"limit": 20}}
+    begin(ours, bundle, box)
+    state = ours.state(box)
+    limits = node.inspect(state["compartment"])["HostConfig"]
+    assert (limits["Memory"], limits["PidsLimit"]) == (64 << 20, 20)
+    assert "`update` is not supported" in ours("update", "--resources=-", box).err
+    os.kill(state["pid"], signal.SIGKILL)
+    commands.wait_until(lambda: node("ps", "-aq").checked() == "", "the compartment is gone")
+    assert ours.state(box)["status"] == "stopped"
+
+
+def test_create_starts_a_node_and_exec_has_capabilities_of_its_own(bulkhead, bundle, box, tmp_path):
+    runtime = Runtime.install(tmp_path, bulkhead)
+    bundle.process["capabilities"] = {"bounding": ["CAP_CHOWN", "CAP_KILL"]}
+    try:
+        begin(runtime, bundle, box)
+        bundle.process["capabilities"] = {"bounding": ["CAP_KILL"]}
+        bundle.process["args"] = [
+            "busybox",
+            "grep",
+            "-h",
+            "CapEff",
+            "/proc/1/status",
+            "/proc/self/status",
+        ]
+        (tmp_path / "process").write_text(json.dumps(bundle.process))
+        sets = runtime("exec", "--process", tmp_path / "process", box).checked().split()[1::2]
+        assert [int(bits, 16) for bits in sets] == [0x21, 0x20]
+        bulkhead("node", "stop").checked()
+        runtime.await_stop(box)
+    finally:
+        runtime.clear()
+
+
+def test_an_interface_added_before_start_is_refused(ours, bundle, box):
+    ip = require("ip")
+    ours.detached("create", *bundle.of("true"), box).checked()
+    namespace = f"/proc/{ours.state(box)['pid']}/ns/net"
+    assert not Path(namespace).samefile("/proc/self/ns/net")
+    add = ["nsenter", f"--net={namespace}", ip, "tuntap", "add", "eth7", "mode", "tap"]
+    commands.run(add).checked()
+
+    bundle.linux["namespaces"][-1]["path"] = namespace
+    for result in ours.detached("create", *bundle.of("true"), "other"), ours("start", box):
+        assert "interface eth7 is not supported; use `--network none`" in result.err
+
+
+def namespaces(*extra, without=None):
+    return {"namespaces": [*({"type": kind} for kind in NAMESPACES if kind != without), *extra]}
+
+
+def mount(**fields):
+    return {"mounts": [{"destination": "/x", **fields}]}
+
+
+OUR_NETWORK = {"type": "network", "path": "/proc/self/ns/net"}
+REFUSALS = [
+    ("process", {"capabilities": {"bounding": ["CAP_SYS_ADMIN"]}}, "CAP_SYS_ADMIN"),
+    ("process", {"noNewPrivileges": True}, "process.noNewPrivileges"),
+    ("process", {"rlimits": [{"type": "RLIMIT_CPU", "soft": 1, "hard": 1}]}, "RLIMIT_CPU"),
+    *(("linux", namespaces(without=kind), f"host's {kind} namespace") for kind in NAMESPACES),
+    ("linux", namespaces(OUR_NETWORK, without="network"), "host's network namespace"),
+    ("linux", namespaces({"type": "user"}), "user namespace"),
+    ("linux", {"devices": [{"path": "/dev/example"}]}, "/dev/example"),
+    ("linux", {"sysctl": {"kernel.msgmax": "1"}}, "kernel.msgmax"),
+    ("linux", {"maskedPaths": ["/etc"]}, "maskedPaths"),
+    ("linux", {"resources": {"blockIO": {"weight": 10}}}, "linux.resources.blockIO"),
+    ("config", {"hooks": {"startContainer": [{"path": "/x"}]}}, "hooks.startContainer"),
+    ("config", {"invented": 1}, "invented"),
+    ("config", mount(type="nfs"), "nfs"),
+    ("config", mount(type="bind", source="/dev/null"), "device"),
+    ("config", mount(type="bind", source="rootfs", options=["noexec"]), "noexec"),
+]
+
+
+def test_what_cannot_be_honoured_is_refused_by_name(ours, bundle, box):
+    for part, change, name in REFUSALS:
+        fields = getattr(bundle, part)
+        before = dict(fields)
+        fields |= change
+        result = ours.detached("create", *bundle.of("true"), box)
+        assert (result.code, name in result.err, "not supported" in result.err) == (1, True, True)
+        fields.clear()
+        fields |= before
+    assert "invalid container ID" in ours("delete", "--force", "..").err
+    assert ours("list", "-q").out == ""
+
+
+def test_it_says_what_it_is(ours):
+    assert ours("--version").checked().startswith("bulkhead-runtime version ")
+    assert len(json.loads(ours("features").checked())["linux"]["capabilities"]) == 14
