@@ -8,6 +8,7 @@ export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:/usr/sbin:/sbin
 build:
 	@scripts/setup build
 	cargo build --release --locked
+	ln -sf bulkhead "$${CARGO_TARGET_DIR:-target}/release/bulkhead-runtime"
 
 run:
 	@scripts/setup run
@@ -39,9 +40,9 @@ bench:
 
 # For a shorter one: make soak SOAK_COUNT=5000 SOAK_ROUNDS=20
 soak:
-	@scripts/setup test
+	@scripts/setup soak
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
-	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/soak.py
+	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/oci_clients.py tests/soak.py
 
 dist: build
 	@scripts/dist "$${CARGO_TARGET_DIR:-target}/release/bulkhead" "$${CARGO_TARGET_DIR:-target}/dist"

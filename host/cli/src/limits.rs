@@ -59,7 +59,7 @@ fn quota(text: &str) -> Result<u64> {
     Ok((cpus * 1000.0).round() as u64)
 }
 
-fn cpu_set(text: &str) -> Result<u64> {
+pub fn cpu_set(text: &str) -> Result<u64> {
     text.split(',').try_fold(0, |set, range| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let range = first.parse::<usize>().ok().zip(last.parse().ok());

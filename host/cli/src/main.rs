@@ -16,6 +16,7 @@ mod logs;
 mod network;
 mod node;
 mod node_logs;
+mod oci;
 mod output;
 mod progress;
 mod ps;
@@ -133,6 +134,9 @@ enum Shell {
 }
 
 fn main() -> ExitCode {
+    if oci::is_called() {
+        return oci::main();
+    }
     // `run` and `clone` keep the low exit codes for the program.
     let is_run =
         std::env::args_os().nth(1).is_some_and(|command| command == "run" || command == "clone");

@@ -15,7 +15,7 @@ pub mod protocol;
 pub mod qemu;
 pub mod settings;
 #[allow(unsafe_code)]
-mod spawn;
+pub mod spawn;
 pub mod state;
 pub mod text;
 

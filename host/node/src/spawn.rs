@@ -22,6 +22,17 @@ pub fn detach(command: &mut Command) {
     unsafe { command.pre_exec(prepare) };
 }
 
+/// The child gets a new, empty network namespace.
+pub fn leave_network(command: &mut Command) {
+    // SAFETY: the call takes no pointer, and leaves descriptors and memory as they are.
+    let prepare = || match unsafe { libc::unshare(libc::CLONE_NEWNET) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    };
+    // SAFETY: `prepare` makes system calls only, and neither allocates nor locks.
+    unsafe { command.pre_exec(prepare) };
+}
+
 /// The child inherits `descriptors`, and is killed when the *thread* that spawns it ends.
 pub fn tether(command: &mut Command, descriptors: Vec<RawFd>) {
     let parent = process::getpid();

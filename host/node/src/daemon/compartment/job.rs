@@ -102,6 +102,7 @@ async fn relay(service: &Rc<Service>, session: u32, job: &Job, client: &Client) 
         match news {
             News::Started => client.tell(&Reply::Started),
             News::Running if detach => client.conclude(&Reply::Running),
+            News::Running if matches!(job, Job::Execute { .. }) => client.tell(&Reply::Running),
             News::Output(stream, bytes) if detach => {
                 link.send(Input::Consumed(stream, bytes.len() as u32));
             }
