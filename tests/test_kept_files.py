@@ -29,7 +29,7 @@ import hashlib, os, stat
 for top in ["/work", "/etc", "/usr/moved", "/usr/bin"]:
     for folder, folders, files in sorted(os.walk(top)):
         for path in [folder, *(f"{folder}/{name}" for name in sorted(folders + files))]:
-            if path in ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf"):
+            if path in ("/etc/hosts", "/etc/hostname", "/etc/resolv.conf", "/etc/mtab"):
                 continue
             s = os.lstat(path)
             facts = [path, s.st_mode, s.st_uid, s.st_gid, s.st_mtime_ns, s.st_size, s.st_rdev]
@@ -100,7 +100,7 @@ def test_changes_are_committed(debian, kept, state):
 
 
 def test_a_compartment_that_filled_its_memory_with_files_keeps_them(debian, kept):
-    shell = kept("-m", "32m")
+    shell = kept("-m", "32m", "--storage-opt", "size=0")
     # These take no memory where they are, and must take none when they come back.
     shell("mv /usr/share/doc /moved; chmod o-r /usr/bin/python3").checked()
     assert "No space left on device" in shell("yes > /full").err

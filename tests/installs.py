@@ -1,33 +1,13 @@
-"""`cargo install` gives one file that works away from the sources."""
+"""`cargo install` gives one file that works away from the sources. Each test builds for minutes."""
 
-import os
 import shutil
 
 import pytest
 
 from support import CHECKOUT, commands
 from support.commands import Result
+from support.install import install
 from support.node import TARGET
-
-BUILD_TIMEOUT = 900
-
-
-@pytest.fixture(scope="module")
-def install():
-    # In the usual target folder, an install would replace the binary that other tests are using.
-    # A copy of it still saves building the dependencies again.
-    target = TARGET / "install"
-    if not target.exists() and (TARGET / "release").exists():
-        shutil.copytree(TARGET / "release", target / "release")
-
-    def install(root, *source):
-        command = ["cargo", "install", "--locked", "--root", root, *source]
-        environment = os.environ | {"CARGO_TARGET_DIR": str(target)}
-        commands.run(command, timeout=BUILD_TIMEOUT, cwd=CHECKOUT, env=environment).checked()
-        assert [path.name for path in (root / "bin").iterdir()] == ["bulkhead"]
-        return root / "bin/bulkhead"
-
-    return install
 
 
 @pytest.fixture
@@ -44,11 +24,11 @@ def repository():
     return path
 
 
-def test_a_binary_installed_by_path_runs_an_image(busybox, install):
+def test_a_binary_installed_by_path_runs_an_image(busybox):
     busybox.binary = install(busybox.home / "cargo", "--path", ".")
     assert busybox.run("busybox", "echo", "installed") == Result(0, "installed\n")
 
 
-def test_a_binary_installed_by_git_url_runs_an_image(busybox, install, repository):
+def test_a_binary_installed_by_git_url_runs_an_image(busybox, repository):
     busybox.binary = install(busybox.home / "cargo", "--git", repository.as_uri(), "bulkhead")
     assert busybox.run("busybox", "echo", "installed") == Result(0, "installed\n")
