@@ -121,9 +121,8 @@ def ctr(runtime, folder, busybox_tar):
     root = unpack(busybox_tar, folder / "rootfs")
 
     def run(name, *command, terminal=False):
-        """containerd's default spec, less the two settings that a compartment cannot take."""
+        """With containerd's default spec."""
         spec = json.loads(ctr("oci", "spec").checked())
-        del spec["process"]["rlimits"], spec["process"]["noNewPrivileges"]
         spec["process"] |= {"args": command, "env": ["PATH=/bin"], "terminal": terminal}
         spec["root"], spec["linux"]["cgroupsPath"] = {"path": str(root)}, name
         (folder / "spec").write_text(json.dumps(spec))

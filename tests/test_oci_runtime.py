@@ -53,6 +53,15 @@ def begin(runtime, bundle, box):
     commands.wait_until((bundle.root / "ready").exists, "it is ready")
 
 
+def test_the_process_gets_its_limits_its_umask_and_no_new_privileges(runtime, bundle, box):
+    limits = [{"type": "RLIMIT_NOFILE", "soft": 100, "hard": 200}]
+    user = {"uid": 0, "gid": 0, "umask": 0o027}
+    bundle.process |= {"rlimits": limits, "noNewPrivileges": True, "user": user}
+    script = "ulimit -Sn; ulimit -Hn; umask; busybox grep NoNewPrivs /proc/self/status"
+    result = runtime("run", *bundle.script(script), box)
+    assert result == commands.Result(0, "100\n200\n0027\nNoNewPrivs:\t1\n")
+
+
 def test_run_joins_the_streams_and_returns_the_exit_code(runtime, bundle, box):
     bundle.process |= {"user": {"uid": 1000, "gid": 100, "additionalGids": [5]}, "cwd": "/tmp"}
     script = "cat; echo $HOME $PWD $$ $(id -G) $(busybox hostname); echo no >&2; exit 3"
@@ -243,7 +252,6 @@ def mount(**fields):
 OUR_NETWORK = {"type": "network", "path": "/proc/self/ns/net"}
 REFUSALS = [
     ("process", {"capabilities": {"bounding": ["CAP_SYS_ADMIN"]}}, "CAP_SYS_ADMIN"),
-    ("process", {"noNewPrivileges": True}, "process.noNewPrivileges"),
     ("process", {"rlimits": [{"type": "RLIMIT_CPU", "soft": 1, "hard": 1}]}, "RLIMIT_CPU"),
     *(("linux", namespaces(without=kind), f"host's {kind} namespace") for kind in NAMESPACES),
     ("linux", namespaces(OUR_NETWORK, without="network"), "host's network namespace"),

@@ -15,7 +15,8 @@ plain! {
     /// After it come `group_count` supplementary groups, as `u32`, and then NUL-terminated strings:
     /// the host name, the working directory, `argument_count` arguments, `environment_count`
     /// variables, `tmpfs_count` paths and `mount_count` paths. Last come a [`Tmpfs`] for each of the
-    /// first, and a [`Mount`](crate::storage::Mount) for each of the second, not aligned.
+    /// first, a [`Mount`](crate::storage::Mount) for each of the second, and `limit_count` times a
+    /// [`ResourceLimit`], not aligned.
     ///
     /// The personality creates a missing working directory, looks the first argument up
     /// in the environment's `PATH`, and writes `/etc/hosts`, `/etc/hostname` and `/etc/resolv.conf`.
@@ -39,7 +40,16 @@ plain! {
         pub mount_count: u64,
         /// The bytes of the disk that [`NoticeKind::WantsDisk`] would get, or zero if it gets none.
         pub disk_size: u64,
+        pub umask: u32,
+        pub limit_count: u32,
         pub interface: crate::network::Interface,
+    }
+
+    /// As for setrlimit(2).
+    pub struct ResourceLimit {
+        pub resource: u64,
+        pub soft: u64,
+        pub hard: u64,
     }
 
     pub struct Tmpfs {
@@ -116,6 +126,8 @@ flags! {
         const TERMINAL = 1 << 2;
         /// Sends [`NoticeKind::Running`]. A job always does.
         const NOTIFY = 1 << 3;
+        /// As `PR_SET_NO_NEW_PRIVS`.
+        const NO_NEW_PRIVILEGES = 1 << 9;
         /// The rest apply to a first process alone. Programs cannot change the root file system.
         const READ_ONLY = 1 << 4;
         /// The command is process 2. Process 1 passes signals on to it, and reaps orphans.

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_abi::launch::{Launch, LaunchFlags, Tmpfs};
+use bulkhead_abi::launch::{Launch, LaunchFlags, ResourceLimit, Tmpfs};
 use bulkhead_abi::network::Interface;
 use bulkhead_abi::storage::Mount;
 use bulkhead_base::{Credentials, Errno, Result};
@@ -16,6 +16,8 @@ pub struct Command {
     pub credentials: Credentials,
     pub working_directory: Vec<u8>,
     pub arguments: Arguments,
+    pub umask: u32,
+    pub limits: Vec<ResourceLimit>,
     pub surroundings: Surroundings,
 }
 
@@ -42,6 +44,7 @@ impl Command {
         let (groups, rest) =
             rest.split_at_checked(4 * launch.group_count as usize).ok_or(Errno::EINVAL)?;
         let groups = groups.as_chunks().0.iter().map(|&group| u32::from_le_bytes(group)).collect();
+        let (rest, limits) = split_last(rest, launch.limit_count as usize)?;
         let (rest, mounts) = split_last::<Mount>(rest, launch.mount_count as usize)?;
         let (rest, tmpfs) = split_last::<Tmpfs>(rest, launch.tmpfs_count as usize)?;
         let mut strings = rest.split(|&byte| byte == 0);
@@ -53,6 +56,7 @@ impl Command {
         let tmpfs = tmpfs.map(|it| Ok((next()?.to_vec(), it))).collect::<Result<_>>()?;
         let mounts = mounts.map(|it| Ok((next()?.to_vec(), it))).collect::<Result<_>>()?;
         let mut credentials = Credentials::new(launch.uid, launch.gid, groups);
+        credentials.no_new_privileges = launch.flags.contains(LaunchFlags::NO_NEW_PRIVILEGES);
         let sets = &mut credentials.capabilities;
         for set in [&mut sets.effective, &mut sets.permitted, &mut sets.bounding] {
             *set &= !launch.dropped_capabilities;
@@ -72,6 +76,8 @@ impl Command {
             credentials,
             working_directory,
             arguments,
+            umask: launch.umask,
+            limits: limits.collect(),
             surroundings,
         })
     }

@@ -32,11 +32,20 @@ impl Program {
         session: &Arc<Session>,
         view: View,
     ) -> core::result::Result<Self, Outcome> {
-        let Command { flags, terminal_size, credentials, working_directory, arguments, .. } =
-            command;
+        let Command {
+            flags,
+            terminal_size,
+            credentials,
+            working_directory,
+            arguments,
+            umask,
+            limits,
+            ..
+        } = command;
         let caller = founder(view, credentials);
         enter(&caller, &working_directory, role)
             .map_err(|errno| failure(OutcomeKind::BadWorkingDirectory, errno))?;
+        caller.view.set_umask(Mode(umask));
         let not_executed = |errno| failure(OutcomeKind::ExecFailed, errno);
         let console = open_streams(&caller, session, flags).map_err(not_executed)?;
         console.iter().for_each(|console| console.resize(terminal_size));
@@ -44,7 +53,8 @@ impl Program {
         let dispatch: Dispatch =
             if flags.contains(LaunchFlags::TRACE) { trace::dispatch } else { table::dispatch };
         let is_under_init = role == Role::Main && flags.contains(LaunchFlags::INIT);
-        let start = Start { role, is_under_init, terminal, sponsor: session.clone(), dispatch };
+        let start =
+            Start { role, is_under_init, terminal, sponsor: session.clone(), dispatch, limits };
         let process = launch(caller, arguments, start).map_err(not_executed)?;
         Ok(Program { process, console, outcome: None })
     }

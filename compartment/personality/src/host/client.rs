@@ -168,7 +168,8 @@ impl Client {
                 while let Some((kind, value)) = self.next_order() {
                     program.obey(kind, value);
                 }
-                if self.runtime_api.take_if(|server| server.attend()).is_some() {
+                // The server stays, or the runtime might see it hang up before it is killed.
+                if self.runtime_api.as_mut().is_some_and(|server| server.attend()) {
                     if self.may_end_at_once() {
                         end_compartment(OutcomeKind::Exited, 0);
                     }

@@ -4,7 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::launch::Outcome;
+use bulkhead_abi::launch::{Outcome, ResourceLimit};
 use bulkhead_base::{Credentials, Errno, Result, Sleeper};
 use bulkhead_memory::Arguments;
 use bulkhead_vfs::{AtFlags, Caller, Descriptors, Device, DirFd, OpenFile, Owner, View};
@@ -12,6 +12,7 @@ use bulkhead_vfs::{AtFlags, Caller, Descriptors, Device, DirFd, OpenFile, Owner,
 use super::ending::Phase;
 use super::exec::Prepared;
 use super::init;
+use crate::limits::{Limit, Resource};
 use crate::table::{self, Member};
 use crate::task::Belongings;
 use crate::{Dispatch, Limits, Process, Resources, Signal, Task, Thread};
@@ -46,6 +47,8 @@ pub struct Start {
     pub terminal: Option<Device>,
     pub sponsor: Arc<dyn Sponsor>,
     pub dispatch: Dispatch,
+    /// Those that differ from the usual ones. The limit on CPU time cannot be among them.
+    pub limits: Vec<ResourceLimit>,
 }
 
 struct Founder;
@@ -109,6 +112,9 @@ fn search(caller: &Caller, arguments: &Arguments) -> Result<(Arc<OpenFile>, Vec<
 pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result<Arc<Process>> {
     let (file, path) = search(&founder, &arguments)?;
     let limits = Limits::initial();
+    for &ResourceLimit { resource, soft, hard } in &start.limits {
+        limits.set(Resource(resource as u32).checked()?, Limit { soft, hard }, true)?;
+    }
     let prepared =
         Prepared::new(&founder, (&limits, 0, false), file, (&path, true), &mut arguments)?;
     let init = start.is_under_init.then(|| init::new(&founder, &start.sponsor)).transpose()?;

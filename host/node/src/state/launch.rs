@@ -39,6 +39,7 @@ impl Spec {
         flags.set(LaunchFlags::INTERACTIVE, process.interactive);
         flags.set(LaunchFlags::TERMINAL, process.terminal);
         flags.set(LaunchFlags::TRACE, process.trace);
+        flags.set(LaunchFlags::NO_NEW_PRIVILEGES, process.no_new_privileges);
         let variables = process.environment.entries();
         let launch = Launch {
             seed: random()?,
@@ -54,6 +55,8 @@ impl Spec {
             shm_size: self.shm_size,
             mount_count: mounts.len() as u64,
             disk_size: if flags.contains(LaunchFlags::FUNCTION) { 0 } else { self.spill.quota() },
+            umask: process.umask.unwrap_or(0o022),
+            limit_count: process.resource_limits.len() as u32,
             interface,
         };
         let mut bytes = [launch.as_bytes(), process.groups.as_bytes()].concat();
@@ -73,6 +76,9 @@ impl Spec {
         }
         for mount in mounts {
             bytes.extend(storage::Mount { flags: mount.flags() }.as_bytes());
+        }
+        for &[resource, soft, hard] in &process.resource_limits {
+            bytes.extend(launch::ResourceLimit { resource, soft, hard }.as_bytes());
         }
         ensure!(
             bytes.len() <= MAX_LAUNCH,

@@ -61,6 +61,14 @@ pub struct Process {
     pub interactive: bool,
     pub terminal: bool,
     pub trace: bool,
+    /// `None` for 022.
+    #[serde(default)]
+    pub umask: Option<u32>,
+    #[serde(default)]
+    pub no_new_privileges: bool,
+    /// Each is a resource's number, its soft limit and its hard one.
+    #[serde(default)]
+    pub resource_limits: Vec<[u64; 3]>,
 }
 
 /// As in [`bulkhead_abi::launch::Tmpfs`].

@@ -14,20 +14,14 @@ use crate::run::capabilities;
 /// Docker's, which is the most that a compartment has.
 pub const DEFAULT_CAPABILITIES: u64 = 0xa804_25fb;
 
-const UMASK: u32 = 0o022;
 const UNLIMITED: u64 = u64::MAX;
+const MOST_FILES: u64 = 1 << 20;
 
-/// The soft and hard limits that every process starts with. Those not listed have none.
-const LIMITS: [(&str, [u64; 2]); 8] = [
-    ("RLIMIT_CORE", [0, UNLIMITED]),
-    ("RLIMIT_MEMLOCK", [8 << 20; 2]),
-    ("RLIMIT_MSGQUEUE", [819_200; 2]),
-    ("RLIMIT_NICE", [0; 2]),
-    ("RLIMIT_NOFILE", [1 << 20; 2]),
-    ("RLIMIT_RTPRIO", [0; 2]),
-    ("RLIMIT_SIGPENDING", [32_768; 2]),
-    ("RLIMIT_STACK", [8 << 20, UNLIMITED]),
-];
+/// In the order of their numbers.
+const RESOURCES: &str = "CPU FSIZE DATA STACK CORE RSS NPROC NOFILE MEMLOCK AS LOCKS SIGPENDING \
+                         MSGQUEUE NICE RTPRIO RTTIME";
+/// A launch cannot set the first, and the others are not enforced.
+const UNSUPPORTED: [&str; 3] = ["RLIMIT_CPU", "RLIMIT_LOCKS", "RLIMIT_RTTIME"];
 
 /// These tell the host's kernel how to treat a process of its own.
 const MOOT: [&str; 3] = ["apparmorProfile", "selinuxLabel", "oomScoreAdj"];
@@ -43,6 +37,7 @@ pub struct Process {
     pub cwd: PathBuf,
     pub capabilities: Option<Capabilities>,
     pub rlimits: Vec<Limit>,
+    pub no_new_privileges: bool,
     #[serde(flatten)]
     pub rest: Rest,
 }
@@ -84,7 +79,7 @@ pub struct Limit {
 }
 
 impl Process {
-    /// `spec` has the compartment's mounts and limits.
+    /// `spec` has the compartment's mounts.
     pub fn translate(&self, spec: &Spec) -> Result<state::Process> {
         let Self { user, cwd, .. } = self;
         self.rest.refuse("process.", &MOOT)?;
@@ -92,9 +87,6 @@ impl Process {
         user.rest.refuse("process.user.", &["username"])?;
         ensure!(!self.args.is_empty(), "process.args is empty");
         ensure!(cwd.is_absolute(), "process.cwd {cwd:?} needs to be an absolute path");
-        let umask = user.umask.unwrap_or(UMASK);
-        ensure!(umask == UMASK, "process.user.umask {umask:03o} is not supported; {UMASK:03o} is");
-        self.rlimits.iter().try_for_each(|limit| limit.check(spec))?;
 
         let mut environment = Environment::default();
         for entry in &self.env {
@@ -109,6 +101,9 @@ impl Process {
             working_directory: Text::new(cwd),
             interactive: true,
             terminal: self.terminal,
+            umask: user.umask,
+            no_new_privileges: self.no_new_privileges,
+            resource_limits: self.rlimits.iter().map(Limit::translate).collect::<Result<_>>()?,
             ..state::Process::default()
         };
         let name = format!("{}:{}", user.uid, user.gid);
@@ -145,17 +140,19 @@ impl Process {
 }
 
 impl Limit {
-    /// A launch cannot set limits, so only those that hold anyway are accepted.
-    fn check(&self, spec: &Spec) -> Result<()> {
-        let Self { name, soft, hard } = self;
-        let fixed =
-            LIMITS.iter().find(|(known, _)| known == name).map_or([UNLIMITED; 2], |it| it.1);
-        let is_out_of_reach = name == "RLIMIT_NPROC" && (1..=*soft).contains(&spec.limits.threads);
+    fn translate(&self) -> Result<[u64; 3]> {
+        let &Self { ref name, soft, hard } = self;
+        let number = RESOURCES.split(' ').position(|it| name.strip_prefix("RLIMIT_") == Some(it));
+        let number = number.with_context(|| format!("process.rlimits: {name:?} is unknown"))?;
+        ensure!(soft <= hard, "process.rlimits: the soft {name} is above the hard one");
         ensure!(
-            [*soft, *hard] == fixed || is_out_of_reach,
-            "process.rlimits: {name} of {soft}:{hard} is not supported; leave it out, and have \
-             the program set it"
+            soft == UNLIMITED || !UNSUPPORTED.contains(&name.as_str()),
+            "process.rlimits: {name} is not supported"
         );
-        Ok(())
+        ensure!(
+            name != "RLIMIT_NOFILE" || hard <= MOST_FILES,
+            "process.rlimits: {name} is {hard}, and can be at most {MOST_FILES}"
+        );
+        Ok([number as u64, soft, hard])
     }
 }
