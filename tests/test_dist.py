@@ -22,7 +22,7 @@ def test_the_package_and_the_tarball_hold_a_program_that_runs_an_image(busybox, 
 
     installed = replace(busybox, binary=prefix / "bin/bulkhead")
     assert installed("run", "--rm", "busybox", "echo", "hello").checked() == "hello\n"
-    assert "spec:" in call(prefix / "bin/bulkhead-runtime", "--version")
+    assert call(prefix / "bin/bulkhead-runtime", "--version").startswith("bulkhead-runtime ")
     manual = gzip.decompress((prefix / "share/man/man1/bulkhead.1.gz").read_bytes()).decode()
     assert "bulkhead volume create" in manual
     assert r"\-\-storage\-opt" in manual
