@@ -32,8 +32,9 @@ def test_a_program_that_passes_its_memory_limit_dies_there(node):
     assert 30 * MEBIBYTE < peak_memory(result) <= 32 * MEBIBYTE
 
 
-def test_files_count_as_memory(node):
-    result = node.run("--time", "-m", "16m", "busybox", "sh", "-c", "cat /dev/zero > /file")
+def test_files_that_cannot_spill_count_as_memory(node):
+    flags = ["--time", "-m", "16m", "--storage-opt", "size=0"]
+    result = node.run(*flags, "busybox", "sh", "-c", "cat /dev/zero > /file")
     assert result.code != 0
     assert 15 * MEBIBYTE < peak_memory(result) <= 16 * MEBIBYTE
 
