@@ -19,7 +19,7 @@ use bulkhead_disk::{Disk, Session};
 use bulkhead_process::founder;
 use bulkhead_task::session_entries;
 use bulkhead_vfs::{
-    OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, served_view,
+    OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, names, served_view,
 };
 
 use self::folder::Folder;
@@ -68,10 +68,6 @@ fn request_disk(patience: u64) -> Option<Box<dyn Disk + Send>> {
     None
 }
 
-fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
-    path.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
-}
-
 impl Surroundings {
     /// The place of the mount that is to be the root, if one is.
     fn root_mount(&self) -> Option<usize> {
@@ -103,10 +99,11 @@ pub fn mount_all(view: &View, surroundings: &Surroundings) -> Result<()> {
         return Ok(());
     }
     HAS_MOUNTS.store(true, Relaxed);
+    let root = surroundings.root_mount();
     let granted = mounts
         .iter()
         .enumerate()
-        .filter(|(index, _)| Some(*index) != surroundings.root_mount())
+        .filter(|(index, _)| Some(*index) != root)
         .map(|(index, (path, it))| (path, Wanted::Granted(index, it.flags)));
     let late = tmpfs.iter().filter(|(path, _)| surroundings.is_beneath_mount(path));
     let mut all: Vec<_> = granted.chain(late.map(|(path, it)| (path, Wanted::Tmpfs(it)))).collect();

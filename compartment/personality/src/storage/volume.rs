@@ -8,7 +8,7 @@ use bulkhead_abi::storage::{DESK_OFFSET, EPOCH_OFFSET, VOLUME_SESSION_SIZE};
 use bulkhead_base::platform::{budget, memory_usage};
 use bulkhead_base::{Errno, Mutex, Pages, Result};
 use bulkhead_task::{Capability, Error, Gate, Memory};
-use bulkhead_vfs::{Message, Service, Sink, accept_from};
+use bulkhead_vfs::{Message, Service, Sink, accept_from, as_memory};
 use zerocopy::IntoBytes;
 
 pub struct Volume {
@@ -41,8 +41,6 @@ impl Volume {
 
     fn exchange(&self, message: Message, answer: Option<&mut Sink>) -> Result<()> {
         let gate = self.gate.lock();
-        // It is memory that is short, and not the volume's room.
-        let as_memory = |errno| if errno == Errno::ENOSPC { Errno::ENOMEM } else { errno };
         let length = message.put_on(&self.desk, DESK_OFFSET).map_err(as_memory)?;
         // From then on nothing that has been cached holds.
         let expire = |_: &Errno| {

@@ -13,9 +13,9 @@ use bulkhead_base::{Errno, Mutex, Pages, Result};
 use bulkhead_image::{PAGE_SIZE, Timestamp};
 use linux_raw_sys::general::{SEEK_DATA, SEEK_HOLE};
 
-use super::Handle;
 use super::connection::or_if_missing;
 use super::transfer::Tap;
+use super::{Handle, as_memory};
 use crate::bytes::mix;
 use crate::node::Node;
 use crate::{OpenFile, OpenFlags, Sink, Source, spill};
@@ -347,11 +347,6 @@ impl Handle {
     pub(super) fn mapped_pages(&self) -> Result<Arc<Pages>> {
         self.join_mirror(None).map_err(as_memory)
     }
-}
-
-/// A mirror's pages are not the file system's.
-fn as_memory(errno: Errno) -> Errno {
-    if errno == Errno::ENOSPC { Errno::ENOMEM } else { errno }
 }
 
 impl OpenFile {

@@ -21,7 +21,7 @@ mod transfer;
 use alloc::string::String;
 use alloc::sync::Arc;
 
-use bulkhead_base::{Once, Result, Sleeper};
+use bulkhead_base::{Errno, Once, Result, Sleeper};
 
 pub(crate) use self::connection::{Attachment, Connection};
 pub(crate) use self::device::{DEVICE, Device};
@@ -76,4 +76,9 @@ pub static CURRENT_ASKER: Once<fn() -> Option<Asker>> = Once::unset();
 
 fn asker() -> Option<Asker> {
     CURRENT_ASKER.get().and_then(|current| current())
+}
+
+/// For the pages of a mirror or a desk: it is memory that is short, and not the server's room.
+pub fn as_memory(errno: Errno) -> Errno {
+    if errno == Errno::ENOSPC { Errno::ENOMEM } else { errno }
 }

@@ -29,6 +29,7 @@ pub(crate) use directory::LockedDirectory;
 pub use file_system::{Capacity, FileSystemStatus};
 pub use initial::{GENERATED_FILES, NetworkFiles, Setup, SystemFiles, initial_view, served_view};
 pub use location::Location;
+pub use mount_point::names;
 pub use survey::{Child, Scope};
 pub(crate) use synthetic::child_number;
 pub use synthetic::{Acceptor, Entry, Generator, Opener, Synthetic};

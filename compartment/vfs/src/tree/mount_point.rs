@@ -12,7 +12,7 @@ use crate::bytes::Bytes;
 use crate::node::{Body, Contents, Ownership};
 use crate::{AtFlags, Caller, Descriptors, DirFd, Mode, Owner};
 
-pub(super) fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub fn names(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
 }
 
