@@ -175,6 +175,8 @@ numbered! {
         SaveChanges,
         /// Applies such a layer from `Stdin`, even to a read-only root. No bytes follow.
         RestoreChanges,
+        /// Joins `Stdin` and `Stdout` to the loopback's TCP port that the two bytes give.
+        Connect,
     }
 }
 

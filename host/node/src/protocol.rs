@@ -88,8 +88,8 @@ pub struct Attach {
     pub terminal_size: u32,
 }
 
-/// See [`OrderKind`](bulkhead_abi::launch::OrderKind). All but `Execute` also work on a
-/// compartment that has ended.
+/// See [`OrderKind`](bulkhead_abi::launch::OrderKind). Those on files also work on a compartment that
+/// has ended.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Job {
     Execute {
@@ -101,6 +101,15 @@ pub enum Job {
     Extract(Text),
     Examine(Text),
     SaveChanges,
+    /// Joins `Stdin` and `Stdout` to this TCP port of the compartment's loopback. `Running` says that
+    /// it has connected. It needs a running compartment.
+    Connect(u16),
+}
+
+impl Job {
+    pub fn needs_processes(&self) -> bool {
+        matches!(self, Self::Execute { .. } | Self::Connect(_))
+    }
 }
 
 /// What can be asked without a node.
@@ -182,6 +191,8 @@ pub enum Reply {
     StdinClosed,
     /// A program has tried to reach another machine, and the compartment has no network.
     NoNetwork,
+    /// A process has been killed for want of memory. It need not be the first.
+    OutOfMemory,
     /// Comes after the last `Output`, and once whatever is kept is on disk.
     Exited(Exit),
     Released(Usage),

@@ -16,6 +16,7 @@ pub mod log;
 mod mount;
 mod names;
 pub mod network;
+mod pod;
 mod record;
 mod records;
 mod snapshot;

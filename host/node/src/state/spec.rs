@@ -11,7 +11,7 @@ use bulkhead_images::{StoredImage, User};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::network::Access;
-use super::{Environment, Mount, Spill};
+use super::{Environment, Mount, Pod, Spill};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
@@ -35,6 +35,8 @@ pub struct Spec {
     pub limits: Limits,
     pub budget: Option<String>,
     pub network: Option<Access>,
+    #[serde(default)]
+    pub pod: Option<Pod>,
     pub timeout: Option<Duration>,
     pub restart: Restart,
     /// `None` means `SIGTERM`.

@@ -59,6 +59,7 @@ impl Options {
             limits: self.limits.settle()?,
             budget: self.budget.clone(),
             network: self.network.settle()?,
+            pod: None,
             timeout: self.timeout.filter(|time| !time.is_zero()),
             restart: self.restart,
             stop_signal: stop_signal.context("the image's StopSignal is invalid")?,

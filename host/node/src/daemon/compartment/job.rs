@@ -54,7 +54,7 @@ fn report(client: &Client, result: Result<Exit>) {
 
 /// Brings an ended compartment's files into the node for one job. None of its programs runs.
 async fn visit(compartment: &Compartment, job: &Job, client: &Client) -> Result<Exit> {
-    if let Job::Execute { .. } = job {
+    if job.needs_processes() {
         bail!("compartment {} is not running", compartment.record.borrow().name);
     }
     let port = Port::default();
@@ -88,6 +88,7 @@ async fn relay(service: &Rc<Service>, session: u32, job: &Job, client: &Client) 
         Job::Extract(path) => (OrderKind::Extract, &path.0),
         Job::Examine(path) => (OrderKind::Examine, &path.0),
         Job::SaveChanges => (OrderKind::SaveChanges, &[]),
+        Job::Connect(port) => (OrderKind::Connect, &port.to_le_bytes()),
     };
     let detach = matches!(job, Job::Execute { detach: true, .. });
     let mut link = Link::job(service, session, order)?;
@@ -102,7 +103,7 @@ async fn relay(service: &Rc<Service>, session: u32, job: &Job, client: &Client) 
         match news {
             News::Started => client.tell(&Reply::Started),
             News::Running if detach => client.conclude(&Reply::Running),
-            News::Running if matches!(job, Job::Execute { .. }) => client.tell(&Reply::Running),
+            News::Running if job.needs_processes() => client.tell(&Reply::Running),
             News::Output(stream, bytes) if detach => {
                 link.send(Input::Consumed(stream, bytes.len() as u32));
             }
