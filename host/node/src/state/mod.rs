@@ -30,6 +30,7 @@ pub use exit::Exit;
 pub(crate) use launch::random;
 pub use mount::{Mount, Source, Spill};
 pub use names::{Id, check_name};
+pub use pod::Pod;
 pub use record::{Record, State, Status, Usage, now};
 pub(crate) use records::NO_SUCH_COMPARTMENT;
 pub use records::{Folder, Records};
