@@ -23,7 +23,6 @@ mod ps;
 mod pull;
 mod run;
 mod signal;
-mod size;
 mod snapshot;
 mod stats;
 mod volume;
@@ -32,6 +31,7 @@ mod whole_file;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use bulkhead_bundle::notation::size;
 use bulkhead_node::daemon;
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::Action;

@@ -9,14 +9,14 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use bulkhead_bundle::hooks::{Hook, Hooks};
 use bulkhead_node::client;
 use bulkhead_node::home::Home;
 use bulkhead_node::state::{self, Id, Spec};
 use serde::{Deserialize, Serialize};
 
-use super::NAME;
-use super::hooks::Hooks;
 use super::host_process::HostProcess;
+use super::{NAME, describe};
 
 pub const START_SOCKET: &str = "start.sock";
 pub const VERSION: u32 = 1;
@@ -146,6 +146,10 @@ impl Container {
             Err(error) if !error.is_no_such_compartment() => Err(error.into()),
             _ => Ok(Status::Running),
         }
+    }
+
+    pub fn run_hook(&self, hook: &Hook, status: Status) -> Result<()> {
+        hook.run(&describe::of(self, status), &self.bundle, &self.folder)
     }
 
     pub fn add_exec(&self, HostProcess { pid, started }: HostProcess) -> Result<()> {

@@ -5,12 +5,12 @@ use std::fs;
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail, ensure};
+use bulkhead_bundle::hooks::Hook;
 use bulkhead_node::client;
 use bulkhead_node::protocol::Action;
 use rustix::process::Signal;
 
 use super::container::{Container, Containers, START_SOCKET, Status, at_socket};
-use super::hooks::Hook;
 use super::launch::await_verdict;
 use super::log::Log;
 use crate::signal;
@@ -96,6 +96,6 @@ fn act(container: &Container, action: Action) -> Result<bool> {
 /// The specification makes the failure of these a warning.
 fn run_all(hooks: &[Hook], container: &Container, status: Status, log: &Log) {
     for hook in hooks {
-        hook.run(container, status).unwrap_or_else(|error| log.warn(&error));
+        container.run_hook(hook, status).unwrap_or_else(|error| log.warn(&error));
     }
 }

@@ -4,22 +4,17 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use bulkhead_images::{Error, Source, Store};
-use bulkhead_node::client;
+use bulkhead_bundle::config::{self, Config};
+use bulkhead_bundle::node::await_node;
+use bulkhead_bundle::{mount_points, namespace, root, rootfs};
 use bulkhead_node::home::Home;
-use bulkhead_node::protocol::{Reply, Request};
-use bulkhead_node::settings::Wishes;
-use bulkhead_node::state::{Id, Spec, now};
+use bulkhead_node::state::{Id, now};
 
-use super::config::{self, Config};
 use super::container::{Container, Containers, START_SOCKET, Status, VERSION};
+use super::control;
 use super::launch::{self, StandIn};
 use super::log::Log;
 use super::stand_in::{Plan, Role};
-use super::{control, mount_points, namespace, root};
-
-/// Every compartment has an image, and the bundle's root hides this one.
-const EMPTY_IMAGE: &str = "bulkhead-runtime/empty:1";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -70,7 +65,8 @@ fn fill(folder: PathBuf, options: &Options, detach: bool) -> Result<StandIn> {
     mount_points::make(&spec)?;
 
     let home = Home::from_environment()?;
-    (spec.image, spec.image_name) = (empty_image(&home)?, EMPTY_IMAGE.into());
+    let as_on_host = spec.clone();
+    rootfs::choose(&home, &rootfs, &mut spec)?;
     await_node(&home, &spec)?;
 
     // Callers set up the network namespace of the pid that they are given, and so that must never
@@ -93,29 +89,12 @@ fn fill(folder: PathBuf, options: &Options, detach: bool) -> Result<StandIn> {
         stand_in: stand_in.process,
         home: plan.home,
         compartment: plan.compartment,
-        spec: plan.spec,
+        spec: as_on_host,
     };
     container.save().inspect_err(|_| _ = stand_in.process.signal(rustix::process::Signal::KILL))?;
-    container.hooks.at_creation().try_for_each(|hook| hook.run(&container, Status::Creating))?;
+    container
+        .hooks
+        .at_creation()
+        .try_for_each(|hook| container.run_hook(hook, Status::Creating))?;
     Ok(stand_in)
-}
-
-fn empty_image(home: &Home) -> Result<String> {
-    let store = Store::open(home.path())?;
-    let image = match store.resolve(EMPTY_IMAGE) {
-        Err(Error::NotFound(_)) => {
-            let empty_tar = [0; 1024];
-            store.import(Source::Stream(&mut &empty_tar[..]), &EMPTY_IMAGE.parse()?, &mut ())?
-        }
-        found => found?,
-    };
-    Ok(image.id().to_string())
-}
-
-/// Starts one if need be.
-fn await_node(home: &Home, spec: &Spec) -> Result<()> {
-    match client::request(home, &Wishes::default(), &Request::AwaitReady)?.1 {
-        Reply::Ready(node) => node.cpus.map_or(Ok(()), |cpus| spec.limits.check_against(cpus)),
-        _ => Ok(()),
-    }
 }

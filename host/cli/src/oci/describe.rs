@@ -1,13 +1,14 @@
 //! `state`, `list`, `ps` and `features`.
 
 use anyhow::Result;
+use bulkhead_bundle::config;
 use chrono::{DateTime, SecondsFormat};
 use serde_json::{Value, json};
 
 pub use crate::output::Format;
 
+use super::OCI_VERSION;
 use super::container::{Container, Containers, Status};
-use super::{OCI_VERSION, config};
 use crate::output;
 use crate::run::capabilities;
 

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
+use bulkhead_bundle::config::{self, Process};
 use bulkhead_node::state::Spec;
 
-use super::config::{self, Process};
 use super::container::{Container, Containers, Status};
 use super::launch;
 use super::stand_in::{Plan, Role};

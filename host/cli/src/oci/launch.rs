@@ -10,13 +10,13 @@ use std::process::{Child, Command};
 use std::thread;
 
 use anyhow::{Context, Error, Result, ensure};
+use bulkhead_bundle::config::Process;
 use bulkhead_node::spawn;
 use rustix::process::Signal;
 use rustix::termios::isatty;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::config::Process;
 use super::container::write_whole;
 use super::host_process::HostProcess;
 use super::stand_in::{self, Plan};

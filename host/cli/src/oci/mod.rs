@@ -3,20 +3,15 @@
 //! Callers wait on a host process and signal it, so a stand-in takes the place of each workload.
 //! `create` leaves one waiting, and `start` has it ask the daemon for the compartment.
 
-mod config;
 mod console;
 mod container;
 mod control;
 mod create;
 mod describe;
 mod exec;
-mod hooks;
 mod host_process;
 mod launch;
 mod log;
-mod mount_points;
-mod namespace;
-mod root;
 mod stand_in;
 
 use std::env;

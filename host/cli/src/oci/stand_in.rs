@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::{fs, io, thread};
 
 use anyhow::{Error, Result, bail};
+use bulkhead_bundle::namespace;
 use bulkhead_node::client::{self, Connection, Sender};
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{Attach, Input, Job, Reply, Request};
@@ -16,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use signal_hook::consts::{FORBIDDEN, SIGBUS, SIGCHLD, SIGPIPE, SIGWINCH};
 use signal_hook::iterator::Signals;
 
+use super::console;
 use super::container::at_socket;
 use super::launch::{give_verdict, hear};
-use super::{console, namespace};
 use crate::attach::input::Stdin;
 use crate::attach::outputs::Outputs;
 use crate::attach::{self, terminal};

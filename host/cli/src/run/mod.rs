@@ -1,14 +1,13 @@
 //! `run`, `start` and `exec`: the commands that start a process.
 
-pub mod capabilities;
 pub mod env_file;
 pub mod exec;
 pub mod options;
 mod spec;
 pub mod start;
-pub mod tmpfs;
 
 use anyhow::{Result, bail};
+pub use bulkhead_bundle::notation::{capabilities, tmpfs};
 use bulkhead_node::client;
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{Reply, Request};

@@ -8,8 +8,8 @@ use bulkhead_node::state::{self, Environment, Spec, Text};
 use serde::Deserialize;
 
 use super::Rest;
-use crate::oci::root;
-use crate::run::capabilities;
+use crate::notation::capabilities;
+use crate::root;
 
 /// Docker's, which is the most that a compartment has.
 pub const DEFAULT_CAPABILITIES: u64 = 0xa804_25fb;

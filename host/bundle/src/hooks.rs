@@ -2,17 +2,16 @@
 
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::config::Rest;
-use super::container::{Container, Status};
-use super::describe;
 
 const MAX_COMPLAINT: u64 = 4096;
 const PAUSE: Duration = Duration::from_millis(2);
@@ -45,16 +44,17 @@ impl Hooks {
 }
 
 impl Hook {
-    pub fn run(&self, container: &Container, status: Status) -> Result<()> {
-        self.execute(container, status)
+    /// It reads `state`, and runs in `bundle`. `scratch` is a folder for files without names.
+    pub fn run(&self, state: &Value, bundle: &Path, scratch: &Path) -> Result<()> {
+        self.execute(state, bundle, scratch)
             .with_context(|| format!("error running hook {:?}", self.path))
     }
 
     /// Its streams are files, so that neither it nor a child that it leaves can hold us up.
-    fn execute(&self, container: &Container, status: Status) -> Result<()> {
-        let scratch = || tempfile::tempfile_in(&container.folder);
+    fn execute(&self, state: &Value, bundle: &Path, scratch: &Path) -> Result<()> {
+        let scratch = || tempfile::tempfile_in(scratch);
         let (mut input, mut output) = (scratch()?, scratch()?);
-        input.write_all(describe::of(container, status).to_string().as_bytes())?;
+        input.write_all(state.to_string().as_bytes())?;
         input.rewind()?;
 
         let mut command = Command::new(&self.path);
@@ -62,8 +62,8 @@ impl Hook {
             command.arg0(name).args(arguments);
         }
         command.env_clear().envs(self.env.iter().filter_map(|entry| entry.split_once('=')));
-        if container.bundle.is_dir() {
-            command.current_dir(&container.bundle);
+        if bundle.is_dir() {
+            command.current_dir(bundle);
         }
         command.stdin(input).stdout(output.try_clone()?).stderr(output.try_clone()?);
         let (mut child, began) = (command.spawn()?, Instant::now());

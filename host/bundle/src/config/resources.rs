@@ -5,7 +5,7 @@ use bulkhead_node::state::Limits;
 use serde::Deserialize;
 
 use super::Rest;
-use crate::limits;
+use crate::notation::limits;
 
 /// Linux's defaults.
 const PERIOD: u64 = 100_000;

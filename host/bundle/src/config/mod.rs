@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use bulkhead_abi::launch::LaunchFlags;
-use bulkhead_node::state::{Id, Spec, Spill};
+use bulkhead_node::state::{Id, Spec};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -99,7 +99,7 @@ impl Config {
         found.with_context(|| format!("root.path {path:?} is not a folder"))
     }
 
-    /// All but the image.
+    /// All but what [`rootfs::choose`](crate::rootfs::choose) sets.
     pub fn spec(&self, id: &Id, bundle: &Path, rootfs: &Path) -> Result<Spec> {
         let version = &self.oci_version;
         ensure!(version.starts_with("1."), "ociVersion {version:?} is not supported; 1.x is");
@@ -112,8 +112,6 @@ impl Config {
             host_name: host_name.to_owned(),
             read_only: self.root.readonly,
             mounts: vec![mounts::host(rootfs, "/".as_ref(), self.root.readonly)?],
-            // Its changes go to the caller's folder.
-            spill: Spill { size: Some(0), bandwidth: None },
             dropped_capabilities,
             limits: self.linux.resources.limits()?,
             ..Spec::default()

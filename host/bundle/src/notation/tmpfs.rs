@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use bulkhead_node::state::Tmpfs;
 
-use crate::size;
+use super::size;
 
 /// Linux's `MS_` flags: the option that sets each, and the one that clears it.
 const FLAGS: [(u32, &str, &str); 4] =

@@ -9,8 +9,8 @@ use bulkhead_node::state::{self, Source, Spec, Text, Tmpfs};
 use serde::Deserialize;
 
 use super::Rest;
-use crate::oci::root;
-use crate::run::tmpfs;
+use crate::notation::tmpfs;
+use crate::root;
 
 const SHM: &str = "/dev/shm";
 
