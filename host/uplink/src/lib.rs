@@ -6,6 +6,7 @@
 mod handle;
 mod host_names;
 mod link;
+mod namespace;
 mod orders;
 mod process;
 mod published;
@@ -14,6 +15,7 @@ mod tap;
 pub use handle::{Done, Failed, Uplink};
 pub use host_names::HostNames;
 pub use link::Link;
+pub use namespace::Namespace;
 pub use orders::{AllowedName, Member, Network, Subnet, Tap};
 pub use process::serve;
 pub use published::{Protocol, Published};

@@ -71,6 +71,7 @@ impl NetworkFlags {
             published: self.publish.concat(),
             rate: self.bandwidth.unwrap_or_default(),
             name_servers: self.dns.clone(),
+            namespace: None,
         };
         access.check_limits()?;
         Ok(Some(access))

@@ -1,10 +1,11 @@
 //! What a compartment was granted on a network, and where it is on it while it runs.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bulkhead_abi::network::{LARGEST_MTU, MAX_RULES, Rule};
-use bulkhead_uplink::AllowedName;
+use bulkhead_uplink::{AllowedName, Namespace};
 use ipnet::{Ipv4Net, Ipv6Net};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,9 @@ pub struct Access {
     pub rate: u64,
     /// With none, the host's are asked.
     pub name_servers: Vec<SocketAddr>,
+    /// A network namespace of the host's, whose interface it takes over.
+    #[serde(default)]
+    pub namespace: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +52,16 @@ pub struct Endpoint {
 }
 
 impl Access {
+    /// For the network namespace at `path`. `None` if that has only a loopback.
+    ///
+    /// The daemon opens the path at each start, so it must mean the same there: `/proc/self` does not.
+    pub fn joining(path: impl AsRef<Path>) -> Result<Option<Self>> {
+        let path = std::path::absolute(path).context("expected the path of a network namespace")?;
+        let is_connected = Namespace::open(&path)?.is_connected()?;
+        let name = format!("ns:{}", path.to_str().context("a namespace's path must be UTF-8")?);
+        Ok(is_connected.then(|| Self { name, namespace: Some(path), ..Self::default() }))
+    }
+
     pub fn check_limits(&self) -> Result<()> {
         let counts = [
             ("rules for addresses in --allow", self.rules().len(), MAX_RULES),
