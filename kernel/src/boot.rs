@@ -67,7 +67,7 @@ fn start(budget: &Ref<Budget>, machine: Machine) -> Result<()> {
 
     let context = Context::new(program.entry, address, address);
     domain.admit(Body::new(
-        &Thread::new(&domain)?,
+        &Thread::new(&domain, &domain.budget)?,
         domain.common.clone(),
         context,
         Upcalls::default(),

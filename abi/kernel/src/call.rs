@@ -107,6 +107,7 @@ numbered! {
 
         /// `domain?, space?, &ThreadSpec` → a running Thread. No Space means the common one. In
         /// the caller's own Domain it starts with the caller's vector state, segment bases and CPUs.
+        /// That Space's Budget pays for it, and must be the Domain's or lie beneath that.
         ThreadCreate,
         /// `address`: ends the caller. Zero is stored in the `u32` there, unless it is null.
         ThreadExit,

@@ -114,10 +114,11 @@ pub const BELL_KEY: u64 = 2;
 pub const CLONED_KEY: u64 = 4;
 pub const FIRST_ENTRY_KEY: u64 = 1 << 16;
 
-/// For jobs. A table has room for mounts and a disk besides.
+/// For jobs. A table has room for mounts, a disk, and a pod's members and their images besides.
 pub const MAX_JOBS: usize = 512;
 pub const MAX_ENTRIES: usize = 1024;
 pub const HOST: [u8; 8] = *b"host\0\0\0\0";
+pub const MEMBER: [u8; 8] = *b"member\0\0";
 
 plain! {
     /// An entry of the Memory that a compartment is granted as `sessions`. The supervisor always
@@ -126,15 +127,15 @@ plain! {
     /// A session's handles are the compartment's to close. When the session is taken away, its
     /// doorbells are revoked, and the entry is freed or may already hold another.
     pub struct SessionEntry {
-        /// The kind of session, padded with NULs: [`HOST`], or one for [storage](crate::storage).
-        /// Empty if the entry has never been used.
+        /// The kind of session, padded with NULs: [`HOST`], [`MEMBER`], or one for
+        /// [storage](crate::storage). Empty if the entry has never been used.
         pub name: [u8; 8],
         pub rings: crate::call::Handle,
         /// For a volume, its Gate.
         pub doorbell: crate::call::Handle,
-        /// For a folder or a disk: where the other side's doorbell arrives.
+        /// For a folder or a disk: where the other side's doorbell arrives. For a member, its Budget.
         pub port: crate::call::Handle,
-        /// A mount's index, or a disk's size in blocks.
+        /// A disk's size in blocks, an image's in bytes, or the session of a job's member.
         pub detail: u64,
         /// The host's number for it, or zero if the entry is free.
         pub session: u64,

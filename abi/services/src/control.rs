@@ -52,6 +52,9 @@ numbered! {
         Equip,
         /// No body. Kills the disk driver, which is then started again. There is no answer.
         KillDiskDriver,
+        /// A [`Join`]: as `Attach`, and the session comes with a Budget beneath the compartment's.
+        /// `Measure` tells of that.
+        Join,
     }
 }
 
@@ -145,6 +148,14 @@ plain! {
         pub session: u32,
         /// The session that the compartment was started with.
         pub compartment: u32,
+        /// For a job in a pod's member: that member's session. Otherwise zero.
+        pub member: u32,
+    }
+
+    pub struct Join {
+        pub session: u32,
+        pub compartment: u32,
+        pub limits: Limits,
     }
 
     pub struct Measured {

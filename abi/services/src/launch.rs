@@ -3,6 +3,9 @@
 //!
 //! A compartment's first session runs its first process. Each further one does one *job*, which its
 //! first [`Order`] names, and which ends with [`NoticeKind::Ended`]. The host then detaches it.
+//!
+//! In a pod, a *member's* session runs a further container, and does for that what the first session
+//! does for the compartment. Its first order is [`OrderKind::Join`].
 
 pub const MAX_NOTICE_BODY: usize = 16 * 1024;
 
@@ -36,8 +39,11 @@ plain! {
         pub dropped_capabilities: u64,
         /// The size of `/dev/shm` in bytes, or zero for 64 MiB.
         pub shm_size: u64,
-        /// The host sends an [`Equip`](crate::storage::Equip) for each, straight after the start.
-        pub mount_count: u64,
+        /// The host sends an [`Equip`](crate::storage::Equip) for each, straight after the start. A
+        /// member's come before it.
+        pub mount_count: u32,
+        /// For a member: the session that brought its image.
+        pub image: u32,
         /// The bytes of the disk that [`NoticeKind::WantsDisk`] would get, or zero if it gets none.
         pub disk_size: u64,
         pub umask: u32,
@@ -139,6 +145,10 @@ flags! {
         const LINGER = 1 << 7;
         /// Serves the Lambda Runtime API, and takes [`OrderKind::Invoke`].
         const FUNCTION = 1 << 8;
+        /// It is a pod's head or one of its members. It must also `LINGER`.
+        const POD = 1 << 10;
+        /// A member's processes are numbered with the head's.
+        const SHARES_PROCESSES = 1 << 11;
     }
 }
 
@@ -159,6 +169,9 @@ numbered! {
         Renew,
         /// An [`Invocation`]. The one before must have been answered.
         Invoke,
+        /// The [`Launch`] of a member. Its seed, host name, interface, disk and `/dev/shm` count for
+        /// nothing, since those are the pod's.
+        Join,
         /// The rest are jobs.
         ///
         /// Runs a [`Launch`] as one more process. It is killed if its session is taken away.
@@ -200,6 +213,8 @@ numbered! {
         Answered,
         /// The writable layer is to spill. The host grants one disk at most, on the first session.
         WantsDisk,
+        /// One of the container's processes has been killed for want of memory.
+        Sacrificed,
     }
 }
 

@@ -1,7 +1,7 @@
 //! Sessions for files and disks, which a compartment is given with an [`Equip`].
 //!
 //! Each appears in the compartment's table of [sessions](crate::channel::SessionEntry), and lasts as
-//! long as the compartment. None depends on its Port, so any thread can wait for one.
+//! long as the compartment, or a pod's folder as long as a container uses it. None depends on its Port, so any thread can wait for one.
 //!
 //! A *file server* is a compartment that runs no personality. It is given one disk, and sends
 //! [`NoticeKind::Running`](crate::launch::NoticeKind) once it has opened the volume there. Otherwise it
@@ -24,6 +24,8 @@ numbered! {
         Volume,
         /// A Memory that starts with a [`DiskRing`], and has its buffer at [`BUFFER_OFFSET`].
         Disk,
+        /// A sealed Memory with one more image, for a pod's members.
+        Image,
     }
 }
 
@@ -35,13 +37,13 @@ plain! {
         pub compartment: u32,
         /// An [`Equipment`].
         pub kind: u32,
-        /// For a folder or a volume: the index of its [`Mount`].
-        pub mount: u32,
         /// For a volume: the session that its file server was started with, and not zero if that is
         /// to refuse every change.
         pub server: u32,
         pub is_read_only: u32,
+        pub unused: u32,
         pub disk: DiskTerms,
+        pub image: crate::control::Extent,
     }
 
     /// The slot is the session's until its compartment has been released.
@@ -59,6 +61,8 @@ plain! {
     /// In a [`Launch`](crate::launch::Launch).
     pub struct Mount {
         pub flags: MountFlags,
+        /// That of its [`Equip`]. Several of a pod's mounts may have the same.
+        pub session: u32,
     }
 }
 
@@ -71,6 +75,8 @@ flags! {
         const FILE = 1 << 2;
         /// If it is empty, it first gets a copy of what the image has in that place.
         const COPY = 1 << 3;
+        const NO_SUID = 1 << 4;
+        const NO_EXEC = 1 << 5;
     }
 }
 
@@ -79,6 +85,7 @@ pub const MAX_MOUNTS: usize = 128;
 /// The names of entries in a table of sessions. A file server has the last three, of which
 /// the last two only say who its clients are.
 pub const FOLDER: [u8; 8] = *b"folder\0\0";
+pub const IMAGE: [u8; 8] = *b"image\0\0\0";
 pub const VOLUME: [u8; 8] = *b"volume\0\0";
 pub const DISK: [u8; 8] = *b"disk\0\0\0\0";
 pub const WRITER: [u8; 8] = *b"writer\0\0";

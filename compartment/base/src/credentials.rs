@@ -65,7 +65,7 @@ impl Credentials {
     pub fn owns_compartment(&self) -> bool {
         let has_all =
             self.capabilities.effective & Self::ROOT_CAPABILITIES == Self::ROOT_CAPABILITIES;
-        self.user.effective == 0 && has_all
+        self.user.effective == 0 && has_all && !crate::container::is_pod()
     }
 
     /// For those that a program starts with: whether they hold more than whoever ran it.

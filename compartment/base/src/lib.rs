@@ -8,6 +8,7 @@ extern crate alloc;
 
 mod argument;
 pub mod clock;
+pub mod container;
 mod credentials;
 mod errno;
 mod lock;
@@ -22,6 +23,7 @@ mod wait;
 
 pub use argument::{Argument, Form, Names};
 pub use clock::Deadline;
+pub use container::Container;
 pub use credentials::{Capabilities, Credentials, Ids};
 pub use errno::{Errno, Result};
 pub use lock::{Mutex, MutexGuard};

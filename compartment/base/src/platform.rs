@@ -1,12 +1,13 @@
 //! What the personality's lower layers ask of the kernel.
 
+use core::mem::ManuallyDrop;
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use bulkhead_abi::boot::TscScale;
 use bulkhead_abi::call::{BudgetUsage, Error, MemoryKind, WaitFlags};
 use bulkhead_task::{Budget, Memory, Signal, Space, thread};
 
-use crate::{Errno, Once, Result, UserSlice};
+use crate::{Container, Errno, Once, Result, UserSlice};
 
 pub struct Platform {
     pub budget: Budget,
@@ -22,9 +23,10 @@ pub struct Platform {
 
 pub static PLATFORM: Once<Platform> = Once::unset();
 
+/// That of the calling thread's container.
 #[inline]
-pub fn budget() -> &'static Budget {
-    &PLATFORM.budget
+pub fn budget() -> ManuallyDrop<Budget> {
+    Container::current().budget()
 }
 
 pub(crate) fn wake_event_thread() {
@@ -32,7 +34,7 @@ pub(crate) fn wake_event_thread() {
 }
 
 pub fn memory_usage() -> BudgetUsage {
-    budget().usage().unwrap_or_default()
+    Container::current().usage()
 }
 
 #[inline]
@@ -77,7 +79,7 @@ impl Pages {
     pub const MAX_SIZE: u64 = bulkhead_abi::call::MAX_MEMORY_SIZE;
 
     pub fn new() -> Result<Self> {
-        Memory::new(budget(), 0, MemoryKind::Local).map(Self).map_err(storage_errno)
+        Memory::new(&budget(), 0, MemoryKind::Local).map(Self).map_err(storage_errno)
     }
 
     pub fn adopt(memory: Memory) -> Self {

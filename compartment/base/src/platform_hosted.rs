@@ -1,5 +1,6 @@
 //! Stands in for the kernel in unit tests. `platform.rs` documents each item.
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
@@ -8,7 +9,7 @@ use bulkhead_abi::boot::TscScale;
 use bulkhead_abi::call::{BudgetUsage, Error, WaitFlags};
 use bulkhead_task::{Budget, Memory, Signal, Space};
 
-use crate::{Errno, Once, Result, UserSlice};
+use crate::{Container, Errno, Once, Result, UserSlice};
 
 static START: LazyLock<(Instant, SystemTime)> =
     LazyLock::new(|| (Instant::now(), SystemTime::now()));
@@ -32,15 +33,15 @@ pub struct Platform {
 }
 
 /// Only code that runs in a node can use this, or [`Pages::memory`].
-pub fn budget() -> &'static Budget {
-    &PLATFORM.budget
+pub fn budget() -> ManuallyDrop<Budget> {
+    Container::current().budget()
 }
 
 /// A test runs its timers itself.
 pub(crate) fn wake_event_thread() {}
 
 pub fn memory_usage() -> BudgetUsage {
-    budget().usage().unwrap_or_default()
+    Container::current().usage()
 }
 
 pub fn monotonic() -> u64 {

@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use core::ops::Range;
 
+use bulkhead_base::container::localise;
 use bulkhead_base::{Errno, Result, UserPointer};
 use bulkhead_vfs::{Caller, Fd, LockKind, OpenFile, RecordLock, RecordOwner, flags};
 use linux_raw_sys::general::{
@@ -100,7 +101,7 @@ pub(crate) fn test_record_lock(
             whence: SEEK_SET as u16,
             start: range.start as i64,
             length: if range.end == RecordLock::END { 0 } else { (range.end - range.start) as i64 },
-            process_id: process_id.map_or(-1, |id| id as i32),
+            process_id: process_id.map_or(-1, |id| localise(id) as i32),
             ..asked
         },
     })

@@ -5,7 +5,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::call::HEADROOM;
-use bulkhead_base::platform::memory_usage;
+use bulkhead_base::Container;
 use bulkhead_base::{Errno, Result};
 
 /// How much may be taken between two looks at the Budget.
@@ -22,7 +22,7 @@ pub fn claim(bytes: usize) -> Result<()> {
 }
 
 fn renew(bytes: usize) -> Result<usize> {
-    let usage = memory_usage();
+    let usage = Container::FIRST.usage();
     let wanted = usage.memory + (bytes + STRIDE) as u64 + HEADROOM;
     if wanted <= usage.limit { Ok(STRIDE) } else { Err(Errno::ENOBUFS) }
 }

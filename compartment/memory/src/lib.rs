@@ -22,14 +22,13 @@ mod policy;
 mod protect;
 mod remap;
 mod shared;
+mod sources;
 mod space;
 mod stack;
 mod survey;
 mod vdso;
 
 pub use advice::Advice;
-use bulkhead_base::Once;
-use bulkhead_task::Memory;
 pub use growth::Allowance;
 pub use load::{Loaded, load};
 pub use locking::LockAllFlags;
@@ -40,20 +39,7 @@ pub use policy::Policy;
 pub use protect::Prot;
 pub use remap::RemapFlags;
 pub use shared::SharedMemory;
+pub use sources::{SOURCES, Sources};
 pub use space::{AddressSpace, LOWEST_ADDRESS, Landmarks};
 pub use stack::{Arguments, Invocation, Strings};
 pub use survey::{Census, Mapping};
-
-/// What every address space in the compartment may map.
-pub struct Sources {
-    pub image: Memory,
-    /// The image that holds a function's code.
-    pub code: Option<Memory>,
-    /// The personality's own code, which holds the vDSO.
-    pub program: Memory,
-    pub clock: Memory,
-    /// All that the node has for compartments, in bytes.
-    pub node_memory: u64,
-}
-
-pub static SOURCES: Once<Sources> = Once::unset();

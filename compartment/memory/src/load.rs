@@ -45,7 +45,7 @@ pub fn load(caller: &Caller, file: &Arc<OpenFile>, invocation: &Invocation) -> R
     let interpreter = interpreter.transpose()?;
 
     let memory = AddressSpace {
-        space: Space::new(budget())?,
+        space: Space::new(&budget())?,
         executable: file.location().clone(),
         aio_contexts: Mutex::default(),
         layout: Mutex::default(),

@@ -6,7 +6,6 @@ use core::ops::Range;
 
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection, Rights};
 use bulkhead_abi::layout::{PAGE_SIZE, PRIVATE};
-use bulkhead_base::platform::budget;
 use bulkhead_base::{Errno, Result};
 use bulkhead_task::{Capability, Memory};
 use bulkhead_vfs::{Backing, MountFlags, OpenFile, flags};
@@ -89,16 +88,12 @@ impl Source {
         let mut rights = Rights::READ;
         rights.set(Rights::WRITE, may_write);
         rights.set(Rights::EXECUTE, !no_code);
-        let slice = |image: &Memory, offset, size: u64| {
-            image.slice(budget(), offset, size.next_multiple_of(PAGE_SIZE))
-        };
         let (narrowed, pages) = match backing {
             Backing::Zero => return Self::of_zeroes(request),
             Backing::Pages(pages) if may_write && !no_code => (None, Some(pages)),
             Backing::Pages(pages) => (Some(pages.memory().duplicate(rights)?), Some(pages)),
-            Backing::Image { offset, size } => (Some(slice(&SOURCES.image, offset, size)?), None),
-            Backing::Code { offset, size } => {
-                (Some(slice(SOURCES.code.as_ref().ok_or(Errno::ENODEV)?, offset, size)?), None)
+            Backing::Image { image, offset, size } => {
+                (Some(SOURCES.slice(image, offset, size)?), None)
             }
         };
         let memory = narrowed.as_ref().or_else(|| pages.as_ref().map(|pages| pages.memory()));

@@ -82,7 +82,7 @@ impl AddressSpace {
         let landmarks = Landmarks { arguments: range, ..Landmarks::default() };
         let layout = Mutex::new(Layout { landmarks, ..Layout::default() });
         let memory = AddressSpace {
-            space: Space::new(budget())?,
+            space: Space::new(&budget())?,
             executable,
             aio_contexts: Mutex::default(),
             layout,
@@ -99,7 +99,7 @@ impl AddressSpace {
 
     pub fn fork(&self) -> Result<Self> {
         let layout = self.layout.lock();
-        let space = self.space.copy_on_write(budget())?;
+        let space = self.space.copy_on_write(&budget())?;
         let executable = self.executable.clone();
         let copy = AddressSpace {
             space,

@@ -21,7 +21,7 @@ pub struct Command {
     pub surroundings: Surroundings,
 }
 
-/// What only the first process's launch decides.
+/// What only the launch of a container's first process decides.
 pub struct Surroundings {
     pub seed: [u8; 32],
     pub host_name: Vec<u8>,
@@ -30,6 +30,7 @@ pub struct Surroundings {
     pub tmpfs: Vec<(Vec<u8>, Tmpfs)>,
     pub mounts: Vec<(Vec<u8>, Mount)>,
     pub disk_size: u64,
+    pub image: u32,
 }
 
 impl Command {
@@ -69,6 +70,7 @@ impl Command {
             tmpfs,
             mounts,
             disk_size: launch.disk_size,
+            image: launch.image,
         };
         Ok(Command {
             flags: launch.flags,

@@ -9,12 +9,15 @@
 extern crate alloc;
 
 mod file_job;
+mod furnishing;
 mod handler;
 mod host;
 #[cfg(target_os = "none")]
 mod last_words;
 mod launch;
 mod network;
+mod place;
+mod pod;
 mod program;
 #[allow(unsafe_code)]
 mod runtime;
@@ -23,21 +26,18 @@ mod storage;
 mod table;
 mod trace;
 
-use alloc::sync::Arc;
-use alloc::vec::Vec;
-
 use bulkhead_abi::launch::{LaunchFlags, OutcomeKind};
-use bulkhead_base::platform::memory_usage;
-use bulkhead_base::{Errno, Result, random};
+use bulkhead_base::{Result, random};
 use bulkhead_process::calls::HOST_NAME;
-use bulkhead_process::{current_asker, exit_with};
+use bulkhead_process::{become_pod, current_asker, exit_with};
 use bulkhead_task::{Grants, Port};
-use bulkhead_vfs::{CURRENT_ASKER, Capacity, Setup, TERMINAL_DRIVER, View};
+use bulkhead_vfs::{CURRENT_ASKER, ImageNumber, SharedFolder, TERMINAL_DRIVER};
 
+use crate::furnishing::furnish;
 use crate::host::{Client, FIRST_SESSION, Session, TABLE};
 use crate::launch::Command;
+use crate::place::Place;
 use crate::program::failure;
-use crate::runtime::Images;
 
 bulkhead_task::entry!(run, Grants);
 
@@ -47,45 +47,26 @@ fn run(grants: Grants) -> ! {
     FIRST_SESSION.set(Session::new(grants.take("rings"), grants.take("doorbell")));
     TABLE.set(grants.take("sessions"));
     let command = or_exit(Command::granted(grants), OutcomeKind::ExecFailed);
-    let root = match furnish(grants, &command, images) {
-        Err(Errno::EIO) => exit_with(failure(OutcomeKind::BadImage, Errno::EIO)),
-        other => or_exit(other, OutcomeKind::BadMountPoint),
-    };
-    or_exit(storage::mount_all(&root, &command.surroundings), OutcomeKind::BadMountPoint);
-    let first = Client::first(FIRST_SESSION.clone(), command, &root);
-    host::serve(&port, first, &root)
-}
-
-/// Before there is a file system, there is nothing to linger for.
-fn or_exit<T>(result: Result<T>, kind: OutcomeKind) -> T {
-    result.unwrap_or_else(|errno| exit_with(failure(kind, errno)))
-}
-
-fn furnish(grants: Grants, command: &Command, images: Images) -> Result<View> {
-    let surroundings = &command.surroundings;
+    let (surroundings, is_pod) = (&command.surroundings, command.flags.contains(LaunchFlags::POD));
     random::hold().seed(surroundings.seed);
     TERMINAL_DRIVER.set(bulkhead_terminal::open);
     HOST_NAME.set(&surroundings.host_name);
     CURRENT_ASKER.set(current_asker);
     storage::offer_disk(surroundings.disk_size);
-    let early = surroundings.tmpfs.iter().filter(|(path, _)| !surroundings.is_beneath_mount(path));
-    let tmpfs: Vec<_> = early.map(|(path, tmpfs)| (&path[..], *tmpfs)).collect();
-    let setup = Setup {
-        image: images.root,
-        code: images.code,
-        proc: Arc::new(bulkhead_procfs::Root),
-        system: Some(bulkhead_procfs::system_files),
-        host_name: &surroundings.host_name,
-        capacity,
-        read_only: command.flags.contains(LaunchFlags::READ_ONLY),
-        shm_size: surroundings.shm_size,
-        tmpfs: &tmpfs,
-        network: network::attach(grants, surroundings.interface),
-    };
-    storage::first_view(setup, surroundings)
+    network::attach(grants, surroundings.interface);
+    if is_pod {
+        become_pod();
+    }
+    let shm = SharedFolder::Own(surroundings.shm_size);
+    let root = furnish(&command, (images, ImageNumber::FIRST), shm);
+    let root = root.unwrap_or_else(|outcome| exit_with(outcome));
+    if is_pod {
+        or_exit(pod::share_folder(&root), OutcomeKind::BadMountPoint);
+    }
+    host::serve(&port, Client::first(FIRST_SESSION.clone(), command, Place::first(root)))
 }
 
-fn capacity() -> Capacity {
-    let usage = memory_usage();
-    Capacity { total: usage.limit, free: usage.free_memory() }
+/// Before there is a file system, there is nothing to linger for.
+fn or_exit<T>(result: Result<T>, kind: OutcomeKind) -> T {
+    result.unwrap_or_else(|errno| exit_with(failure(kind, errno)))
 }

@@ -20,15 +20,18 @@ use crate::host::FIRST_SESSION;
 const LONGEST_HOSTS: u64 = 64 << 10;
 
 /// Nothing is mapped or started before a program or a packet needs it.
-pub fn attach(grants: Grants, interface: Interface) -> Option<NetworkFiles> {
+pub fn attach(grants: Grants, interface: Interface) {
     if Ipv4Addr::from(interface.v4).is_unspecified() {
         NO_NETWORK_HOOK.set(|| _ = FIRST_SESSION.notify(NoticeKind::NoNetwork, &[]));
-        return None;
+    } else if let Some((packets, doorbell)) = grants.find("packets").zip(grants.find("switch")) {
+        PORT.set(Port { packets, doorbell });
+        INTERFACE.set(interface);
     }
-    PORT.set(Port { packets: grants.find("packets")?, doorbell: grants.find("switch")? });
-    INTERFACE.set(interface);
-    let resolver = format!("nameserver {SERVICE_V4}\n");
-    Some(NetworkFiles { addresses: addresses(&interface), resolver })
+}
+
+pub fn files() -> Option<NetworkFiles> {
+    let addresses = addresses(INTERFACE.get()?);
+    Some(NetworkFiles { addresses, resolver: format!("nameserver {SERVICE_V4}\n") })
 }
 
 fn addresses(interface: &Interface) -> [String; 2] {

@@ -1,16 +1,17 @@
 //! What Rust needs in order to run here, and the memory that is mapped for good.
 
 use core::alloc::{GlobalAlloc, Layout};
-use core::mem::offset_of;
+use core::mem::{ManuallyDrop, offset_of};
 use core::sync::atomic::AtomicU64;
 
 use bulkhead_abi::boot::ClockPage;
-use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
+use bulkhead_abi::call::{Handle, MapFlags, MapRequest, Protection};
 use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
 use bulkhead_base::platform::{PLATFORM, Platform};
 use bulkhead_base::{Mutex, Result};
 use bulkhead_memory::{SOURCES, Sources};
 use bulkhead_task::{Capability, Grants, Heap, Memory, Space};
+use bulkhead_vfs::ImageNumber;
 
 /// In a guard of the first stack slot, where it needs no page table of its own.
 const CLOCK_PAGE: u64 = COMMON.start;
@@ -79,6 +80,14 @@ fn map_image(common: &Space, memory: &Memory, size: u64) -> Result<&'static [u8]
     Ok(unsafe { core::slice::from_raw_parts(address as *const u8, size as usize) })
 }
 
+/// If it fails, the handle stays open, so that it can be tried again.
+pub fn add_image(number: ImageNumber, handle: Handle) -> Result<&'static [u8]> {
+    let memory = ManuallyDrop::new(Memory::adopt(handle));
+    let image = map_image(&PLATFORM.common, &memory, memory.info()?.size)?;
+    SOURCES.further_images.lock().insert(number, ManuallyDrop::into_inner(memory));
+    Ok(image)
+}
+
 pub struct Images {
     pub root: &'static [u8],
     /// A function's.
@@ -90,7 +99,7 @@ pub fn start(grants: Grants) -> Result<Images> {
     ALLOCATOR.0.lock().start(&common);
     SOURCES.set(Sources {
         image: grants.take("image"),
-        code: grants.find("code"),
+        further_images: Mutex::default(),
         program: grants.take("program"),
         clock: grants.take("clock"),
         node_memory: grants.value("node memory"),
@@ -102,8 +111,6 @@ pub fn start(grants: Grants) -> Result<Images> {
         ((*(clock as *const ClockPage)).scale, &*offset)
     };
     let root = map_image(&common, &SOURCES.image, grants.value("image size"))?;
-    let code = SOURCES.code.as_ref().map(|code| map_image(&common, code, code.info()?.size));
-    let images = Images { root, code: code.transpose()? };
     let cpu_set = grants.value("cpu set");
     PLATFORM.set(Platform {
         budget,
@@ -114,5 +121,7 @@ pub fn start(grants: Grants) -> Result<Images> {
         scale,
         realtime_offset,
     });
-    Ok(images)
+    let code = grants.find("code").map(ManuallyDrop::<Memory>::new);
+    let code = code.map(|code| add_image(ImageNumber::CODE, code.handle()));
+    Ok(Images { root, code: code.transpose()? })
 }

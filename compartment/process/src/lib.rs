@@ -21,6 +21,7 @@
 extern crate alloc;
 
 pub mod calls;
+mod containers;
 mod diversion;
 mod futexes;
 mod job_control;
@@ -40,13 +41,14 @@ mod timers;
 mod tracing;
 mod watch;
 
+pub use containers::{close_container, open_container, retire_container};
 pub use job_control::Control;
 pub use life::{
     EXIT_HOOK, Role, Sponsor, Start, TICK, Usage, end_compartment, end_with_main_process,
     exit_with, forget_processes, founder, launch,
 };
 pub use limits::{Limit, Limits, Resource};
-pub use machine::{current_asker, start_worker};
+pub use machine::{become_pod, current_asker, start_worker, working_for};
 pub use process::Process;
 pub use settings::Settings;
 pub use signal::{Signal, SignalSet};

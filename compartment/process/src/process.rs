@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32};
 
-use bulkhead_base::{Mutex, WaitQueue, clock};
+use bulkhead_base::container::ID_BITS;
+use bulkhead_base::{Container, Mutex, WaitQueue, clock};
 
 use crate::life::{Status, Usage};
 use crate::signal::{Actions, Pending, Signal};
@@ -14,6 +15,7 @@ use crate::{Limits, Role, Sponsor, Thread};
 
 pub struct Process {
     pub id: u32,
+    pub container: Container,
     /// Changes only with the table locked.
     pub(crate) parent: AtomicU32,
     pub(crate) role: Role,
@@ -85,6 +87,7 @@ impl Process {
         };
         Arc::new(Process {
             id,
+            container: Container::current(),
             parent: parent.into(),
             role,
             sponsor,
@@ -104,6 +107,11 @@ impl Process {
     #[inline]
     pub fn parent(&self) -> u32 {
         self.parent.load(Relaxed)
+    }
+
+    /// As [`qualify`](bulkhead_base::container::qualify) gives it in its container.
+    pub fn qualified_id(&self) -> u32 {
+        self.id | u32::from(self.container.numbering) << ID_BITS
     }
 
     pub fn threads(&self) -> Vec<Arc<Thread>> {

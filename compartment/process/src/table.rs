@@ -1,36 +1,28 @@
-//! The compartment's threads and processes by number, and how they are related.
+//! A container's threads and processes by number, and how they are related.
 
 use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
-use bulkhead_base::{Errno, Mutex, MutexGuard, Result};
+use bulkhead_base::container::ID_BITS;
+use bulkhead_base::{Container, Errno, Result};
 
-use crate::life::{Phase, Status};
+pub use crate::containers::{LockedTable, all_processes, lock_of};
+use crate::life::{Life, Status};
 use crate::tracing::Tracee;
 use crate::{Control, Process, Signal, Thread};
 
 /// Linux's largest `pid_max`, and where it starts again from.
-pub const ID_LIMIT: u32 = 1 << 22;
+pub const ID_LIMIT: u32 = 1 << ID_BITS;
 const FIRST_REUSED_ID: u32 = 300;
-
-static TABLE: Mutex<Table> = Mutex::new(Table {
-    last_id: 0,
-    has_wrapped: false,
-    phase: Phase::Empty,
-    live_threads: 0,
-    threads: BTreeMap::new(),
-    members: BTreeMap::new(),
-    controls: BTreeMap::new(),
-    tracees: BTreeMap::new(),
-});
 
 pub struct Table {
     last_id: u32,
     has_wrapped: bool,
-    pub(crate) phase: Phase,
-    /// Those that have started and not ended.
-    pub(crate) live_threads: usize,
+    /// That of the container whose table it is.
+    pub(crate) life: Life,
+    /// Those of the containers that only share it, by number.
+    pub(crate) lodgers: BTreeMap<u16, Life>,
     /// A leader stays here until its process is reaped.
     pub(crate) threads: BTreeMap<u32, Arc<Thread>>,
     pub(crate) members: BTreeMap<u32, Member>,
@@ -63,8 +55,10 @@ pub struct Member {
     pub(crate) children_with_news: BTreeSet<u32>,
 }
 
-pub fn lock() -> MutexGuard<'static, Table> {
-    TABLE.lock()
+/// That of the calling thread's container.
+#[inline]
+pub fn lock() -> LockedTable {
+    lock_of(Container::current())
 }
 
 /// In many calls, zero stands for the caller.
@@ -106,6 +100,19 @@ impl Member {
 }
 
 impl Table {
+    pub(crate) const fn new(life: Life) -> Self {
+        Table {
+            last_id: 0,
+            has_wrapped: false,
+            life,
+            lodgers: BTreeMap::new(),
+            threads: BTreeMap::new(),
+            members: BTreeMap::new(),
+            controls: BTreeMap::new(),
+            tracees: BTreeMap::new(),
+        }
+    }
+
     pub(crate) fn new_id(&mut self) -> u32 {
         loop {
             self.last_id += 1;

@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 
+use bulkhead_base::container::qualify;
 use bulkhead_base::{Credentials, Errno, Ids, Mutex, Result, Sleeper};
 use bulkhead_memory::AddressSpace;
 use bulkhead_vfs::{Caller, Courier, Descriptors, Owner, Recipient, View};
@@ -140,7 +141,7 @@ impl Thread {
         let is_owner =
             own.user.are_all(chosen(theirs.user)) && own.group.are_all(chosen(theirs.group));
         let has_no_less = own.capabilities.permitted & !theirs.capabilities.effective == 0;
-        caller.owner.process_id() == self.process.id
+        qualify(caller.owner.process_id()) == self.process.qualified_id()
             || theirs.is_capable(CAP_SYS_PTRACE)
             || (is_owner && has_no_less && self.process.is_dumpable.load(Relaxed))
     }

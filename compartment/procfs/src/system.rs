@@ -6,6 +6,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::call::LOAD_UNIT;
+use bulkhead_base::container::localise;
 use bulkhead_base::clock::{SECOND, monotonic, realtime_offset};
 use bulkhead_base::platform::{PLATFORM, budget, memory_usage};
 use bulkhead_base::{Errno, Result};
@@ -147,7 +148,7 @@ fn locks() -> Result<Vec<u8>> {
     visit_locks(|sort, RecordLock { kind, range, process_id }, (device, number)| {
         count += 1;
         let access = if kind == LockKind::Shared { "READ" } else { "WRITE" };
-        let holder = process_id.map_or(-1, i64::from);
+        let holder = process_id.map(localise).map_or(-1, i64::from);
         write!(text, "{count}: {sort:6} ADVISORY  {access} {holder} ")?;
         write!(text, "{:02x}:{:02x}:{number} {} ", device.major, device.minor, range.start)?;
         match range.end {

@@ -74,7 +74,7 @@ impl Master {
         let mut state = self.0.state.lock();
         if !core::mem::replace(&mut state.is_hung_up, true) {
             self.0.location.unname_terminal(self.0.device);
-            table::lock().hang_up(self.0.device);
+            table::lock_of(self.0.container).hang_up(self.0.device);
             drop(state);
             self.0.slave_input.wake_all();
             self.0.slave_queue.wake_all();

@@ -3,7 +3,7 @@
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
-use bulkhead_base::{Errno, Mutex, Result, WaitQueue};
+use bulkhead_base::{Container, Errno, Mutex, Result, WaitQueue};
 use bulkhead_process::{Signal, table};
 use bulkhead_vfs::{Caller, Device, Location, OpenFile, OpenFlags};
 use linux_raw_sys::general::SIGWINCH;
@@ -23,6 +23,8 @@ static TERMINALS: Mutex<Vec<Weak<Pty>>> = Mutex::new(Vec::new());
 
 pub struct Pty {
     pub device: Device,
+    /// It can control only a session of the container that opened it.
+    pub container: Container,
     /// The slave's name.
     pub location: Location,
     pub state: Mutex<State>,
@@ -102,6 +104,7 @@ impl Pty {
         let device = Device { major: SLAVES, minor: number as u32 };
         let pty = Arc::new(Pty {
             device,
+            container: Container::current(),
             location: caller.name_terminal(device)?,
             state: Mutex::default(),
             master_queue: WaitQueue::new(),
@@ -144,7 +147,7 @@ impl Pty {
     }
 
     pub fn signal_foreground(&self, signal: u32) {
-        table::lock().signal_foreground(self.device, Signal(signal));
+        table::lock_of(self.container).signal_foreground(self.device, Signal(signal));
     }
 
     pub fn check_foreground(&self, caller: &Caller, signal: u32) -> Result<()> {
@@ -155,7 +158,8 @@ impl Pty {
     /// that will be another terminal's.
     pub fn become_controlling(&self, caller: &Caller, file: &OpenFile) -> Result<()> {
         let state = self.state.lock();
-        if state.is_hung_up || !file.is_readable() {
+        let is_foreign = Container::current().numbering != self.container.numbering;
+        if state.is_hung_up || is_foreign || !file.is_readable() {
             return Err(Errno::EPERM);
         }
         table::lock().claim_terminal(caller.owner.process_id(), self.device)

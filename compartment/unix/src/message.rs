@@ -4,6 +4,7 @@ use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::SeqCst;
 
+use bulkhead_base::container::{localise, qualify};
 use bulkhead_base::{Errno, Ids, Result};
 use bulkhead_socket::Control;
 use bulkhead_vfs::{Caller, Fd, Source};
@@ -104,11 +105,16 @@ impl Enclosures {
             }
         }
         let parcel = (!files.is_empty()).then(|| Parcel::wrap(caller, files)).transpose()?;
-        Ok(Self { author, parcel })
+        Ok(Self { author: Author { process: qualify(process), ..author }, parcel })
     }
 }
 
 impl Author {
+    /// As the receiver is to see it.
+    pub fn localised(self) -> Self {
+        Author { process: localise(self.process), ..self }
+    }
+
     /// No compartment has `CAP_SYS_ADMIN`, which it takes to name another process.
     fn check(self, caller: &Caller) -> Result<()> {
         if [self.user, self.group].contains(&u32::MAX) {

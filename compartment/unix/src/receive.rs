@@ -57,7 +57,7 @@ impl UnixSocket {
 
         envelope.from = sender.and_then(|sender| sender.address());
         if wants_author {
-            let data = enclosures.author.as_bytes().into();
+            let data = enclosures.author.localised().as_bytes().into();
             envelope.control.push(Control { level: SOL_SOCKET, kind: SCM_CREDENTIALS, data });
         }
         enclosures.parcel.inspect(|parcel| hand_over(caller, parcel.contents(), envelope));

@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use bulkhead_base::container::{localise, qualify};
 use bulkhead_base::{Credentials, Errno, Mutex, Result};
 use bulkhead_socket::{Address, Common, Envelope, Letter, Protocol, Shutdown};
 use bulkhead_vfs::{Caller, Events, Sink, Source};
@@ -54,7 +55,7 @@ pub struct Party {
 
 impl Party {
     pub fn of(caller: &Caller) -> Self {
-        Self { process: caller.owner.process_id(), credentials: caller.credentials.clone() }
+        Self { process: qualify(caller.owner.process_id()), credentials: caller.credentials.clone() }
     }
 }
 
@@ -221,7 +222,7 @@ impl Protocol for UnixSocket {
         match ((level, name), &self.state.lock().party) {
             ((SOL_SOCKET, SO_PEERCRED), None) => Ok([0, u32::MAX, u32::MAX].as_bytes().into()),
             ((SOL_SOCKET, SO_PEERCRED), Some(Party { process, credentials: who })) => {
-                Ok([*process, who.user.effective, who.group.effective].as_bytes().into())
+                Ok([localise(*process), who.user.effective, who.group.effective].as_bytes().into())
             }
             ((SOL_SOCKET, SO_PEERGROUPS), party) => {
                 Ok(party.as_ref().ok_or(Errno::ENODATA)?.credentials.groups.as_bytes().into())

@@ -43,7 +43,7 @@ fn attempt(body: &mut Body, trap: Trap) -> Result<u64> {
         return resume(body);
     }
     if body.chance == Chance::AfterReaping {
-        if body.domain().budget.garbage.load(Relaxed) > 0 {
+        if body.thread.has_garbage() {
             return Err(Stop::Busy);
         }
         body.chance = Chance::Last;
@@ -75,8 +75,7 @@ fn fail(body: &mut Body, trap: Trap, error: Error) -> Result<()> {
     body.job = None;
     // Memory that is only waiting for the reaper is not used up. But an attempt that fails leaves
     // garbage of its own, so a trap gets one second chance, once the reaper has caught up.
-    let garbage = body.domain().budget.garbage.load(Relaxed);
-    if error == Error::NoMemory && garbage > 0 && body.chance == Chance::First {
+    if error == Error::NoMemory && body.thread.has_garbage() && body.chance == Chance::First {
         body.chance = Chance::AfterReaping;
         return Err(Stop::Busy);
     }

@@ -35,10 +35,11 @@ pub fn create(body: &mut Body, domain: u64, space: u64, spec: u64) -> Result<u64
     let space =
         body.get_optional::<Space>(space, Rights::MANAGE)?.unwrap_or_else(|| domain.common.clone());
     require(space.is_related_to(&domain.common), Error::Denied)?;
+    require(space.budget.lies_within(&domain.budget), Error::Denied)?;
     require(COMMON.contains(&spec.entry), Error::BadArgument)?;
     check(&spec.upcalls)?;
 
-    let thread = Thread::new(&domain)?;
+    let thread = Thread::new(&domain, &space.budget)?;
     let mut new = Body::new(
         &thread,
         space,

@@ -93,7 +93,7 @@ impl Body {
             standing: Standing::default(),
             billed: 0,
         };
-        Node::new(&thread.domain.budget, body)
+        Node::new(&thread.budget, body)
     }
 
     #[inline]

@@ -100,6 +100,10 @@ impl Budget {
         core::iter::successors(Some(self), |budget| budget.parent.as_deref())
     }
 
+    pub fn lies_within(&self, other: &Budget) -> bool {
+        self.lineage().any(|budget| core::ptr::eq(budget, other))
+    }
+
     /// This Budget and those above it that compete for the CPU. The root has no rival, and its
     /// counters would be contended by every CPU.
     pub fn competitors(&self) -> impl Iterator<Item = &Budget> {

@@ -249,7 +249,7 @@ impl Drop for Cloning {
 
 /// The copy is at the same instruction, or about to make the same call.
 fn copy_thread(original: &Thread, domain: &Ref<Domain>, twins: &Twins) -> Result<Node<Body>> {
-    let thread = Thread::new(domain)?;
+    let thread = Thread::new(domain, &domain.budget)?;
     thread.bind(original.cpus());
     if original.is_kicked() {
         thread.kick();

@@ -163,10 +163,10 @@ impl Domain {
     /// Starts a new thread, or parks it if the Domain is frozen.
     pub fn admit(&self, body: Node<Body>) -> Result<()> {
         let thread = body.thread.clone();
-        let member = Node::new(&self.budget, (thread.id(), thread.clone()))?;
+        let member = Node::new(&thread.budget, (thread.id(), thread.clone()))?;
         let mut life = self.life.lock();
         require(life.status.ending == 0, Error::Dead)?;
-        self.budget.charge_thread()?;
+        thread.budget.charge_thread()?;
         life.threads.insert(member);
         if life.frozen {
             thread.state.lock().frozen = Some(body);
@@ -198,7 +198,7 @@ impl Domain {
         let mut life = self.life.lock();
         life.loose -= 1;
         life.threads.remove(thread.id());
-        self.budget.refund_thread();
+        thread.budget.refund_thread();
     }
 }
 

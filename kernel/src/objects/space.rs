@@ -19,7 +19,7 @@ use crate::{Result, in_batches, require};
 
 pub struct Space {
     pub viewers: Viewers,
-    pub(super) budget: Ref<Budget>,
+    pub budget: Ref<Budget>,
     pub(super) state: Lock<State>,
     /// Unique among the Spaces that exist.
     root: Physical,

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 use super::endpoint::Envelope;
 use super::waiters::Ticket;
-use super::{Body, Domain};
+use super::{Body, Budget, Domain};
 use crate::arch::{self, Lock, Vector};
 use crate::pages::{Object, Ref};
 use crate::tree::Node;
@@ -15,6 +15,8 @@ const NOT_RUNNING: usize = usize::MAX;
 
 pub struct Thread {
     pub domain: Ref<Domain>,
+    /// Pays for it and for its time. It is its Domain's, or lies beneath that.
+    pub budget: Ref<Budget>,
     pub program_time: AtomicU64,
     pub native_time: AtomicU64,
     pub page_faults: AtomicU64,
@@ -40,22 +42,28 @@ pub(super) struct State {
 impl Object for Thread {}
 
 impl Thread {
-    pub fn new(domain: &Ref<Domain>) -> Result<Ref<Thread>> {
-        let tickets = [Ticket::new(&domain.budget)?, Ticket::new(&domain.budget)?];
+    pub fn new(domain: &Ref<Domain>, budget: &Ref<Budget>) -> Result<Ref<Thread>> {
+        let tickets = [Ticket::new(budget)?, Ticket::new(budget)?];
         let thread = Thread {
             domain: domain.clone(),
+            budget: budget.clone(),
             program_time: AtomicU64::new(0),
             native_time: AtomicU64::new(0),
             page_faults: AtomicU64::new(0),
             sleeps: AtomicU64::new(0),
             preemptions: AtomicU64::new(0),
-            cpus: AtomicU64::new(domain.budget.cpus),
+            cpus: AtomicU64::new(budget.cpus),
             envelope: Lock::new(Envelope::Empty),
             state: Lock::new(State { asleep: None, frozen: None, woken: false, tickets }),
             kicked: AtomicBool::new(false),
             cpu: AtomicUsize::new(NOT_RUNNING),
         };
-        Ref::new(&domain.budget, thread)
+        Ref::new(budget, thread)
+    }
+
+    /// Whether the reaper has yet to free something that counts against its memory.
+    pub fn has_garbage(&self) -> bool {
+        self.budget.garbage.load(Relaxed) + self.domain.budget.garbage.load(Relaxed) > 0
     }
 
     /// Always harmless: a thread that wakes for nothing makes its call again.
@@ -100,7 +108,7 @@ impl Thread {
 
     /// False, with no change, if its Budget has none of them.
     pub fn bind(&self, cpus: u64) -> bool {
-        let cpus = cpus & self.domain.budget.cpus;
+        let cpus = cpus & self.budget.cpus;
         if cpus != 0 {
             self.cpus.store(cpus, SeqCst);
             self.interrupt_its_cpu();
@@ -131,6 +139,6 @@ impl Thread {
     pub fn charge_time(&self, nanoseconds: u64, is_native: bool) {
         let total = if is_native { &self.native_time } else { &self.program_time };
         total.fetch_add(nanoseconds, Relaxed);
-        self.domain.budget.charge_time(nanoseconds);
+        self.budget.charge_time(nanoseconds);
     }
 }

@@ -78,7 +78,7 @@ pub fn run_thread(mut body: Node<Body>) {
         return Body::finish(body);
     }
     let (thread, now) = (body.thread.clone(), arch::now());
-    let overdrawn_until = share::overdrawn_until(&thread.domain.budget, now);
+    let overdrawn_until = share::overdrawn_until(&thread.budget, now);
     // This is not charged, or resting could cost more than it pays off.
     if let Some(deadline) = overdrawn_until
         && may_rest(&body)

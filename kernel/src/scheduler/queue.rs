@@ -139,12 +139,12 @@ fn take_first(cpu: usize, wanted: impl FnOnce(&Body) -> bool) -> Option<Node<Bod
 }
 
 fn in_virtual_time(body: &Body, nanoseconds: u64) -> u64 {
-    (nanoseconds * share::weight(&body.domain().budget)).div_ceil(UNIT)
+    (nanoseconds * share::weight(&body.thread.budget)).div_ceil(UNIT)
 }
 
 /// Makes a thread runnable.
 pub fn wake(body: Node<Body>, hand_over: bool) {
-    let budget = body.domain().budget.clone();
+    let budget = body.thread.budget.clone();
     let seated =
         if body.standing.resting_on.is_some() { Some(body) } else { budget.share.seat(body) };
     let Some(mut body) = seated else { return alarm_by(arch::now() + HAND_OVER_TIME) };
@@ -160,7 +160,7 @@ pub fn wake(body: Node<Body>, hand_over: bool) {
 /// For the running thread, which is about to sleep or end. It keeps its seat only if it is resting.
 pub fn suspend(body: &mut Body) {
     detach(body, arch::cpu());
-    let (budget, lead) = (&body.domain().budget, body.standing.virtual_time);
+    let (budget, lead) = (&body.thread.budget, body.standing.virtual_time);
     if body.standing.resting_on.is_none()
         && let Some(mut next) = budget.share.unseat()
     {
@@ -184,7 +184,7 @@ pub(super) fn step_back(body: &mut Body) {
 
 /// Puts the running thread's seat back, with the next of its Budget's threads in it.
 pub fn requeue(body: Node<Body>) {
-    let budget = body.domain().budget.clone();
+    let budget = body.thread.budget.clone();
     let mut body = budget.share.rotate(body);
     detach(&mut body, arch::cpu());
     put_here(body);
@@ -217,7 +217,7 @@ pub fn charge(body: &mut Body, now: u64) {
     let nanoseconds = now.saturating_sub(core::mem::replace(&mut body.standing.charged_until, now));
     body.thread.charge_time(nanoseconds, body.standing.was_native);
     body.standing.turn += nanoseconds;
-    let nanoseconds = nanoseconds.min(LONGEST_RUN) + body.domain().budget.share.take_debt();
+    let nanoseconds = nanoseconds.min(LONGEST_RUN) + body.thread.budget.share.take_debt();
     body.standing.virtual_time += in_virtual_time(body, nanoseconds);
     if !has_waiting() {
         QUEUES.mine().clock.fetch_max(body.standing.virtual_time, Relaxed);
@@ -250,7 +250,7 @@ pub(super) fn balance(cpus: u64, now: u64) {
 
 /// Sends waiting threads to idle CPUs, and says whether the running one should make way.
 pub fn review(running: &mut Body, now: u64) -> bool {
-    let (here, budget) = (arch::cpu(), running.domain().budget.clone());
+    let (here, budget) = (arch::cpu(), running.thread.budget.clone());
     let overdue = |body: &Body| now >= body.standing.queued_at + HAND_OVER_TIME;
     let movable = |body: &Body| overdue(body) && IDLE.load(SeqCst) & allowed(body) != 0;
     let queue = QUEUES.mine();
@@ -280,7 +280,7 @@ pub fn start_slice(body: &mut Body, now: u64) {
     alarm_by(
         now + match has_waiting() {
             true if IDLE.load(SeqCst) != 0 => QUEUES.mine().patience.load(Relaxed),
-            false if !body.domain().budget.share.is_rationed() => TICK,
+            false if !body.thread.budget.share.is_rationed() => TICK,
             _ => SLICE,
         },
     );

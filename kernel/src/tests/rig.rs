@@ -123,7 +123,7 @@ impl Rig {
 
         let main = Task::new(domain.id());
         let (thread, context) =
-            (Thread::new(&domain).unwrap(), Context::new(ENTRY, 0, main.number));
+            (Thread::new(&domain, &domain.budget).unwrap(), Context::new(ENTRY, 0, main.number));
         let upcalls = Upcalls { recover: RECOVER, ..Upcalls::default() };
         domain.admit(Body::new(&thread, domain.common.clone(), context, upcalls).unwrap()).unwrap();
         Rig { main, budget, node, top, _machine: machine }

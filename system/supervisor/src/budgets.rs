@@ -33,16 +33,27 @@ fn or_default(value: u64, default: u64) -> u64 {
     if value == 0 { default } else { value }
 }
 
+fn reservation(limits: &Limits, limit: u64) -> u64 {
+    if limits.reservation == 0 { 0 } else { limits.reservation.saturating_add(HEADROOM).min(limit) }
+}
+
+/// Makes the Budget of a pod's member.
+pub fn admit_member(pod: &Budget, limits: &Limits) -> Result<Budget> {
+    let usage = pod.usage()?;
+    if usage.free_memory() < ROOM_TO_START {
+        return Err(Error::NoMemory);
+    }
+    let limit = or_default(limits.memory, usage.limit).min(usage.limit);
+    let (reservation, threads) =
+        (reservation(limits, limit), or_default(limits.threads, DEFAULT_THREADS));
+    Budget::new(pod, &BudgetSpec { reservation, limit, threads, cpus: u64::MAX, quota: limits.quota })
+}
+
 impl Shared {
     fn spec_within(&self, limits: &Limits, default_memory: u64, threads: u64) -> BudgetSpec {
         let limit = or_default(limits.memory, default_memory).min(self.limit);
-        let reservation = if limits.reservation == 0 {
-            0
-        } else {
-            limits.reservation.saturating_add(HEADROOM).min(limit)
-        };
         BudgetSpec {
-            reservation,
+            reservation: reservation(limits, limit),
             limit,
             threads,
             cpus: or_default(limits.cpus, u64::MAX) & self.cpus,

@@ -11,6 +11,7 @@ use bulkhead_task::{Budget, Capability, Endpoint, Error, Memory, Result, Signal,
 
 use crate::Services;
 use crate::manifest::{COMPARTMENT, FILE_SERVER, SESSION_GRANTS};
+use crate::member::measure;
 use crate::sessions::{Offer, Sessions, Tie};
 use crate::spawn::{Spawned, spawn};
 use crate::system::System;
@@ -215,18 +216,9 @@ impl Compartment {
     }
 
     pub fn measure(&self, system: &System) -> Result<Measured> {
-        let usage = self.task().and(self.budget.usage())?;
-        Ok(Measured {
-            session: self.session,
-            // All but the personality's own.
-            threads: usage.threads.saturating_sub(1) as u32,
-            memory: usage.memory,
-            peak_memory: usage.peak_memory,
-            memory_limit: usage.limit,
-            cpu_time: usage.cpu_time,
-            monotonic: system.now(),
-            started_at: self.started_at,
-        })
+        let all = self.task().and(measure(system, self.session, &self.budget, self.started_at))?;
+        // All but the personality's own.
+        Ok(Measured { threads: all.threads.saturating_sub(1), ..all })
     }
 
     pub fn holdings(&self, index: u32) -> Result<Vec<Holding>> {

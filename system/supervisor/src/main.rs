@@ -15,6 +15,7 @@ mod driver;
 mod host;
 mod keeper;
 mod manifest;
+mod member;
 mod network;
 mod pci;
 mod requests;
@@ -38,6 +39,7 @@ use crate::channel::Channel;
 use crate::compartment::Compartment;
 use crate::disks::Disks;
 use crate::host::Host;
+use crate::member::Member;
 use crate::network::Network;
 use crate::system::{Loadable, System};
 use crate::template::Template;
@@ -100,6 +102,7 @@ struct Supervisor {
     balloon: Balloon,
     host: Host,
     compartments: BTreeMap<u32, Compartment>,
+    members: BTreeMap<u32, Member>,
     tidy_at: u64,
 }
 
@@ -125,8 +128,9 @@ impl Supervisor {
         let (templates, network, disks) = Default::default();
         let services =
             Services { system, budgets, channel, personality, templates, network, disks };
+        let (compartments, members) = Default::default();
         let mut supervisor =
-            Supervisor { services, balloon, host, compartments: BTreeMap::new(), tidy_at: NEVER };
+            Supervisor { services, balloon, host, compartments, members, tidy_at: NEVER };
         supervisor.report_status()?;
         Ok(supervisor)
     }

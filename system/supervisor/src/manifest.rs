@@ -152,6 +152,9 @@ pub type SessionGrants = [(&'static str, Rights); 3];
 
 const NOTHING: (&str, Rights) = ("", Rights::empty());
 pub const JOB_SESSION: SessionGrants = [HOST_SESSION[0], HOST_SESSION[1], NOTHING];
+pub const MEMBER_SESSION: SessionGrants =
+    [HOST_SESSION[0], HOST_SESSION[1], ("member's budget", READ_WRITE)];
+pub const IMAGE_SESSION: SessionGrants = [("image", CODE), NOTHING, NOTHING];
 pub const FOLDER_SESSION: SessionGrants =
     [("folder", READ_WRITE), ("folder doorbell", WRITE), ("folder port", MANAGE)];
 pub const DISK_SESSION: SessionGrants =

@@ -8,6 +8,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Supervisor;
 use crate::compartment::Compartment;
+use crate::member::measure;
 use crate::network::Network;
 use crate::template::Template;
 
@@ -45,7 +46,7 @@ impl Supervisor {
 
     /// For the requests that can be refused. Each starts with its session's number.
     fn answer(&mut self, request: Request, session: u32, body: &[u8]) -> Result<()> {
-        let Supervisor { services, host, compartments, .. } = self;
+        let Supervisor { services, host, compartments, members, .. } = self;
         let (compartment, subject) =
             (compartments.get(&session).ok_or(Error::Dead), Session { session });
         match request {
@@ -69,6 +70,9 @@ impl Supervisor {
             Request::Attach => {
                 self.attach(parse(body)).map(|()| self.host.send(Event::Done, &subject))?
             }
+            Request::Join => {
+                self.join(parse(body)).map(|()| self.host.send(Event::Done, &subject))?
+            }
             Request::Equip => {
                 self.equip(parse(body)).map(|()| self.host.send(Event::Done, &subject))?
             }
@@ -79,7 +83,11 @@ impl Supervisor {
                 host.send(Event::Done, &subject);
             }
             Request::Measure => {
-                host.send(Event::Measured, &compartment?.measure(&services.system)?)
+                let measured = match members.get(&session) {
+                    Some(it) => measure(&services.system, session, &it.budget, it.started_at)?,
+                    None => compartment?.measure(&services.system)?,
+                };
+                host.send(Event::Measured, &measured)
             }
             Request::ListHoldings => {
                 let holdings = compartment?.holdings(parse::<ListHoldings>(body).index)?;

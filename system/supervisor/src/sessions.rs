@@ -35,8 +35,9 @@ pub struct Tie {
 }
 
 pub enum Peer {
-    /// With the driver's doorbell, and the compartment's.
+    /// With the driver's doorbell, and the compartment's. A pod's member counts as one.
     Job([Signal; 2]),
+    Image,
     Folder,
     Disk {
         slot: u32,

@@ -41,7 +41,7 @@ fn only_a_change_of_contents_copies_a_file_up() {
     let file = p.descriptors.get(p.open("/data/b", OpenFlags::RDWR).unwrap()).unwrap();
     chmod(&p, text("/data/b"), Mode(0o600)).unwrap();
     rename(&p, text("/data/b"), text("/b")).unwrap();
-    let Ok(Backing::Image { offset, size }) = file.backing(false) else { panic!("copied up") };
+    let Ok(Backing::Image { offset, size, .. }) = file.backing(false) else { panic!("copied up") };
     assert_eq!(&image[offset as usize..][..size as usize], ORIGINAL.as_bytes());
     let Ok(Backing::Pages(pages)) = file.backing(true) else { panic!("not copied up") };
     pages.write(0, b"F").unwrap();

@@ -67,7 +67,8 @@ pub fn setup(image: &'static [u8]) -> Setup<'static> {
         capacity,
         network: None,
         read_only: false,
-        shm_size: 0,
+        image_number: bulkhead_vfs::ImageNumber::FIRST,
+        shm: bulkhead_vfs::SharedFolder::Own(0),
         tmpfs: &[],
     }
 }

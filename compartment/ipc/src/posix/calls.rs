@@ -119,7 +119,7 @@ pub fn mq_notify(task: &Task, fd: Fd, event: UserPointer<Event>) -> Result<()> {
     let file = task.caller.descriptors.get(fd)?;
     match means {
         Some(means) => queue_of(&file)?.register(Notification::new(task, fd, &file, means)),
-        None => queue_of(&file).map(|queue| queue.deregister(task.process().id)),
+        None => queue_of(&file).map(|queue| queue.deregister(task.process().qualified_id())),
     }
 }
 

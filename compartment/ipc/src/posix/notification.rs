@@ -2,6 +2,7 @@
 
 use alloc::sync::{Arc, Weak};
 
+use bulkhead_base::container::localise;
 use bulkhead_base::{Errno, Result, UserAddress};
 use bulkhead_process::{Process, Signal, Task};
 use bulkhead_vfs::{Caller, Fd, OpenFile};
@@ -61,7 +62,7 @@ pub struct Notification {
 impl Notification {
     pub fn new(task: &Task, fd: Fd, file: &Arc<OpenFile>, means: Means) -> Self {
         let (process, through) = (Arc::downgrade(task.process()), (fd, Arc::downgrade(file)));
-        Notification { process_id: task.process().id, process, through, means }
+        Notification { process_id: task.process().qualified_id(), process, through, means }
     }
 
     /// It lapses when that descriptor is closed.
@@ -76,9 +77,9 @@ impl Notification {
     /// Its kind, its signal and its process.
     pub fn summary(&self) -> [u32; 3] {
         match self.means {
-            Means::Nothing => [SIGEV_NONE, 0, self.process_id],
-            Means::Signal { signal, .. } => [SIGEV_SIGNAL, signal, self.process_id],
-            Means::Cookie { .. } => [SIGEV_THREAD, 0, self.process_id],
+            Means::Nothing => [SIGEV_NONE, 0, localise(self.process_id)],
+            Means::Signal { signal, .. } => [SIGEV_SIGNAL, signal, localise(self.process_id)],
+            Means::Cookie { .. } => [SIGEV_THREAD, 0, localise(self.process_id)],
         }
     }
 

@@ -3,6 +3,7 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
+use bulkhead_base::container::localise;
 use bulkhead_base::{Deadline, Errno, Result, UserAddress};
 use bulkhead_process::Task;
 use bulkhead_vfs::flags;
@@ -99,8 +100,8 @@ impl Object<Queue> {
             bytes,
             count,
             capacity,
-            last_sender,
-            last_receiver,
+            last_sender: localise(last_sender),
+            last_receiver: localise(last_receiver),
             unused,
         })
     }
@@ -152,7 +153,7 @@ pub fn msgsnd(
         queue.messages.try_reserve(1)?;
         queue.messages.extend(message.take());
         queue.bytes += size as u64;
-        (queue.sent_at, queue.last_sender) = (now(), task.process().id);
+        (queue.sent_at, queue.last_sender) = (now(), task.process().qualified_id());
         Ok(Some(0))
     })
 }
@@ -185,7 +186,7 @@ pub fn msgrcv(
         if !peeks {
             queue.messages.remove(place);
             queue.bytes -= length as u64;
-            (queue.received_at, queue.last_receiver) = (now(), task.process().id);
+            (queue.received_at, queue.last_receiver) = (now(), task.process().qualified_id());
         }
         Ok(Some(copied))
     })

@@ -218,7 +218,7 @@ pub fn semtimedop(
     };
     let deadline =
         timeout.map(Timespec::nanoseconds).transpose()?.map_or(Deadline::NEVER, Deadline::after);
-    let (object, process) = (SETS.find(id)?, task.process().id);
+    let (object, process) = (SETS.find(id)?, task.process().qualified_id());
     let mut set = object.lock()?;
     if operations.iter().any(|operation| usize::from(operation.number) >= set.values.len()) {
         return Err(Errno::EFBIG);

@@ -4,6 +4,7 @@ use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
 use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_base::container::localise;
 use bulkhead_base::{Errno, Result, UserAddress};
 use bulkhead_memory::{MmapFlags, Prot, SharedMemory};
 use bulkhead_process::{Task, table};
@@ -84,8 +85,8 @@ impl Object<Segment> {
             attached_at,
             detached_at,
             changed_at,
-            creator,
-            last_user,
+            creator: localise(creator),
+            last_user: localise(last_user),
             attachments,
             unused,
         })
@@ -94,8 +95,7 @@ impl Object<Segment> {
 
 /// They are counted when someone asks, so that `fork` and exits need not know of them.
 fn attachments(segment: &SharedMemory) -> Result<u64> {
-    let processes: Vec<_> =
-        table::lock().members().map(|member| member.process().clone()).collect();
+    let processes = table::all_processes();
     let mut spaces = Vec::new();
     spaces.try_reserve(processes.len())?;
     for process in processes {
@@ -128,7 +128,7 @@ pub fn shmget(task: &Task, key: i32, size: u64, flags: GetFlags) -> Result<u32> 
             }
             _ => {}
         }
-        let (kept, creator) = (SharedMemory::new(size, Some((id, key)))?, task.process().id);
+        let (kept, creator) = (SharedMemory::new(size, Some((id, key)))?, task.process().qualified_id());
         let (memory, kept) = (Arc::downgrade(&kept), Some(kept));
         Ok(Segment { memory, kept, size, attached_at: 0, detached_at: 0, creator, last_user: 0 })
     };
@@ -170,7 +170,7 @@ pub fn shmat(
     let start =
         start.map_err(|errno| if errno == Errno::EEXIST { Errno::EINVAL } else { errno })?;
     if let Ok(mut state) = segment.lock() {
-        (state.attached_at, state.last_user) = (now(), task.process().id);
+        (state.attached_at, state.last_user) = (now(), task.process().qualified_id());
     }
     Ok(UserAddress(start))
 }
@@ -179,7 +179,7 @@ pub fn shmdt(task: &Task, address: UserAddress) -> Result<()> {
     let id = task.memory.detach(address.0)?.number as i32;
     let segment = SEGMENTS.find(id).ok().filter(|segment| segment.memory().is_ok());
     if let Some(Ok(mut state)) = segment.as_ref().map(|segment| segment.lock()) {
-        (state.detached_at, state.last_user) = (now(), task.process().id);
+        (state.detached_at, state.last_user) = (now(), task.process().qualified_id());
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 
+use bulkhead_base::container::localise;
 use bulkhead_base::{Errno, Result, UserAddress};
 use bulkhead_process::Task;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -72,7 +73,7 @@ impl Object<Set> {
             return Err(Errno::ERANGE);
         }
         state.values.get_mut(range.clone()).ok_or(Errno::EINVAL)?.copy_from_slice(values);
-        state.last_users[range.clone()].fill(task.process().id);
+        state.last_users[range.clone()].fill(task.process().qualified_id());
         state.adjustments.iter_mut().for_each(|owed| owed.amounts[range.clone()].fill(0));
         state.changed_at = now();
         state.serve_waiters();
@@ -134,7 +135,7 @@ pub fn semctl(
             let value = *set.values.get(number).ok_or(Errno::EINVAL)?;
             Ok(match command {
                 GETVAL => value.into(),
-                GETPID => set.last_users[number],
+                GETPID => localise(set.last_users[number]),
                 _ => set.count_waiters(number, command == GETZCNT),
             })
         }

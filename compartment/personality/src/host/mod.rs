@@ -6,6 +6,7 @@ mod client;
 mod console;
 mod entries;
 mod orders;
+mod relay;
 mod ring;
 mod session;
 mod stillness;
@@ -17,7 +18,6 @@ use bulkhead_base::timer;
 use bulkhead_process::{end_with_main_process, exit_with};
 use bulkhead_socket::INTERFACE;
 use bulkhead_task::Port;
-use bulkhead_vfs::View;
 
 pub use self::client::Client;
 pub use self::console::Console;
@@ -29,19 +29,19 @@ use self::stillness::{Awakening, keep_still};
 pub use self::stream::Stream;
 use crate::network;
 
-pub fn serve(port: &Port, mut first: Client, root: &View) -> ! {
-    let mut entries = Entries::default();
+pub fn serve(port: &Port, mut first: Client) -> ! {
+    let mut entries = Entries::new(first.place().clone());
     loop {
-        first.attend(root);
+        first.attend();
         // After the first, so that each guest's end is told before the compartment's.
-        entries.clients().for_each(|client| client.attend(root));
+        entries.clients().for_each(Client::attend);
         if let Some(outcome) = first.last_outcome() {
             exit_with(outcome);
         }
         end_with_main_process(first.has_nothing_to_tell() && entries.clients().next().is_none());
         let deadline = timer::run_due().min(bulkhead_inet::attend());
         if let Some(serial) = first.take_order_to_keep_still() {
-            pose(port, serial, &mut first, &mut entries, root);
+            pose(port, serial, &mut first, &mut entries);
             continue;
         }
         match port.wait(deadline.0) {
@@ -58,7 +58,7 @@ pub fn serve(port: &Port, mut first: Client, root: &View) -> ! {
 }
 
 /// For a snapshot. It returns in the original, and in each clone.
-fn pose(port: &Port, serial: u32, first: &mut Client, entries: &mut Entries, root: &View) {
+fn pose(port: &Port, serial: u32, first: &mut Client, entries: &mut Entries) {
     // A clone may have more to tell than the original.
     end_with_main_process(false);
     let interface = INTERFACE.get();
@@ -72,8 +72,10 @@ fn pose(port: &Port, serial: u32, first: &mut Client, entries: &mut Entries, roo
         }
         Awakening::Clone(renewal) => {
             entries.forget();
-            // A program may have removed the file, or put anything in its place.
-            let _ = interface.map(|old| network::amend_hosts(root, old, &renewal.interface));
+            if let (Some(old), Some(Ok((_, root)))) = (interface, first.place().enter()) {
+                // A program may have removed the file, or put anything in its place.
+                let _ = network::amend_hosts(&root, old, &renewal.interface);
+            }
             first.renew(&renewal);
         }
     }

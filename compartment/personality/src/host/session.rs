@@ -20,6 +20,8 @@ pub struct Session {
     /// Left for the event thread when the session's program or job is over.
     outcome: Mutex<Option<Outcome>>,
     wants_attention: AtomicBool,
+    /// The host has yet to hear that its container has lost a process for want of memory.
+    has_sacrifice: AtomicBool,
 }
 
 struct Link {
@@ -35,7 +37,8 @@ impl Session {
             moved: WaitQueue::new(),
         };
         let (outcome, wants_attention) = (Mutex::new(None), true.into());
-        Arc::new(Session { links: Lane::ALL.map(link), outcome, wants_attention })
+        let (links, has_sacrifice) = (Lane::ALL.map(link), false.into());
+        Arc::new(Session { links, outcome, wants_attention, has_sacrifice })
     }
 
     fn link(&self, lane: Lane) -> &Link {
@@ -68,6 +71,12 @@ impl Session {
 
     pub(super) fn take_request_for_attention(&self) -> bool {
         self.wants_attention.swap(false, SeqCst)
+    }
+
+    pub(super) fn tell_of_sacrifice(&self) {
+        if self.has_sacrifice.load(SeqCst) && self.notify(NoticeKind::Sacrificed, &[]) {
+            self.has_sacrifice.store(false, SeqCst);
+        }
     }
 
     pub(super) fn take_outcome(&self) -> Option<Outcome> {
@@ -107,6 +116,11 @@ impl bulkhead_lambda::Host for Session {
 impl Sponsor for Session {
     fn ended(&self, outcome: Outcome) {
         *self.outcome.lock() = Some(outcome);
+        self.wake();
+    }
+
+    fn note_sacrifice(&self) {
+        self.has_sacrifice.store(true, SeqCst);
         self.wake();
     }
 

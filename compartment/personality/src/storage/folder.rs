@@ -5,14 +5,15 @@ use alloc::vec::Vec;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::call::NEVER;
 use bulkhead_abi::channel::{Lane, RING_SIZE, SessionEntry};
 use bulkhead_abi::fuse::{Operation, Reply};
-use bulkhead_base::{Errno, Mutex, Pages, Result};
-use bulkhead_task::{Capability, Memory, Port, Signal};
+use bulkhead_base::container::is_pod;
+use bulkhead_base::{Deadline, Errno, Mutex, Pages, Result, clock};
+use bulkhead_task::{Capability, Error, Memory, Port, Signal};
 use bulkhead_vfs::{Message, Service, Sink, accept};
 use zerocopy::FromBytes;
 
+use super::find_entry;
 use crate::host::{Ring, Wires};
 
 /// The largest extended attribute fits too.
@@ -33,11 +34,24 @@ pub struct Folder(Mutex<Line>);
 struct Line {
     requests: Ring,
     replies: Ring,
-    port: Port,
+    port: Listener,
     /// How many replies are still to be read.
     owed: usize,
     /// The latest, from its start. It is kept, so that the middle of a reply never lacks memory.
     buffer: Vec<u8>,
+}
+
+struct Listener {
+    port: Port,
+    session: u32,
+}
+
+impl Listener {
+    /// Returns false if no doorbell will ever ring: a pod's folder can be taken away.
+    fn wait(&self) -> bool {
+        let deadline = if is_pod() { Deadline::after(clock::SECOND) } else { Deadline::NEVER };
+        self.port.wait(deadline.0) != Err(Error::TimedOut) || find_entry(self.session).is_some()
+    }
 }
 
 impl Folder {
@@ -46,14 +60,14 @@ impl Folder {
         let wires = Arc::new(Wires { rings, doorbell: Signal::adopt(entry.doorbell) });
         let [requests, replies] =
             [Lane::Stdout, Lane::Stdin].map(|lane| Ring::new(wires.clone(), lane));
-        let (port, buffer) = (Port::adopt(entry.port), Vec::new());
-        Folder(Mutex::new(Line { requests, replies, port, owed: 0, buffer }))
+        let port = Listener { port: Port::adopt(entry.port), session: entry.session as u32 };
+        Folder(Mutex::new(Line { requests, replies, port, owed: 0, buffer: Vec::new() }))
     }
 }
 
 /// Repeats a step until it no longer has to wait for the host.
 fn persist(
-    port: &Port,
+    port: &Listener,
     ring: &mut Ring,
     mut step: impl FnMut(&mut Ring) -> Result<bool>,
 ) -> Result<()> {
@@ -62,7 +76,7 @@ fn persist(
             Ok(true) => return Ok(()),
             Ok(false) => {}
             // A kick only has it look once more.
-            Err(Errno::EAGAIN) => _ = port.wait(NEVER),
+            Err(Errno::EAGAIN) if port.wait() => {}
             // Half a message may have passed, so nothing more can.
             Err(_) => return Err(Errno::ENOTCONN).inspect_err(|_| ring.finish()),
         }

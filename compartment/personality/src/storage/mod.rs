@@ -4,6 +4,7 @@ mod folder;
 mod volume;
 
 use alloc::boxed::Box;
+use alloc::collections::btree_map::{BTreeMap, Entry};
 use alloc::format;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -12,14 +13,15 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::channel::SessionEntry;
 use bulkhead_abi::launch::{NoticeKind, Tmpfs};
-use bulkhead_abi::storage::{DISK, FOLDER, MountFlags, VOLUME};
+use bulkhead_abi::storage::{DISK, FOLDER, Mount, MountFlags, VOLUME};
+use bulkhead_base::container::is_pod;
 use bulkhead_base::platform::PLATFORM;
-use bulkhead_base::{Credentials, Deadline, Errno, Result, Sleeper, clock};
+use bulkhead_base::{Container, Credentials, Deadline, Errno, Mutex, Result, Sleeper, clock};
 use bulkhead_disk::{Disk, Session};
 use bulkhead_process::founder;
 use bulkhead_task::session_entries;
 use bulkhead_vfs::{
-    OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, names, served_view,
+    Location, OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, names, served_view,
 };
 
 use self::folder::Folder;
@@ -29,9 +31,15 @@ use crate::host::{FIRST_SESSION, TABLE};
 use crate::launch::Surroundings;
 
 static HAS_MOUNTS: AtomicBool = AtomicBool::new(false);
+/// In a pod, by session. Its containers see the same files there, so locks, mappings and sockets work.
+static SHARED: Mutex<BTreeMap<u32, Location>> = Mutex::new(BTreeMap::new());
 
 pub fn has_mounts() -> bool {
     HAS_MOUNTS.load(Relaxed)
+}
+
+pub fn find_entry(session: u32) -> Option<SessionEntry> {
+    session_entries(&TABLE).find(|entry| entry.session == u64::from(session))
 }
 
 /// It looks for itself, since the event thread may be the one that waits, or be waiting for this one.
@@ -81,14 +89,14 @@ impl Surroundings {
 
 pub fn first_view(mut setup: Setup, surroundings: &Surroundings) -> Result<View> {
     let Some(index) = surroundings.root_mount() else { return initial_view(setup) };
-    let flags = surroundings.mounts[index].1.flags;
-    let (service, terms) = connect(index, flags)?;
-    setup.read_only |= flags.contains(MountFlags::READ_ONLY);
+    let mount = surroundings.mounts[index].1;
+    let (service, terms) = connect(mount)?;
+    setup.read_only |= mount.flags.contains(MountFlags::READ_ONLY);
     served_view(setup, service, terms)
 }
 
 enum Wanted<'a> {
-    Granted(usize, MountFlags),
+    Granted(Mount),
     Tmpfs(&'a Tmpfs),
 }
 
@@ -104,22 +112,24 @@ pub fn mount_all(view: &View, surroundings: &Surroundings) -> Result<()> {
         .iter()
         .enumerate()
         .filter(|(index, _)| Some(*index) != root)
-        .map(|(index, (path, it))| (path, Wanted::Granted(index, it.flags)));
+        .map(|(_, (path, it))| (path, Wanted::Granted(*it)));
     let late = tmpfs.iter().filter(|(path, _)| surroundings.is_beneath_mount(path));
     let mut all: Vec<_> = granted.chain(late.map(|(path, it)| (path, Wanted::Tmpfs(it)))).collect();
     all.sort_unstable_by_key(|(path, _)| names(path).count());
     all.into_iter().try_for_each(|(path, wanted)| match wanted {
-        Wanted::Granted(index, flags) => mount(view, path, index, flags),
+        Wanted::Granted(granted) => mount(view, path, granted),
         Wanted::Tmpfs(options) => view.mount_tmpfs(path, options),
     })
 }
 
-fn connect(index: usize, flags: MountFlags) -> Result<(Arc<dyn Service>, Terms)> {
-    let is_volume = flags.contains(MountFlags::VOLUME);
-    let is_it =
-        |it: &SessionEntry| [FOLDER, VOLUME].contains(&it.name) && it.detail == index as u64;
-    // The host ends the compartment if this is refused.
-    let entry = await_entry(Deadline::NEVER, is_it).ok_or(Errno::EIO)?;
+fn connect(mount: Mount) -> Result<(Arc<dyn Service>, Terms)> {
+    let is_volume = mount.flags.contains(MountFlags::VOLUME);
+    let is_it = |it: &SessionEntry| {
+        [FOLDER, VOLUME].contains(&it.name) && it.session == u64::from(mount.session)
+    };
+    // The host ends the compartment if this is refused. A member's have come before it.
+    let deadline = if Container::current().is_first() { Deadline::NEVER } else { Deadline(0) };
+    let entry = await_entry(deadline, is_it).ok_or(Errno::ENOTCONN)?;
     let (service, source): (Arc<dyn Service>, _) = match is_volume {
         true => (Arc::new(Volume::connect(&entry)?), "volume"),
         false => (Arc::new(Folder::new(&entry)), "folder"),
@@ -128,12 +138,31 @@ fn connect(index: usize, flags: MountFlags) -> Result<(Arc<dyn Service>, Terms)>
     Ok((service, Terms { source, type_name, is_coherent: is_volume, ..Terms::default() }))
 }
 
-fn mount(view: &View, path: &[u8], index: usize, flags: MountFlags) -> Result<()> {
-    let (service, terms) = connect(index, flags)?;
-    let mut options = bulkhead_vfs::MountFlags::empty();
-    options.set(bulkhead_vfs::MountFlags::RDONLY, flags.contains(MountFlags::READ_ONLY));
-    let top = view.mount_service(path, service, terms, options)?;
-    if flags.contains(MountFlags::COPY) && top.next_child(view, 0, Scope::All)?.is_none() {
+fn top_of(mount: Mount) -> Result<Location> {
+    let open = || connect(mount).and_then(|(service, terms)| Location::served_by(service, terms));
+    if !is_pod() {
+        return open();
+    }
+    Ok(match SHARED.lock().entry(mount.session) {
+        Entry::Occupied(known) => known.get().clone(),
+        Entry::Vacant(place) => place.insert(open()?).clone(),
+    })
+}
+
+/// Lets go of the pod's folders that no container mounts any more.
+pub fn forget_withdrawn() {
+    let _withdrawn: Vec<_> =
+        SHARED.lock().extract_if(.., |&session, _| find_entry(session).is_none()).collect();
+}
+
+fn mount(view: &View, path: &[u8], mount: Mount) -> Result<()> {
+    use bulkhead_vfs::MountFlags as Options;
+    let mut options = Options::empty();
+    options.set(Options::RDONLY, mount.flags.contains(MountFlags::READ_ONLY));
+    options.set(Options::NOSUID, mount.flags.contains(MountFlags::NO_SUID));
+    options.set(Options::NOEXEC, mount.flags.contains(MountFlags::NO_EXEC));
+    let top = view.mount_granted(path, &top_of(mount)?, options)?;
+    if mount.flags.contains(MountFlags::COPY) && top.next_child(view, 0, Scope::All)?.is_none() {
         let root = founder(view.copy(), Credentials::new(0, 0, Vec::new()));
         bulkhead_archive::copy_from_image(&root, path).map_err(|error| error.errno)?;
     }

@@ -31,7 +31,7 @@ fn knock(gate: &Gate, length: usize, handle: Handle) -> Result<()> {
 impl Volume {
     pub fn connect(entry: &SessionEntry) -> Result<Self> {
         let gate = Gate::adopt(entry.doorbell);
-        let desk = Memory::new(budget(), VOLUME_SESSION_SIZE, MemoryKind::Shared)?;
+        let desk = Memory::new(&budget(), VOLUME_SESSION_SIZE, MemoryKind::Shared)?;
         knock(&gate, 0, desk.handle())?;
         // The desk keeps each page that it has used.
         let most_data = (memory_usage().limit / 32).clamp(128 << 10, MAX_DATA as u64) as usize;

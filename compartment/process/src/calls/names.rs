@@ -32,9 +32,13 @@ impl Name {
         *self.0.lock() = padded(text);
     }
 
+    pub fn text(&self) -> Vec<u8> {
+        self.field().into_iter().take_while(|&byte| byte != 0).collect()
+    }
+
     /// As `/proc` shows it.
     pub fn line(&self) -> Vec<u8> {
-        self.field().into_iter().take_while(|&byte| byte != 0).chain([b'\n']).collect()
+        [&self.text()[..], b"\n"].concat()
     }
 
     fn field(&self) -> Field {

@@ -158,7 +158,7 @@ fn is_alive(id: u32) -> bool {
 
 /// Whether one thread waits for the other, through however many owners.
 fn waits_for(waiters: &Waiters, one: u32, other: u32) -> bool {
-    let holds_up = |&id: &u32| match waiters.iter().find(|waiter| waiter.thread.id() == id)?.state {
+    let holds_up = |&id: &u32| match waiters.iter().find(|it| it.is_near() && it.thread.id() == id)?.state {
         State::ForOwner(owner) => Some(owner),
         _ => None,
     };
@@ -170,6 +170,6 @@ fn waits_for(waiters: &Waiters, one: u32, other: u32) -> bool {
 pub fn abandon_locks(id: u32) {
     let Some(mut waiters) = waiters::lock_if_in_use() else { return };
     let is_held_up =
-        |waiter: &&mut Waiter| matches!(waiter.state, State::ForOwner(owner) if owner == id);
+        |it: &&mut Waiter| it.is_near() && matches!(it.state, State::ForOwner(owner) if owner == id);
     waiters.iter_mut().filter(is_held_up).for_each(|waiter| waiter.wake_as(State::Abandoned(id)));
 }

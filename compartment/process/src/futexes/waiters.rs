@@ -6,7 +6,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
 use bulkhead_abi::layout::PAGE_SIZE;
-use bulkhead_base::{Deadline, Errno, Mutex, MutexGuard, Result, Wake};
+use bulkhead_base::{Container, Deadline, Errno, Mutex, MutexGuard, Result, Wake};
 use bulkhead_memory::AddressSpace;
 use bulkhead_task::thread;
 
@@ -50,6 +50,11 @@ impl Waiter {
         let (there, here) = (its.word.address().0, ours.word.address().0);
         there % PAGE_SIZE == here % PAGE_SIZE
             && thread::is_same_word(here, its.flags & ours.flags, &self.memory.space, there)
+    }
+
+    /// Whether a thread's id means to it what it means to the caller.
+    pub fn is_near(&self) -> bool {
+        self.thread.process.container.numbering == Container::current().numbering
     }
 
     pub fn wake_as(&mut self, state: State) {

@@ -182,7 +182,7 @@ impl Table {
         machine::start(task)?;
         state.threads.push(thread.clone());
         drop(state);
-        self.live_threads += 1;
+        self.count_thread(thread.process.container, 1);
         self.threads.insert(thread.id(), thread);
         Ok(())
     }

@@ -15,7 +15,7 @@ use crate::table::{self, Table};
 use crate::task::is_shared;
 use crate::{Process, Signal, Task, Thread};
 
-/// Gets the id of each process that ends, before its parent hears. The table is locked meanwhile.
+/// Gets the qualified id of each process that ends, before its parent hears. The table is locked.
 pub static EXIT_HOOK: Once<fn(u32)> = Once::unset();
 
 impl Task {
@@ -46,7 +46,7 @@ impl Task {
 
 impl Table {
     fn remove_thread(&mut self, thread: &Arc<Thread>, code: u8) {
-        self.live_threads -= 1;
+        self.count_thread(thread.process.container, -1);
         self.release_tracees_of(thread);
         let process = &thread.process;
         if thread.is_traced() && thread.id() != process.id {
@@ -102,7 +102,7 @@ impl Table {
     fn bury(&mut self, process: &Process, status: Status) {
         process.end_compartment_if_main(status);
         let _timers = take(&mut *process.timers.lock());
-        EXIT_HOOK.get().inspect(|hook| hook(process.id));
+        EXIT_HOOK.get().inspect(|hook| hook(process.qualified_id()));
         self.release_terminal(process.id);
         let anchored = self.groups_anchored_by(process);
         self.hand_over_children(process);

@@ -5,11 +5,10 @@ use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::launch::{Outcome, ResourceLimit};
-use bulkhead_base::{Credentials, Errno, Result, Sleeper};
+use bulkhead_base::{Container, Credentials, Errno, Result, Sleeper};
 use bulkhead_memory::Arguments;
 use bulkhead_vfs::{AtFlags, Caller, Descriptors, Device, DirFd, OpenFile, Owner, View};
 
-use super::ending::Phase;
 use super::exec::Prepared;
 use super::init;
 use crate::limits::{Limit, Resource};
@@ -25,13 +24,17 @@ pub trait Sponsor: Send + Sync {
     /// Called with the table locked. For the main process, it comes once every other has gone too.
     fn ended(&self, outcome: Outcome);
 
+    /// Only for the main process's: one of the container's has been killed for want of memory. It is
+    /// called with the table locked, and must not allocate.
+    fn note_sacrifice(&self);
+
     /// Passes on a line of the personality's own, whole. It waits for room, whatever signal comes.
     fn say(&self, sleeper: &Arc<Sleeper>, line: &str);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
-    /// Its life is that of all the others.
+    /// Its life is that of all the others in its container.
     Main,
     /// As `docker exec` starts one. Its parent is 0, and its orphans go to process 1.
     Guest,
@@ -108,7 +111,8 @@ fn search(caller: &Caller, arguments: &Arguments) -> Result<(Arc<OpenFile>, Vec<
     Err(failure)
 }
 
-/// The process takes over all that the founder has. A guest gets `ESRCH` unless the main process runs.
+/// The process takes over all that the founder has, and is in the calling thread's container. A guest
+/// gets `ESRCH` unless the main process runs.
 pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result<Arc<Process>> {
     let (file, path) = search(&founder, &arguments)?;
     let limits = Limits::initial();
@@ -128,7 +132,7 @@ pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result
     };
 
     let mut table = table::lock();
-    if start.role == Role::Guest && !matches!(table.phase, Phase::Running) {
+    if !table.admits(Container::current(), start.role) {
         return Err(Errno::ESRCH);
     }
     if start.terminal.is_some_and(|terminal| table.control_of(terminal).is_some()) {
@@ -149,7 +153,9 @@ pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result
         table.add_member(Member::new(init.clone(), (session, session), None));
     }
     table.add_member(Member::new(thread, (id, session), Some(Signal::CHILD)));
-    table.phase = Phase::Running;
+    if start.role == Role::Main {
+        table.begin(&process);
+    }
     if let Some(terminal) = start.terminal {
         table.claim_terminal(session, terminal)?;
         table.member_mut(id)?.has_terminal = true;

@@ -15,7 +15,7 @@ mod usage;
 mod waiting;
 
 pub(crate) use clone::VforkWait;
-pub(crate) use ending::Phase;
+pub(crate) use ending::Life;
 pub use ending::{end_compartment, end_with_main_process, exit_with, forget_processes};
 pub use exit::EXIT_HOOK;
 pub use launch::{Role, Sponsor, Start, founder, launch};

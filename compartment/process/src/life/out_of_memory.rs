@@ -1,17 +1,18 @@
-//! When the compartment has no page left to give, and no file left to spill, its largest process
-//! goes, unless another has put itself forward.
+//! When a container has no page left to give, and no file left to spill, its largest process
+//! goes, unless another has put itself forward. When it is a whole pod that is short, any of its
+//! containers may lose one.
 
 use alloc::sync::Arc;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bulkhead_abi::call::HEADROOM;
 use bulkhead_abi::launch::OutcomeKind;
-use bulkhead_base::platform::memory_usage;
-use bulkhead_base::{Deadline, Errno, Result, clock};
+use bulkhead_base::{Container, Deadline, Errno, Result, clock};
 use bulkhead_vfs::spill_for_program;
 
-use super::Status;
-use crate::{Process, Signal, Thread, end_compartment, table};
+use super::{Life, Status};
+use crate::{Process, Signal, Thread, containers, end_compartment};
 
 /// How long to give a victim before faulting again.
 const PAUSE: u64 = 1_000_000;
@@ -49,10 +50,14 @@ pub fn free_some_memory(thread: &Thread) {
         return;
     }
     let (mut victim, mut is_one_dying) = (None, false);
-    let (limit, table) = (memory_usage().limit, table::lock());
+    let own = thread.process.container;
+    let is_at_own_limit = own.usage().free_memory() < 2 * HEADROOM;
+    let short = if is_at_own_limit { own } else { Container::FIRST };
+    let (limit, tables) = (short.usage().limit, containers::lock_all());
+    let may_go = |it: &&Arc<Process>| short.is_first() || it.container.number == short.number;
     let is_overdue = clock::monotonic() > LAST_SACRIFICE.load(Relaxed) + PATIENCE;
     // This must not allocate.
-    for process in table.members().map(table::Member::process) {
+    for process in tables.processes().filter(may_go) {
         let state = process.state.lock();
         if is_overdue && process.was_sacrificed.load(Relaxed) {
             continue;
@@ -71,10 +76,13 @@ pub fn free_some_memory(thread: &Thread) {
         Some((_, process)) => {
             LAST_SACRIFICE.store(clock::monotonic(), Relaxed);
             process.was_sacrificed.store(true, Relaxed);
+            let life = tables.get(process.container.numbering).life_of(process.container);
+            life.and_then(Life::sponsor).inspect(|sponsor| sponsor.note_sacrifice());
             process.end(Status::Killed(Signal::KILL))
         }
-        None => end_compartment(OutcomeKind::OutOfMemory, 0),
+        None if short.is_first() => end_compartment(OutcomeKind::OutOfMemory, 0),
+        None => {}
     }
-    drop(table);
+    drop(tables);
     let _ = thread.sleeper.sleep(Deadline::after(PAUSE));
 }

@@ -1,6 +1,6 @@
 //! The personality's stacks. Each lies between unmapped guards in an aligned slot, so any address in
-//! it tells which thread it is. Its top holds the thread's `Task`, a word that the kernel clears when
-//! the thread has gone, and a pointer to its `Thread` while it runs a program.
+//! it tells which thread it is. Its top holds the thread's `Task`, its container, a word that the
+//! kernel clears when the thread has gone, and a pointer to its `Thread` while it runs a program.
 
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
@@ -11,15 +11,17 @@ use core::sync::atomic::{AtomicPtr, AtomicU32};
 use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
 use bulkhead_abi::layout::{COMMON, FIRST_STACK, HEAP, PAGE_SIZE};
 use bulkhead_base::platform::PLATFORM;
-use bulkhead_base::{Mutex, Result};
+use bulkhead_base::{Container, Mutex, Result};
 
+use super::affiliation::Affiliation;
 use crate::{Task, Thread};
 
 pub const SLOT_SIZE: u64 = 128 << 10;
 const STACK: Range<u64> = 32 << 10..96 << 10;
 const IN_USE_OFFSET: u64 = STACK.end - 16;
 const THREAD_OFFSET: u64 = STACK.end - 8;
-pub const TASK_OFFSET: u64 = (IN_USE_OFFSET - size_of::<Task>() as u64) & !15;
+const AFFILIATION_OFFSET: u64 = IN_USE_OFFSET - size_of::<Affiliation>() as u64;
+pub const TASK_OFFSET: u64 = (AFFILIATION_OFFSET - size_of::<Task>() as u64) & !15;
 /// More idle stacks than this give up their pages.
 const KEPT: usize = 16;
 
@@ -85,6 +87,7 @@ impl Stack {
             }
         };
         stack.in_use().store(1, Relaxed);
+        stack.affiliation().set(Container::current());
         Ok(stack)
     }
 
@@ -108,6 +111,11 @@ impl Stack {
     fn in_use(self) -> &'static AtomicU32 {
         // SAFETY: a stack is never unmapped, and nothing else uses this word.
         unsafe { AtomicU32::from_ptr((self.0 + IN_USE_OFFSET) as *mut u32) }
+    }
+
+    pub(super) fn affiliation(self) -> &'static Affiliation {
+        // SAFETY: as in `in_use`. It is all atomics, and any bits will do.
+        unsafe { &*((self.0 + AFFILIATION_OFFSET) as *const Affiliation) }
     }
 
     /// It is null unless the stack's `Task` holds that `Thread`, in an `Arc`.

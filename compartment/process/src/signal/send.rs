@@ -6,7 +6,7 @@
 use alloc::sync::Arc;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use bulkhead_base::{Result, WaitQueue};
+use bulkhead_base::{Container, Result, WaitQueue};
 use bulkhead_vfs::Caller;
 use linux_raw_sys::general::{SIGPROF, SIGSTOP, SIGVTALRM};
 
@@ -44,17 +44,19 @@ impl Process {
         match signal.checked()? {
             Signal::KILL => self.end(Status::Killed(signal)),
             Signal(SIGSTOP) => self.begin_stop(&mut self.state.lock(), signal),
-            _ => table::lock().send(self, None, Info::sent(signal, 0, 0))?,
+            _ => table::lock_of(self.container).send(self, None, Info::sent(signal, 0, 0))?,
         }
         Ok(())
     }
 
     /// For a signal that the process asked for, which therefore takes no permission.
     pub fn signal_with_value(&self, signal: Signal, code: i32, cause: &Caller, value: u64) {
-        let mut info = Info::sent(signal, cause.owner.process_id(), cause.credentials.user.real);
+        let is_seen = Container::current().numbering == self.container.numbering;
+        let sender = if is_seen { cause.owner.process_id() } else { 0 };
+        let mut info = Info::sent(signal, sender, cause.credentials.user.real);
         info.fields[1] = value;
         // Linux also drops one that does not fit in the queue.
-        let _ = table::lock().send(self, None, info.with_code(code));
+        let _ = table::lock_of(self.container).send(self, None, info.with_code(code));
     }
 
     /// The first process has no default actions.

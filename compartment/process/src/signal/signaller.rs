@@ -7,7 +7,7 @@ use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 
 use bulkhead_base::timer::{Alarm, Setting, Timer};
-use bulkhead_base::{Errno, Ids, Mutex, Result};
+use bulkhead_base::{Container, Errno, Ids, Mutex, Result};
 use bulkhead_vfs::{Alert, Courier, Recipient};
 use linux_raw_sys::general::SIGIO;
 
@@ -30,6 +30,7 @@ struct Due {
 
 struct Errand {
     recipient: Recipient,
+    container: Container,
     /// Another process may come to have the recipient's number.
     process: Weak<Process>,
     /// Of whoever named the recipient.
@@ -47,7 +48,9 @@ impl Signaller {
             }
         };
         let (process, due) = (Arc::downgrade(process), Arc::new(Mutex::new(None)));
-        Ok(Self { timer: Timer::new(Errand { recipient, process, user, due: due.clone() }), due })
+        let container = Container::current();
+        let errand = Errand { recipient, container, process, user, due: due.clone() };
+        Ok(Self { timer: Timer::new(errand), due })
     }
 }
 
@@ -79,7 +82,7 @@ impl Errand {
 
 impl Alarm for Errand {
     fn ring(&self, _: u64) {
-        let mut table = table::lock();
+        let mut table = table::lock_of(self.container);
         // Not before: a waker that held the table would wait for this timer, which waits for the table.
         let Some(due) = self.due.lock().take() else { return };
         let (processes, thread) = match self.recipient {

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_base::Result;
+use bulkhead_base::{Container, Result};
 use bulkhead_base::platform::{PLATFORM, memory_usage};
 use bulkhead_process::table;
 
@@ -40,9 +40,9 @@ pub const ITEMS: Items<()> = &[
     ("pids.max", Number(|_| thread_limit())),
 ];
 
-/// Less the one that is the personality's own.
+/// Less the one that is the personality's own, which no member of a pod pays for.
 pub fn thread_limit() -> u64 {
-    memory_usage().thread_limit.saturating_sub(1)
+    memory_usage().thread_limit.saturating_sub(Container::current().is_first().into())
 }
 
 fn members(with_threads: bool) -> Result<Vec<u8>> {

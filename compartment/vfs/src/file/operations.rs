@@ -10,7 +10,7 @@ use linux_raw_sys::general::{
     POLLWRBAND, POLLWRNORM,
 };
 
-use crate::{Caller, OpenFile, Recipient, Sink, Source, flags};
+use crate::{Caller, ImageNumber, OpenFile, Recipient, Sink, Source, flags};
 
 /// The defaults are those of a file that lacks the operation on Linux.
 ///
@@ -156,13 +156,9 @@ pub struct DirectoryEntry<'a> {
 }
 
 pub enum Backing {
-    /// `size` bytes of the image from a page boundary on, followed by zeros up to the next.
+    /// `size` bytes of an image from a page boundary on, followed by zeros up to the next.
     Image {
-        offset: u64,
-        size: u64,
-    },
-    /// The same, of the image that holds a function's code.
-    Code {
+        image: ImageNumber,
         offset: u64,
         size: u64,
     },

@@ -62,12 +62,7 @@ impl FileOperations for Regular {
     fn backing(&self, file: &OpenFile, shared_and_writable: bool) -> Result<Backing> {
         let contents = file.contents()?;
         file.location().spilling_node().inspect(|node| spill::note_write(node, 0));
-        Ok(match contents.backing(shared_and_writable)? {
-            Backing::Image { offset, size } if file.location().is_in_code() => {
-                Backing::Code { offset, size }
-            }
-            backing => backing,
-        })
+        contents.backing(file.location().mount.file_system.image_number, shared_and_writable)
     }
 }
 

@@ -9,6 +9,7 @@ mod table;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bulkhead_base::container::qualify;
 use bulkhead_base::{Deadline, Errno, Mutex, Result, WaitQueue};
 
 pub use self::leases::LEASE_BREAK_SECONDS;
@@ -42,6 +43,7 @@ pub struct RecordLock {
     pub kind: LockKind,
     pub range: Range<u64>,
     /// `None` if an open file owns it.
+    /// [Qualified](qualify).
     pub process_id: Option<u32>,
 }
 
@@ -61,7 +63,7 @@ impl OpenFile {
             return Ok(());
         }
         release_all(self, holder);
-        let (process_id, file) = (Some(caller.owner.process_id()), self.identity());
+        let (process_id, file) = (Some(qualify(caller.owner.process_id())), self.identity());
         let lock = kind.map(|kind| Lock { holder, kind, range: WHOLE_FILE, process_id, file });
         lock.map_or(Ok(()), |lock| acquire(caller, self.node(), lock, waits))
     }
@@ -118,7 +120,7 @@ impl OpenFile {
         kind: LockKind,
         range: Range<u64>,
     ) -> Lock {
-        let process_id = (owner == RecordOwner::Process).then(|| caller.owner.process_id());
+        let process_id = (owner == RecordOwner::Process).then(|| qualify(caller.owner.process_id()));
         Lock { holder: self.holder(caller, owner), kind, range, process_id, file: self.identity() }
     }
 
@@ -172,7 +174,7 @@ pub fn visit_locks(
 }
 
 fn acquire(caller: &Caller, node: &Node, lock: Lock, waits: bool) -> Result<()> {
-    let thread = caller.owner.thread_id();
+    let thread = qualify(caller.owner.thread_id());
     let result = RELEASED.wait_for(&caller.sleeper, Deadline::NEVER, || {
         let mut table = TABLE.lock();
         table.stop_waiting(thread);

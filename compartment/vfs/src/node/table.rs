@@ -119,6 +119,11 @@ impl Table {
         }
     }
 
+    /// Forgets every name, the image's too, and returns the dentries that it held.
+    pub fn clear(&mut self) -> impl Iterator<Item = Arc<Dentry>> + use<> {
+        core::mem::replace(self, Self::over(None)).slots.into_iter().filter_map(|slot| slot.dentry)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.added.is_empty() && self.whiteouts >= self.lower.map_or(0, |lower| lower.entry_count())
     }

@@ -5,8 +5,8 @@
 //! A served directory's table stays empty, and its connection holds its children instead.
 
 use alloc::sync::Arc;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU32};
 
 use bulkhead_base::Mutex;
 
@@ -19,7 +19,8 @@ pub(crate) struct Dentry {
     pub node: Arc<Node>,
     place: Mutex<Place>,
     removed: AtomicBool,
-    mounted_on: AtomicBool,
+    /// In a folder that containers share, each of them may have a mount on it.
+    mounted_on: AtomicU32,
 }
 
 #[derive(Clone)]
@@ -31,7 +32,7 @@ pub(crate) struct Place {
 impl Dentry {
     pub fn new(parent: Option<&Arc<Dentry>>, name: Bytes, node: Arc<Node>) -> Arc<Self> {
         let place = Mutex::new(Place { parent: parent.cloned(), name });
-        Arc::new(Self { node, place, removed: false.into(), mounted_on: false.into() })
+        Arc::new(Self { node, place, removed: false.into(), mounted_on: 0.into() })
     }
 
     pub fn place(&self) -> Place {
@@ -73,15 +74,15 @@ impl Dentry {
     /// Saves a walk from searching the mount table at every step.
     #[inline]
     pub fn is_mounted_on(&self) -> bool {
-        self.mounted_on.load(Relaxed)
+        self.mounted_on.load(Relaxed) != 0
     }
 
     pub fn mark_mounted_on(&self) {
-        self.mounted_on.store(true, Relaxed);
+        self.mounted_on.fetch_add(1, Relaxed);
     }
 
     pub fn mark_uncovered(&self) {
-        self.mounted_on.store(false, Relaxed);
+        self.mounted_on.fetch_sub(1, Relaxed);
     }
 
     pub fn listed_as<'a>(&self, name: &'a [u8]) -> DirectoryEntry<'a> {

@@ -36,8 +36,20 @@ pub(crate) enum Kind {
     Anonymous,
 }
 
+/// Which of the compartment's images. Those of a pod's members have their sessions' numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ImageNumber(pub u32);
+
+impl ImageNumber {
+    pub const FIRST: Self = Self(0);
+    /// A function's.
+    pub const CODE: Self = Self(u32::MAX);
+}
+
 pub(crate) struct FileSystem {
     pub kind: Kind,
+    /// Of its kind's image, if that has one.
+    pub image_number: ImageNumber,
     pub device: Device,
     next_number: AtomicU64,
     /// The image's nodes with several names, so that every name leads to the same one.
@@ -72,11 +84,16 @@ impl FileSystem {
         let taken = kind.image().map_or(0, Image::inode_count);
         Self {
             kind,
+            image_number: ImageNumber::FIRST,
             device: Device { major: 0, minor: NEXT_MINOR.fetch_add(1, Relaxed) },
             next_number: AtomicU64::new(u64::from(taken) + 1),
             hard_links: Mutex::default(),
             renames: Mutex::default(),
         }
+    }
+
+    pub fn of_image(kind: Kind, image_number: ImageNumber) -> Self {
+        Self { image_number, ..Self::new(kind) }
     }
 
     pub fn type_name(&self) -> &str {

@@ -11,7 +11,7 @@ use bulkhead_base::{Errno, Result};
 use bulkhead_image::{Image, InodeNumber};
 use linux_raw_sys::general::{S_IFCHR, S_IFDIR, S_IFLNK, S_IFREG};
 
-use super::file_system::{FileSystem, Kind};
+use super::file_system::{FileSystem, ImageNumber, Kind};
 use super::mount::{Mount, MountTable};
 use super::{Capacity, Dentry, Entry, Location, LockedDirectory, Synthetic, View};
 use super::{mount_point, tmpfs};
@@ -45,8 +45,17 @@ pub struct SystemFiles {
     pub control_group: Arc<dyn Synthetic>,
 }
 
+/// What is at `/dev/shm`.
+pub enum SharedFolder {
+    /// Of this size in bytes, or with zero of 64 MiB.
+    Own(u64),
+    /// Another container's.
+    Bound(Location),
+}
+
 pub struct Setup<'a> {
     pub image: &'static [u8],
+    pub image_number: ImageNumber,
     /// A second image, to be mounted read-only at `/var/task`.
     pub code: Option<&'static [u8]>,
     pub proc: Arc<dyn Synthetic>,
@@ -57,8 +66,7 @@ pub struct Setup<'a> {
     pub network: Option<NetworkFiles>,
     /// Of the root file system alone.
     pub read_only: bool,
-    /// In bytes, or zero for 64 MiB.
-    pub shm_size: u64,
+    pub shm: SharedFolder,
     /// Each with an absolute path, in any order. A missing mount point is made.
     pub tmpfs: &'a [(&'a [u8], Tmpfs)],
 }
@@ -66,7 +74,7 @@ pub struct Setup<'a> {
 /// Fails with `EIO` if an image is corrupt. Any other error is that of a mount point.
 pub fn initial_view(setup: Setup) -> Result<View> {
     let image = Image::open(setup.image).map_err(|_| Errno::EIO)?;
-    let file_system = FileSystem::new(Kind::Overlay(image));
+    let file_system = FileSystem::of_image(Kind::Overlay(image), setup.image_number);
     let root_node = file_system.image_node(InodeNumber::ROOT)?;
     let flags = if setup.read_only { MountFlags::RDONLY } else { MountFlags::empty() };
     let mounts = MountTable::new(
@@ -88,7 +96,7 @@ pub fn initial_view(setup: Setup) -> Result<View> {
         None => add_directory(&mut top, b"etc", 0o755)?,
     };
     mounts.add(mount_proc(mount_point(&mut top, b"proc")?, setup.proc));
-    mounts.add(mount_dev(mount_point(&mut top, b"dev")?, mounts.clone(), setup.shm_size));
+    mounts.add(mount_dev(mount_point(&mut top, b"dev")?, mounts.clone(), setup.shm));
     drop(top);
 
     let mut etc = root.with(etc);
@@ -117,7 +125,7 @@ pub fn served_view(setup: Setup, service: Arc<dyn Service>, terms: Terms) -> Res
     let view = View::new(MountTable::new(root.clone(), setup.capacity, None), root.top());
     let (mounts, at) = (&view.mounts, |path: &[u8]| mount_point::find_or_make(&view, path));
     mounts.add(mount_proc(at(b"/proc")?, setup.proc));
-    mounts.add(mount_dev(at(b"/dev")?, mounts.clone(), setup.shm_size));
+    mounts.add(mount_dev(at(b"/dev")?, mounts.clone(), setup.shm));
     if let Some(files) = setup.system {
         mount_system_at(mounts, at(b"/sys")?, files())?;
     }
@@ -134,7 +142,8 @@ fn mount_point(top: &mut LockedDirectory, name: &'static [u8]) -> Result<Locatio
 
 #[cold]
 fn mount_code(view: &View, code: &'static [u8]) -> Result<()> {
-    let file_system = FileSystem::new(Kind::Code(Image::open(code).map_err(|_| Errno::EIO)?));
+    let image = Image::open(code).map_err(|_| Errno::EIO)?;
+    let file_system = FileSystem::of_image(Kind::Code(image), ImageNumber::CODE);
     let root = file_system.image_node(InodeNumber::ROOT)?;
     let at = mount_point::find_or_make(view, b"/var/task")?;
     let flags = MountFlags::RDONLY | MountFlags::NOSUID | MountFlags::NODEV;
@@ -175,13 +184,13 @@ fn mount_system_at(mounts: &MountTable, at: Location, files: SystemFiles) -> Res
     Ok(())
 }
 
-fn mount_dev(at: Location, mounts: Arc<MountTable>, shm_size: u64) -> Arc<Mount> {
+fn mount_dev(at: Location, mounts: Arc<MountTable>, shm: SharedFolder) -> Arc<Mount> {
     let file_system = FileSystem::new(Kind::Tmpfs(None));
     let root = file_system.new_node(S_IFDIR | 0o755, Ownership::ROOT, Body::empty_directory());
     // For `pts` and `shm`, since `stat` does not populate.
     root.change_links(|links| Some(links + 2));
     let mount = Mount::new(file_system, root, Some(at), MountFlags::NOSUID);
-    populate_later(&mount.root, Box::new(move |dev| populate_dev(dev, &mounts, shm_size)));
+    populate_later(&mount.root, Box::new(move |dev| populate_dev(dev, &mounts, shm)));
     mount
 }
 
@@ -191,7 +200,7 @@ fn populate_later(directory: &Dentry, populate: Populate) {
     }
 }
 
-fn populate_dev(dev: &mut LockedDirectory, mounts: &MountTable, shm_size: u64) -> Result<()> {
+fn populate_dev(dev: &mut LockedDirectory, mounts: &MountTable, shm: SharedFolder) -> Result<()> {
     const LINKS: [(&[u8], &[u8]); 4] = [
         (b"fd", b"/proc/self/fd"),
         (b"stdin", b"/proc/self/fd/0"),
@@ -205,10 +214,15 @@ fn populate_dev(dev: &mut LockedDirectory, mounts: &MountTable, shm_size: u64) -
         add(dev, name, S_IFLNK | 0o777, Body::Symlink(Bytes::Static(target)))?;
     }
     add(dev, b"pts", S_IFDIR | 0o755, Body::empty_directory())?;
-    let shm = add(dev, b"shm", S_IFDIR | 0o1777, Body::empty_directory())?;
-    let size = if shm_size == 0 { DEFAULT_SHM_SIZE } else { shm_size };
-    let options = Tmpfs { size, mode: 0o1777, flags: DATA_ONLY.bits(), uid: 0, gid: 0 };
-    mounts.add(tmpfs::new_mount(dev.location.with(shm), &options));
+    let at = dev.location.with(add(dev, b"shm", S_IFDIR | 0o1777, Body::empty_directory())?);
+    mounts.add(match shm {
+        SharedFolder::Own(size) => {
+            let size = if size == 0 { DEFAULT_SHM_SIZE } else { size };
+            let options = Tmpfs { size, mode: 0o1777, flags: DATA_ONLY.bits(), uid: 0, gid: 0 };
+            tmpfs::new_mount(at, &options)
+        }
+        SharedFolder::Bound(folder) => Mount::bound(&folder, at, folder.mount_flags()),
+    });
     Ok(())
 }
 

@@ -23,7 +23,11 @@ pub(crate) struct Mount {
     /// `None` for the first mount of a table, and for the one that anonymous files are in.
     pub covers: Option<Location>,
     pub flags: MountFlags,
+    /// Its file system was mounted somewhere else first.
+    pub is_bound: bool,
 }
+
+static NEXT_ID: AtomicU32 = AtomicU32::new(1);
 
 impl Mount {
     pub fn new(
@@ -32,9 +36,15 @@ impl Mount {
         covers: Option<Location>,
         flags: MountFlags,
     ) -> Arc<Self> {
-        static NEXT_ID: AtomicU32 = AtomicU32::new(1);
         let (id, root) = (NEXT_ID.fetch_add(1, Relaxed), Dentry::new(None, Bytes::EMPTY, root));
-        Arc::new(Self { id, file_system: Arc::new(file_system), root, covers, flags })
+        Arc::new(Self { id, file_system: Arc::new(file_system), root, covers, flags, is_bound: false })
+    }
+
+    /// Shows `top` in one more place.
+    pub fn bound(top: &Location, at: Location, flags: MountFlags) -> Arc<Self> {
+        let (id, file_system) = (NEXT_ID.fetch_add(1, Relaxed), top.mount.file_system.clone());
+        let (root, covers) = (top.dentry.clone(), Some(at));
+        Arc::new(Self { id, file_system, root, covers, flags, is_bound: true })
     }
 
     pub fn top(self: &Arc<Self>) -> Location {
@@ -75,7 +85,8 @@ impl Location {
     pub(super) fn unrestricted(&self) -> Self {
         let Mount { id, file_system, root, .. } = &*self.mount;
         let (file_system, root) = (file_system.clone(), root.clone());
-        let mount = Mount { id: *id, file_system, root, covers: None, flags: MountFlags::empty() };
+        let (covers, flags) = (None, MountFlags::empty());
+        let mount = Mount { id: *id, file_system, root, covers, flags, is_bound: true };
         Self { mount: Arc::new(mount), dentry: self.dentry.clone() }
     }
 }
@@ -124,6 +135,16 @@ impl MountTable {
         gone.iter().flat_map(|mount| &mount.covers).for_each(|at| at.dentry.mark_uncovered());
         drop(mounts);
         Ok(())
+    }
+
+    /// Leaves only the first mount. Returns all that there were.
+    pub fn clear(&self) -> Vec<Arc<Mount>> {
+        *self.system.lock() = None;
+        let mut mounts = self.mounts.lock();
+        let all = mounts.clone();
+        mounts.truncate(1);
+        all.iter().flat_map(|mount| &mount.covers).for_each(|at| at.dentry.mark_uncovered());
+        all
     }
 
     pub fn all(&self) -> Vec<Arc<Mount>> {

@@ -24,17 +24,12 @@ impl View {
         Ok(mount.top())
     }
 
-    /// For what the host grants, while the compartment starts. A missing mount point is made.
-    pub fn mount_service(
-        &self,
-        path: &[u8],
-        service: Arc<dyn Service>,
-        terms: Terms,
-        flags: MountFlags,
-    ) -> Result<Location> {
-        let root = Arc::new(Connection::new(service, terms)).find_root()?;
-        let at = mount_point::find_or_make_as(self, path, root.is_directory())?;
-        self.add_served(root, at, flags)
+    /// For what the host grants, while a container starts. A missing mount point is made.
+    pub fn mount_granted(&self, path: &[u8], top: &Location, flags: MountFlags) -> Result<Location> {
+        let at = mount_point::find_or_make_as(self, path, top.node().is_directory())?;
+        let mount = Mount::bound(top, at, flags);
+        self.mounts.add(mount.clone());
+        Ok(mount.top())
     }
 
     fn connections(&self) -> Vec<Arc<Connection>> {
@@ -50,6 +45,13 @@ impl View {
 }
 
 impl Location {
+    /// The top of a server's files, which are not mounted anywhere yet.
+    pub fn served_by(service: Arc<dyn Service>, terms: Terms) -> Result<Self> {
+        let connection = Arc::new(Connection::new(service, terms));
+        let (root, kind) = (connection.find_root()?, Kind::Served(Attachment(connection)));
+        Ok(Mount::new(FileSystem::new(kind), root, None, MountFlags::empty()).top())
+    }
+
     /// As `syncfs`.
     pub fn synchronise_file_system(&self) -> Result<()> {
         self.mount.file_system.connection().map_or(Ok(()), |connection| connection.synchronise())

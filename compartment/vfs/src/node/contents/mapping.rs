@@ -5,7 +5,7 @@ use alloc::sync::Arc;
 use bulkhead_base::{Errno, Result};
 
 use super::{Contents, State, Store, WRITE_SEALS};
-use crate::{Backing, Seals, spill};
+use crate::{Backing, ImageNumber, Seals, spill};
 
 impl State {
     /// Each mapping holds a reference to the pages.
@@ -19,7 +19,7 @@ impl Contents {
         self.state.lock().was_mapped_for_writing
     }
 
-    pub fn backing(&self, shared_and_writable: bool) -> Result<Backing> {
+    pub fn backing(&self, image: ImageNumber, shared_and_writable: bool) -> Result<Backing> {
         let mut state = self.state.lock();
         if let (Some(_), Store::Pages(pages)) = (&state.spilled, &state.store) {
             // It counts as mapped from here on, so what has come back stays.
@@ -36,7 +36,7 @@ impl Contents {
         } else if let Store::Fixed { image_offset: Some(offset), .. } = state.store
             && self.size() != 0
         {
-            return Ok(Backing::Image { offset, size: self.size() });
+            return Ok(Backing::Image { image, offset, size: self.size() });
         }
         Ok(Backing::Pages(state.pages(self.size())?.clone()))
     }

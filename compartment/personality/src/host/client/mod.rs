@@ -1,30 +1,39 @@
 //! What the event thread keeps of a session: how far its program or job has got.
 
+mod starting;
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::mem::replace;
 
 use bulkhead_abi::channel::Lane;
 use bulkhead_abi::launch::{LaunchFlags, NoticeKind, OrderKind, Outcome, OutcomeKind, Renewal};
-use bulkhead_base::{Credentials, Errno, Mutex, Wake};
+use bulkhead_base::{Errno, Mutex};
 use bulkhead_lambda::Server;
 use bulkhead_process::{
-    Role, Signal, end_compartment, end_with_main_process, forget_processes, founder, start_worker,
+    Role, Signal, end_compartment, end_with_main_process, forget_processes, working_for,
 };
 use bulkhead_socket::INTERFACE;
-use bulkhead_vfs::View;
+use bulkhead_task::Budget;
 use zerocopy::IntoBytes;
 
 use super::Session;
 use super::orders::{Orders, Received};
+use super::relay::Relay;
 use crate::file_job::FileJob;
 use crate::launch::Command;
+use crate::place::Place;
+use crate::pod::Membership;
 use crate::program::{Program, failure};
 use crate::storage;
 
 pub struct Client {
     session: Arc<Session>,
     role: Role,
+    /// Only for a pod's member, once it has joined.
+    membership: Option<Membership>,
+    place: Arc<Place>,
+    is_first: bool,
     flags: LaunchFlags,
     orders: Orders,
     is_killed: bool,
@@ -38,24 +47,31 @@ pub struct Client {
 /// Dropping a stage ends whatever it has started.
 enum Stage {
     AwaitingJob,
+    AwaitingMember(Budget),
+    Furnishing(Pigeonhole<Command>),
     Held(Box<Command>),
-    /// A worker will leave the program here. Orders wait in their ring meanwhile.
-    Loading(Arc<Mutex<Option<Result<Program, Outcome>>>>),
+    Loading(Pigeonhole<Program>),
     Announcing(Program),
     Running(Program),
     Working(FileJob),
+    Relaying(Box<Relay>),
     Reporting(Outcome),
     Over(Outcome),
 }
 
+/// Where a worker will leave what it has made. Orders wait in their ring meanwhile.
+type Pigeonhole<T> = Arc<Mutex<Option<Result<T, Outcome>>>>;
+
 impl Client {
-    fn new(session: Arc<Session>, role: Role, flags: LaunchFlags) -> Self {
-        let (orders, stage) = (Orders::default(), Stage::AwaitingJob);
+    fn new(session: Arc<Session>, role: Role, place: Arc<Place>, stage: Stage) -> Self {
         Client {
             session,
             role,
-            flags,
-            orders,
+            membership: None,
+            place,
+            is_first: false,
+            flags: LaunchFlags::NOTIFY | LaunchFlags::LINGER,
+            orders: Orders::default(),
             is_killed: false,
             stage,
             runtime_api: None,
@@ -63,19 +79,24 @@ impl Client {
         }
     }
 
-    pub fn first(session: Arc<Session>, command: Command, root: &View) -> Self {
-        let flags = command.flags;
-        let mut client = Client::new(session, Role::Main, flags);
+    pub fn first(session: Arc<Session>, command: Command, place: Arc<Place>) -> Self {
+        let mut client = Client::new(session, Role::Main, place, Stage::AwaitingJob);
+        (client.is_first, client.flags) = (true, command.flags);
         end_with_main_process(client.has_nothing_to_tell());
-        client.stage = match flags.contains(LaunchFlags::HELD) {
-            true => Stage::Held(Box::new(command)),
-            false => client.start_main(command, root),
-        };
+        client.stage = client.start_or_hold(command);
         client
     }
 
-    pub fn further(session: Arc<Session>) -> Self {
-        Client::new(session, Role::Guest, LaunchFlags::NOTIFY | LaunchFlags::LINGER)
+    pub fn member(session: Arc<Session>, budget: Budget) -> Self {
+        Client::new(session, Role::Main, Place::unfurnished(), Stage::AwaitingMember(budget))
+    }
+
+    pub fn job(session: Arc<Session>, place: Arc<Place>) -> Self {
+        Client::new(session, Role::Guest, place, Stage::AwaitingJob)
+    }
+
+    pub fn place(&self) -> &Arc<Place> {
+        &self.place
     }
 
     /// Whether the compartment's outcome would tell the host all that it is waiting to hear.
@@ -124,28 +145,45 @@ impl Client {
     }
 
     /// Goes on until it would have to wait. Whatever it waits for will ask for attention.
-    pub fn attend(&mut self, root: &View) {
+    pub fn attend(&mut self) {
+        if matches!(self.stage, Stage::AwaitingJob) && !self.place.is_settled() {
+            return;
+        }
         let mut has_moved = self.session.take_request_for_attention();
         while has_moved {
+            self.session.tell_of_sacrifice();
             let stage = replace(&mut self.stage, Stage::AwaitingJob);
-            (has_moved, self.stage) = match self.step(stage, root) {
+            (has_moved, self.stage) = match self.step(stage) {
                 Ok(next) => (true, next),
                 Err(same) => (false, same),
             };
         }
     }
 
-    fn step(&mut self, stage: Stage, root: &View) -> Result<Stage, Stage> {
+    fn step(&mut self, stage: Stage) -> Result<Stage, Stage> {
         match stage {
             Stage::AwaitingJob => {
                 let order = self.orders.next(&mut self.session.ring(Lane::ControlIn));
                 match order {
-                    Ok(order) => order.map(|order| self.start_job(order, root)).ok_or(stage),
+                    Ok(order) => order.map(|order| self.start_job(order)).ok_or(stage),
                     Err(errno) => Ok(Stage::Reporting(failure(OutcomeKind::JobFailed, errno))),
                 }
             }
+            Stage::AwaitingMember(budget) => {
+                let order = self.orders.next(&mut self.session.ring(Lane::ControlIn));
+                match order.transpose() {
+                    Some(order) => Ok(self.join(order, budget)),
+                    None => Err(Stage::AwaitingMember(budget)),
+                }
+            }
+            Stage::Furnishing(ref slot) => {
+                let furnished = slot.lock().take();
+                furnished
+                    .map(|it| it.map_or_else(Stage::Reporting, |it| self.start_or_hold(it)))
+                    .ok_or(stage)
+            }
             Stage::Held(command) => match self.next_order() {
-                Some((OrderKind::Go, _)) => Ok(self.start_main(*command, root)),
+                Some((OrderKind::Go, _)) => Ok(self.start_main(*command)),
                 Some((_, value)) if self.is_killed => {
                     Ok(Stage::Reporting(Outcome { kind: OutcomeKind::Signalled as u32, value }))
                 }
@@ -183,6 +221,11 @@ impl Client {
             Stage::Working(job) => {
                 self.session.take_outcome().map(Stage::Reporting).ok_or(Stage::Working(job))
             }
+            Stage::Relaying(mut relay) => match relay.attend() {
+                Ok(false) => Err(Stage::Relaying(relay)),
+                Ok(true) => Ok(Stage::Reporting(Outcome { kind: OutcomeKind::Exited as u32, value: 0 })),
+                Err(errno) => Ok(Stage::Reporting(failure(OutcomeKind::JobFailed, errno))),
+            },
             Stage::Reporting(outcome) => {
                 while self.role == Role::Main && self.next_order().is_some() {}
                 self.report(outcome).then_some(Stage::Over(outcome)).ok_or(stage)
@@ -202,50 +245,18 @@ impl Client {
         let Received { kind, value, bytes } = order.ok()??;
         match (kind, &mut self.runtime_api) {
             (OrderKind::Signal, _) => self.is_killed |= Signal(value) == Signal::KILL,
-            (OrderKind::KeepStill, _) if self.role == Role::Main => self.stillness = Some(value),
+            (OrderKind::KeepStill, _) if self.is_first => self.stillness = Some(value),
             (OrderKind::Invoke, Some(server)) => server.invoke(bytes),
             _ => {}
         }
         Some((kind, value))
     }
 
-    /// No worker is needed, since there is no process yet that this could hold up.
-    fn start_main(&mut self, command: Command, root: &View) -> Stage {
-        if self.flags.contains(LaunchFlags::FUNCTION) {
-            let caller = founder(root.copy(), Credentials::new(0, 0, [].into()));
-            match Server::listen(caller, self.session.clone()) {
-                Ok(server) => self.runtime_api = Some(Box::new(server)),
-                Err(_) => return Stage::Reporting(failure(OutcomeKind::ExecFailed, Errno::ENOMEM)),
-            }
-        }
-        Program::start(command, Role::Main, &self.session, root.copy())
-            .map_or_else(Stage::Reporting, Stage::Announcing)
-    }
-
-    fn start_job(&self, order: Received, root: &View) -> Stage {
-        let (session, view) = (self.session.clone(), root.copy());
-        storage::note_new_job();
-        if order.kind != OrderKind::Execute {
-            return FileJob::start(order.kind, order.bytes, session, view).map_or_else(
-                |errno| Stage::Reporting(failure(OutcomeKind::JobFailed, errno)),
-                Stage::Working,
-            );
-        }
-        let loading = Command::parse(&order.bytes).and_then(|command| {
-            let slot = Arc::new(Mutex::new(None));
-            let stage = Stage::Loading(slot.clone());
-            start_worker(move || {
-                let program = Program::start(command, Role::Guest, &session, view);
-                *slot.lock() = Some(program);
-                session.wake();
-            })
-            .map(|()| stage)
-        });
-        loading.unwrap_or_else(|errno| Stage::Reporting(failure(OutcomeKind::ExecFailed, errno)))
-    }
-
     fn report(&self, outcome: Outcome) -> bool {
-        if self.role == Role::Main {
+        if let Some(Membership(container)) = self.membership {
+            working_for(container, forget_processes);
+        }
+        if self.is_first {
             if self.flags.contains(LaunchFlags::LINGER)
                 || INTERFACE.get().is_some()
                 || storage::has_mounts()
@@ -271,6 +282,9 @@ impl Client {
 /// Its session has been taken away.
 impl Drop for Client {
     fn drop(&mut self) {
+        if matches!(self.stage, Stage::AwaitingMember(_)) {
+            self.place.0.settle(None);
+        }
         Lane::ALL.into_iter().for_each(|lane| self.session.finish(lane));
     }
 }
