@@ -29,6 +29,8 @@ pub const MAX_PACKET: usize = 40 + 65_535;
 pub const MAX_FRAME: usize = size_of::<UplinkHeader>() + MAX_PACKET;
 
 pub const MAX_RULES: usize = 256;
+/// The C libraries read no more name servers from `resolv.conf`.
+pub const MAX_LISTED_SERVERS: usize = 3;
 
 /// The key of the switch's doorbell on a compartment's Port.
 pub const NETWORK_KEY: u64 = 3;
@@ -36,7 +38,8 @@ pub const NETWORK_KEY: u64 = 3;
 plain! {
     /// What the switch enforces for one compartment.
     pub struct PortSpec {
-        /// All zero for a compartment without a network.
+        /// All zero for a compartment without a network. For a joined port it is only a label, from
+        /// `0.0.0.0/8`, and `v6` is all zero.
         pub v4: [u8; 4],
         pub v6: [u8; 16],
         /// Ports with one number are neighbours. Those with zero have none.
@@ -44,7 +47,10 @@ plain! {
         /// Bytes a second in each direction, IP headers included, or zero for no limit.
         pub rate: u64,
         /// Not zero if it may reach only what a rule names.
-        pub confined: u32,
+        pub confined: u16,
+        /// Not zero if it is joined to a network namespace of the host's. All that it sends then goes
+        /// to the uplink, and only the host knows and checks its addresses, which need not be unique.
+        pub is_joined: u16,
         /// How many [`Rule`]s follow, at most [`MAX_RULES`].
         pub rule_count: u32,
     }
@@ -65,16 +71,19 @@ plain! {
     pub struct Interface {
         /// As in [`PortSpec`].
         pub rate: u64,
-        /// All zero for a compartment without a network.
+        /// Each is all zero if it has none. Without either, it has no network.
         pub v4: [u8; 4],
         pub v6: [u8; 16],
         pub gateway_v4: [u8; 4],
         pub gateway_v6: [u8; 16],
         pub prefix_v4: u8,
         pub prefix_v6: u8,
+        pub hardware_address: [u8; 6],
         /// Not zero if packets may cross a real network, which can be congested.
-        pub is_bridged: u16,
+        pub is_bridged: u32,
         pub mtu: u32,
+        /// For `resolv.conf`. Those that are all zero are left out.
+        pub name_servers: [Address; MAX_LISTED_SERVERS],
     }
 
     /// An Ethernet header. A port's link address is [`LINK_PREFIX`] and then its IPv4 address.

@@ -3,10 +3,10 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 use alloc::{format, vec};
-use core::net::{Ipv4Addr, Ipv6Addr};
+use core::net::{IpAddr, Ipv6Addr};
 
 use bulkhead_abi::launch::NoticeKind;
-use bulkhead_abi::network::{Interface, SERVICE_V4};
+use bulkhead_abi::network::Interface;
 use bulkhead_base::{Credentials, Errno, Result};
 use bulkhead_inet::{NO_NETWORK_HOOK, PORT, Port};
 use bulkhead_process::founder;
@@ -21,19 +21,21 @@ const LONGEST_HOSTS: u64 = 64 << 10;
 
 /// Nothing is mapped or started before a program or a packet needs it.
 pub fn attach(grants: Grants, interface: Interface) -> Option<NetworkFiles> {
-    if Ipv4Addr::from(interface.v4).is_unspecified() {
+    if interface.v4 == [0; 4] && interface.v6 == [0; 16] {
         NO_NETWORK_HOOK.set(|| _ = FIRST_SESSION.notify(NoticeKind::NoNetwork, &[]));
         return None;
     }
     PORT.set(Port { packets: grants.find("packets")?, doorbell: grants.find("switch")? });
     INTERFACE.set(interface);
-    let resolver = format!("nameserver {SERVICE_V4}\n");
+    let servers = interface.name_servers.into_iter().filter(|&server| server != [0; 16]);
+    let line = |server| format!("nameserver {}\n", Ipv6Addr::from(server).to_canonical());
+    let resolver = servers.map(line).collect();
     Some(NetworkFiles { addresses: addresses(&interface), resolver })
 }
 
 fn addresses(interface: &Interface) -> [String; 2] {
-    let (v4, v6) = (Ipv4Addr::from(interface.v4), Ipv6Addr::from(interface.v6));
-    [format!("{v4}"), if v6.is_unspecified() { String::new() } else { format!("{v6}") }]
+    let text = |ip: IpAddr| if ip.is_unspecified() { String::new() } else { format!("{ip}") };
+    [text(interface.v4.into()), text(interface.v6.into())]
 }
 
 /// In a clone: makes the lines of `/etc/hosts` that gave its template's addresses give its own.

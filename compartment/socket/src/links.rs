@@ -5,7 +5,7 @@ use core::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use bulkhead_abi::network::{Interface, LINK_PREFIX};
+use bulkhead_abi::network::Interface;
 use linux_raw_sys::net::net_device_flags::{IFF_LOOPBACK, IFF_NOARP, IFF_RUNNING, IFF_UP};
 
 use crate::INTERFACE;
@@ -116,7 +116,7 @@ fn ethernet(interface: &Interface) -> Link {
         flags: RUNNING | IFF_NOARP as u32,
         mtu,
         hardware_type: ARPHRD_ETHER,
-        hardware_address: [LINK_PREFIX[0], LINK_PREFIX[1], v4[0], v4[1], v4[2], v4[3]],
+        hardware_address: interface.hardware_address,
         traffic: &ETHERNET_TRAFFIC,
         v4: Subnet { address: v4.into(), prefix: prefix_v4, gateway: gateway_v4.into() },
         v6: Subnet { address: v6.into(), prefix: prefix_v6, gateway: gateway_v6.into() },

@@ -30,16 +30,17 @@ impl<W: Wire> Switch<W> {
         let head = packet.read(0, &mut frame[LINK..]);
         let headers = Headers::parse(head, length as usize)?;
         let (port, copied) = (&self.ports[sender], head.len());
-        if !port.has_address(headers.source.ip) {
+        if !port.is_joined && !port.has_address(headers.source.ip) {
             return None;
         }
 
         let (number, place, serial) = match self.ports.find(headers.destination.ip) {
-            None => (UPLINK, Place::of(headers.destination.ip), 0),
-            Some(number) => {
+            _ if port.is_joined => (UPLINK, Place::Ordinary, 0),
+            Some(number) if !self.ports[number].is_joined => {
                 let other = &self.ports[number];
                 (number, Place::of_port(port.network, other.network), other.serial)
             }
+            _ => (UPLINK, Place::of(headers.destination.ip), 0),
         };
         let answers = |caller| port.callers.contains(&caller);
         if !port.policy.allows(place, headers.protocol, headers.destination)
@@ -87,12 +88,13 @@ impl<W: Wire> Switch<W> {
         }
 
         let headers = Headers::parse(head, length as usize)?;
-        let place = Place::of(headers.source.ip);
-        if self.ports[number].has_address(headers.destination.ip)
-            && place != Place::Nowhere
-            && self.ports.find(headers.source.ip).is_none()
-            && let Some(outlet) = self.ports[number].reach(self.now)
-        {
+        let port = &self.ports[number];
+        let place = if port.is_joined { Place::Ordinary } else { Place::of(headers.source.ip) };
+        let is_plausible = port.is_joined
+            || port.has_address(headers.destination.ip)
+                && place != Place::Nowhere
+                && self.ports.find(headers.source.ip).is_none();
+        if is_plausible && let Some(outlet) = self.ports[number].reach(self.now) {
             if outlet.holds_up_uplink(length as usize, self.grace.is_used_up(), self.now) {
                 return Some((number, true));
             }

@@ -21,6 +21,8 @@ pub struct Port<W> {
     pub v4: Ip,
     pub v6: Ip,
     pub network: u32,
+    /// See [`PortSpec::is_joined`].
+    pub is_joined: bool,
     /// Counts the ports that were opened before, so the uplink's is zero.
     pub serial: u32,
     pub policy: Policy,
@@ -44,6 +46,7 @@ impl<W: Wire> Port<W> {
             v4: Ip::v4(Ipv4Addr::from(spec.v4)),
             v6: spec.v6.into(),
             network: spec.network,
+            is_joined: spec.is_joined != 0,
             serial: 0,
             policy: Policy::new(spec.confined != 0, rules),
             callers: Callers::default(),

@@ -2,6 +2,7 @@
 
 mod congestion;
 mod hostile;
+mod joined;
 mod ports;
 mod rates;
 mod replies;

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
-use bulkhead_abi::network::{Interface, PortSpec, Rule};
+use bulkhead_abi::network::{Interface, LINK_PREFIX, PortSpec, Rule, SERVICE_V4};
 use bulkhead_uplink::Member;
 use ipnet::Ipv4Net;
 
@@ -56,6 +56,7 @@ impl Plan {
             network: network.number.into(),
             rate,
             confined: access.confined.into(),
+            is_joined: 0,
             rule_count: rules.len() as u32,
         };
         let interface = Interface {
@@ -66,8 +67,10 @@ impl Plan {
             gateway_v6: endpoint.gateway_v6.map(|gateway| gateway.octets()).unwrap_or_default(),
             prefix_v4: endpoint.v4.prefix_len(),
             prefix_v6: endpoint.v6.prefix_len(),
+            hardware_address: [LINK_PREFIX[0], LINK_PREFIX[1], v4[0], v4[1], v4[2], v4[3]],
             is_bridged: network.tap.is_some().into(),
             mtu,
+            name_servers: [SERVICE_V4.to_ipv6_mapped().octets(), [0; 16], [0; 16]],
         };
         let member = Member {
             spec,
