@@ -23,8 +23,9 @@ pub static SOURCES: Once<Sources> = Once::unset();
 
 impl Sources {
     pub(crate) fn slice(&self, number: ImageNumber, offset: u64, size: u64) -> Result<Memory> {
-        let slice =
-            |image: &Memory| Ok(image.slice(&budget(), offset, size.next_multiple_of(PAGE_SIZE))?);
+        let slice = |image: &Memory| {
+            Ok(image.slice(&budget(), offset, size.next_multiple_of(PAGE_SIZE))?)
+        };
         match number {
             ImageNumber::FIRST => slice(&self.image),
             _ => slice(self.further_images.lock().get(&number).ok_or(Errno::ENODEV)?),

@@ -6,8 +6,8 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::call::LOAD_UNIT;
-use bulkhead_base::container::localise;
 use bulkhead_base::clock::{SECOND, monotonic, realtime_offset};
+use bulkhead_base::container::localise;
 use bulkhead_base::platform::{PLATFORM, budget, memory_usage};
 use bulkhead_base::{Errno, Result};
 use bulkhead_process::calls::{RELEASE, VERSION};

@@ -55,7 +55,10 @@ pub struct Party {
 
 impl Party {
     pub fn of(caller: &Caller) -> Self {
-        Self { process: qualify(caller.owner.process_id()), credentials: caller.credentials.clone() }
+        Self {
+            process: qualify(caller.owner.process_id()),
+            credentials: caller.credentials.clone(),
+        }
     }
 }
 

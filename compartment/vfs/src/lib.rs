@@ -59,7 +59,7 @@ pub use poll::{Watch, wait_for_events};
 pub use served::{Asker, CURRENT_ASKER, Message, Service, Terms, accept, accept_from, as_memory};
 pub use spill::{OVERFLOW, Overflow, spill_for_program, spill_if_short};
 pub use tree::{
-    Acceptor, Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, ImageNumber, Location,
-    NetworkFiles, NewNode, Opener, Scope, Setup, SharedFolder, Synthetic, SystemFiles, TERMINAL_DRIVER, View,
-    initial_view, names, served_view,
+    Acceptor, Capacity, Child, Entry, FileSystemStatus, GENERATED_FILES, Generator, ImageNumber,
+    Location, NetworkFiles, NewNode, Opener, Scope, Setup, SharedFolder, Synthetic, SystemFiles,
+    TERMINAL_DRIVER, View, initial_view, names, served_view,
 };

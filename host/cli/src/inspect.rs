@@ -103,6 +103,7 @@ fn describe(home: &Home, name: &str) -> Result<Value> {
             "OpenStdin": process.interactive,
             "StopSignal": spec.stop_signal.unwrap_or(15).to_string(),
         },
+        "Pod": spec.pod.as_ref().map(|_| spec.head().unwrap_or(&id)),
         "HostConfig": host_config(&spec),
         "Mounts": volume::describe::mounts(&spec),
         "NetworkSettings": network::describe::settings(&spec, &state),

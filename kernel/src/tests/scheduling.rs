@@ -27,7 +27,8 @@ impl Tenant {
     }
 
     fn add_thread(&self) {
-        let (thread, context) = (Thread::new(&self.0, &self.0.budget).unwrap(), Context::new(0, 0, 0));
+        let (thread, context) =
+            (Thread::new(&self.0, &self.0.budget).unwrap(), Context::new(0, 0, 0));
         let body = Body::new(&thread, self.0.common.clone(), context, Upcalls::default());
         self.0.admit(body.unwrap()).unwrap();
     }

@@ -46,7 +46,10 @@ pub fn admit_member(pod: &Budget, limits: &Limits) -> Result<Budget> {
     let limit = or_default(limits.memory, usage.limit).min(usage.limit);
     let (reservation, threads) =
         (reservation(limits, limit), or_default(limits.threads, DEFAULT_THREADS));
-    Budget::new(pod, &BudgetSpec { reservation, limit, threads, cpus: u64::MAX, quota: limits.quota })
+    Budget::new(
+        pod,
+        &BudgetSpec { reservation, limit, threads, cpus: u64::MAX, quota: limits.quota },
+    )
 }
 
 impl Shared {

@@ -9,7 +9,10 @@ use bulkhead_task::{Capability, Error, Gate, Port, Result, Signal};
 use crate::Supervisor;
 use crate::budgets::admit_member;
 use crate::disks::Disks;
-use crate::manifest::{DISK_SESSION, FOLDER_SESSION, IMAGE_SESSION, JOB_SESSION, MEMBER_SESSION, SessionGrants, VOLUME_SESSION};
+use crate::manifest::{
+    DISK_SESSION, FOLDER_SESSION, IMAGE_SESSION, JOB_SESSION, MEMBER_SESSION, SessionGrants,
+    VOLUME_SESSION,
+};
 use crate::member::Member;
 use crate::sessions::{Offer, Peer, Tie};
 
@@ -129,8 +132,8 @@ impl Supervisor {
             Peer::Folder => services.channel.finish(number),
             Peer::Disk { slot } => services.disks.as_mut().map_or(Ok(()), |it| it.close(slot)),
             Peer::Volume { server } => {
- self.detach(Attach { session: number, compartment: server, member: 0 })
-}
+                self.detach(Attach { session: number, compartment: server, member: 0 })
+            }
             Peer::Client | Peer::Image => Ok(()),
         }
     }

@@ -33,7 +33,11 @@ fn code_is_mapped_from_its_own_image() {
     let code = code();
     let p = with_code(code).unwrap();
     let file = p.descriptors.get(p.open("/var/task/lib/app", OpenFlags::empty()).unwrap()).unwrap();
-    let Ok(Backing::Image { image: bulkhead_vfs::ImageNumber::CODE, offset, size }) = file.backing(false) else { panic!("not shared") };
+    let Ok(Backing::Image { image: bulkhead_vfs::ImageNumber::CODE, offset, size }) =
+        file.backing(false)
+    else {
+        panic!("not shared")
+    };
     assert_eq!(&code[offset as usize..][..size as usize], b"from the code");
 }
 

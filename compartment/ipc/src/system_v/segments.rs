@@ -128,7 +128,8 @@ pub fn shmget(task: &Task, key: i32, size: u64, flags: GetFlags) -> Result<u32> 
             }
             _ => {}
         }
-        let (kept, creator) = (SharedMemory::new(size, Some((id, key)))?, task.process().qualified_id());
+        let (kept, creator) =
+            (SharedMemory::new(size, Some((id, key)))?, task.process().qualified_id());
         let (memory, kept) = (Arc::downgrade(&kept), Some(kept));
         Ok(Segment { memory, kept, size, attached_at: 0, detached_at: 0, creator, last_user: 0 })
     };

@@ -21,7 +21,8 @@ use bulkhead_disk::{Disk, Session};
 use bulkhead_process::founder;
 use bulkhead_task::session_entries;
 use bulkhead_vfs::{
-    Location, OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, names, served_view,
+    Location, OVERFLOW, Overflow, Scope, Service, Setup, Terms, View, initial_view, names,
+    served_view,
 };
 
 use self::folder::Folder;

@@ -158,10 +158,11 @@ fn is_alive(id: u32) -> bool {
 
 /// Whether one thread waits for the other, through however many owners.
 fn waits_for(waiters: &Waiters, one: u32, other: u32) -> bool {
-    let holds_up = |&id: &u32| match waiters.iter().find(|it| it.is_near() && it.thread.id() == id)?.state {
-        State::ForOwner(owner) => Some(owner),
-        _ => None,
-    };
+    let holds_up =
+        |&id: &u32| match waiters.iter().find(|it| it.is_near() && it.thread.id() == id)?.state {
+            State::ForOwner(owner) => Some(owner),
+            _ => None,
+        };
     core::iter::successors(Some(one), holds_up).take(waiters.len() + 1).any(|id| id == other)
 }
 
@@ -169,7 +170,8 @@ fn waits_for(waiters: &Waiters, one: u32, other: u32) -> bool {
 #[inline]
 pub fn abandon_locks(id: u32) {
     let Some(mut waiters) = waiters::lock_if_in_use() else { return };
-    let is_held_up =
-        |it: &&mut Waiter| it.is_near() && matches!(it.state, State::ForOwner(owner) if owner == id);
+    let is_held_up = |it: &&mut Waiter| {
+        it.is_near() && matches!(it.state, State::ForOwner(owner) if owner == id)
+    };
     waiters.iter_mut().filter(is_held_up).for_each(|waiter| waiter.wake_as(State::Abandoned(id)));
 }

@@ -2,8 +2,8 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_base::{Container, Result};
 use bulkhead_base::platform::{PLATFORM, memory_usage};
+use bulkhead_base::{Container, Result};
 use bulkhead_process::table;
 
 use crate::directory::Item::{Constant, File, Line, Number};

@@ -120,7 +120,8 @@ impl OpenFile {
         kind: LockKind,
         range: Range<u64>,
     ) -> Lock {
-        let process_id = (owner == RecordOwner::Process).then(|| qualify(caller.owner.process_id()));
+        let process_id =
+            (owner == RecordOwner::Process).then(|| qualify(caller.owner.process_id()));
         Lock { holder: self.holder(caller, owner), kind, range, process_id, file: self.identity() }
     }
 

@@ -28,7 +28,9 @@ pub use create::NewNode;
 pub(crate) use dentry::Dentry;
 pub(crate) use directory::LockedDirectory;
 pub use file_system::{Capacity, FileSystemStatus, ImageNumber};
-pub use initial::{GENERATED_FILES, NetworkFiles, Setup, SharedFolder, SystemFiles, initial_view, served_view};
+pub use initial::{
+    GENERATED_FILES, NetworkFiles, Setup, SharedFolder, SystemFiles, initial_view, served_view,
+};
 pub use location::Location;
 pub use mount_point::names;
 pub use survey::{Child, Scope};

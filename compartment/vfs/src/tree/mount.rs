@@ -37,7 +37,14 @@ impl Mount {
         flags: MountFlags,
     ) -> Arc<Self> {
         let (id, root) = (NEXT_ID.fetch_add(1, Relaxed), Dentry::new(None, Bytes::EMPTY, root));
-        Arc::new(Self { id, file_system: Arc::new(file_system), root, covers, flags, is_bound: false })
+        Arc::new(Self {
+            id,
+            file_system: Arc::new(file_system),
+            root,
+            covers,
+            flags,
+            is_bound: false,
+        })
     }
 
     /// Shows `top` in one more place.

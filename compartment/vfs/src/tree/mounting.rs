@@ -25,7 +25,12 @@ impl View {
     }
 
     /// For what the host grants, while a container starts. A missing mount point is made.
-    pub fn mount_granted(&self, path: &[u8], top: &Location, flags: MountFlags) -> Result<Location> {
+    pub fn mount_granted(
+        &self,
+        path: &[u8],
+        top: &Location,
+        flags: MountFlags,
+    ) -> Result<Location> {
         let at = mount_point::find_or_make_as(self, path, top.node().is_directory())?;
         let mount = Mount::bound(top, at, flags);
         self.mounts.add(mount.clone());

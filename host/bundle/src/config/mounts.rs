@@ -64,7 +64,14 @@ pub fn host(source: &Path, target: &Path, read_only: bool) -> Result<state::Moun
     );
     let source = Source::Host { path: Text::new(source), is_file: file.is_file() };
     let options = if read_only { "ro" } else { "" }.to_owned();
-    Ok(state::Mount { source, target: Text::new(target), read_only, options })
+    Ok(state::Mount {
+        source,
+        target: Text::new(target),
+        read_only,
+        no_suid: false,
+        no_exec: false,
+        options,
+    })
 }
 
 impl Mount {

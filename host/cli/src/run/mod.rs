@@ -3,6 +3,7 @@
 pub mod env_file;
 pub mod exec;
 pub mod options;
+mod pod;
 mod spec;
 pub mod start;
 
@@ -22,8 +23,8 @@ use crate::output::{self, warn};
 pub fn run(home: &Home, options: &Options) -> Result<u8> {
     let image = options.pull.obtain(home, &options.image_name())?;
     let id = Id::random()?;
-    let spec =
-        options.spec(&id, image.id().to_string(), image.config(), |user| Ok(image.user(user)?))?;
+    let (belonging, account) = (options.pod.settle(home)?, |user: &str| Ok(image.user(user)?));
+    let spec = options.spec(&id, belonging, image.id().to_string(), image.config(), account)?;
     let (process, has_network) = (spec.process.clone(), spec.network.is_some());
     let request = |attach| Request::Run {
         id: id.clone(),

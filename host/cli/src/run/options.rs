@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use bulkhead_node::state::{Restart, Tmpfs, check_name, log};
 
+use super::pod::PodFlags;
 use super::{capabilities, tmpfs};
 use crate::limits::LimitFlags;
 use crate::network::NetworkFlags;
@@ -91,6 +92,8 @@ pub struct Options {
     pub budget: Option<String>,
     #[command(flatten)]
     pub network: NetworkFlags,
+    #[command(flatten)]
+    pub pod: PodFlags,
     /// The most output to keep for `logs` [default: 16m, or 1m with --rm]
     #[arg(long, value_name = "max-size=SIZE", value_parser = log_limit)]
     pub log_opt: Option<u64>,

@@ -25,7 +25,7 @@ pub fn volume(store: &Store, name: &str, compartments: &[Record]) -> Result<Valu
 }
 
 pub fn mounts(spec: &Spec) -> Value {
-    let describe = |Mount { source, target, read_only, options }: &Mount| {
+    let describe = |Mount { source, target, read_only, options, .. }: &Mount| {
         let mut mount = match source {
             Source::Host { path, .. } => json!({ "Type": "bind", "Source": path.lossy() }),
             Source::Volume { name, .. } => {

@@ -94,7 +94,7 @@ fn mount(text: &[u8]) -> Result<Mount> {
             Source::Volume { name: name.lossy(), is_anonymous: false, copy }
         }
     };
-    Ok(Mount { source, target, read_only, options })
+    Ok(Mount { source, target, read_only, no_suid: false, no_exec: false, options })
 }
 
 fn clean_target(target: &Text) -> Result<Text> {

@@ -30,6 +30,7 @@ impl Service {
     }
 
     pub fn check_spec(&self, spec: &Spec) -> Result<()> {
+        spec.check_membership()?;
         self.check_limits(&spec.limits)?;
         let mut cpus = if spec.limits.cpus == 0 { u64::MAX } else { spec.limits.cpus };
         for budget in self.records.lineage(spec.budget.as_deref())? {

@@ -16,11 +16,12 @@ use super::news::{Mailbox, News, refusal};
 use super::notices::footprint;
 use super::service::{ANSWER_PATIENCE, Service, Stage};
 use super::session::Role;
+use super::storage::Commons;
 use super::template::Template;
 use super::window::Images;
 use super::wire::Event;
 use crate::protocol::{Input, Stream};
-use crate::state::{Spec, random};
+use crate::state::{Spec, Supplies, random};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the compartment is not running")]
@@ -51,6 +52,9 @@ pub struct Opening<'a> {
     pub invocation: Option<&'a [u8]>,
     /// As in [`Role::First`].
     pub asker: Option<mpsc::Sender<()>>,
+    pub commons: Option<Rc<Commons>>,
+    /// The session of each of its mounts.
+    pub mounts: &'a [u32],
 }
 
 impl Origin {
@@ -69,7 +73,7 @@ impl Link {
         origin: &Origin,
         opening: Opening,
     ) -> Result<Self> {
-        let Opening { flags, terminal_size, port, invocation, asker } = opening;
+        let Opening { flags, terminal_size, port, invocation, asker, commons, mounts } = opening;
         let (mut rest, mut orders) = (port.rules.as_bytes().to_vec(), Vec::new());
         let mut order = |kind: OrderKind, body: &[u8]| {
             orders.extend(Order { kind: kind as u32, value: body.len() as u32 }.as_bytes());
@@ -77,7 +81,8 @@ impl Link {
         };
         let template = match origin {
             Origin::Images(_) => {
-                rest.extend(spec.launch(flags, terminal_size, port.interface)?);
+                let supplies = Supplies { mounts, image: 0 };
+                rest.extend(spec.launch_with(flags, terminal_size, port.interface, supplies)?);
                 None
             }
             Origin::Template(template) => {
@@ -101,7 +106,7 @@ impl Link {
             ..Start::default()
         };
         let is_function = flags.contains(LaunchFlags::FUNCTION);
-        let role = Role::First { _images: Some(images), is_function, asker };
+        let role = Role::First { _images: Some(images), is_function, asker, _commons: commons };
         service.session_opened.notify_one();
         let mut link = Self::open(service, |mailbox| {
             service.router.borrow_mut().start(start, role, rest, &orders, mailbox)
@@ -115,7 +120,8 @@ impl Link {
         let (memory, reservation) = (FILE_SERVER_MEMORY, FILE_SERVER_RESERVATION);
         let limits = Limits { memory, reservation, ..Limits::default() };
         let start = Start { is_file_server: 1, limits, ..Start::default() };
-        let role = Role::First { _images: None, is_function: false, asker: Some(asker) };
+        let role =
+            Role::First { _images: None, is_function: false, asker: Some(asker), _commons: None };
         Self::open(service, |mailbox| {
             service.router.borrow_mut().start(start, role, Vec::new(), &[], mailbox)
         })
@@ -123,6 +129,11 @@ impl Link {
 
     pub fn job(service: &Rc<Service>, compartment: u32, job: (OrderKind, &[u8])) -> Result<Self> {
         Self::open(service, |mailbox| service.router.borrow_mut().attach(compartment, job, mailbox))
+    }
+
+    /// `member` is its launch and its limits.
+    pub fn member(service: &Rc<Service>, pod: u32, member: (&[u8], Limits)) -> Result<Self> {
+        Self::open(service, |mailbox| service.router.borrow_mut().join(pod, member, mailbox))
     }
 
     fn open(service: &Rc<Service>, open: impl FnOnce(Mailbox) -> Option<u32>) -> Result<Self> {

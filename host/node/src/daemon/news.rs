@@ -16,6 +16,7 @@ pub enum News {
     StdinCredit(u32),
     StdinClosed,
     NoNetwork,
+    OutOfMemory,
     /// Only from a function.
     Notice(NoticeKind, Vec<u8>),
     /// The personality says so. Output may still be on its way.

@@ -120,6 +120,9 @@ async fn act(
         }
         Action::Stop { grace } => stop(compartment, grace).await,
         Action::Signal(SIGKILL) => stop(compartment, Some(Duration::ZERO)).await,
+        Action::Pause if compartment.record.borrow().spec.head().is_some() => {
+            bail!("pausing one member of a pod is not supported; pause its head, and all stop")
+        }
         Action::Signal(_) | Action::Pause | Action::Resume => {
             let session = match compartment.settled().await {
                 Phase::Running(session) => session,
@@ -159,6 +162,7 @@ async fn examine(
 ) -> Result<Vec<Reply>> {
     let answer = match action {
         Action::Holdings { index } => {
+            let session = service.router.borrow().pod_of(session).unwrap_or(session);
             service.ask(Request::ListHoldings, session, ListHoldings { session, index }.as_bytes())
         }
         _ => service.ask(Request::Measure, session, Session { session }.as_bytes()),

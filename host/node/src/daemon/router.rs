@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use bulkhead_abi::channel::{RING_SIZE, SUPERVISOR_SESSION};
-use bulkhead_abi::control::{Attach, Request, Start};
+use bulkhead_abi::control::{Attach, Join, Limits, Request, Start};
 use bulkhead_abi::launch::OrderKind;
 use zerocopy::IntoBytes;
 
@@ -83,17 +83,40 @@ impl Router {
         self.sessions.values().any(|session| session.is_job_of(compartment))
     }
 
-    /// Gives a compartment one more session, to do that job.
+    /// Gives a compartment, or a pod's member, one more session, to do that job.
     pub fn attach(
         &mut self,
-        compartment: u32,
+        container: u32,
         (job, body): (OrderKind, &[u8]),
         mailbox: Mailbox,
     ) -> Option<u32> {
+        let (compartment, member) = match self.pod_of(container) {
+            Some(compartment) => (compartment, container),
+            None => (container, 0),
+        };
         let session = self.add(Role::Job { compartment }, mailbox)?;
         self.update(session, |session| session.order_with(job, body));
-        self.supervisor.send(Request::Attach, &[Attach { session, compartment }.as_bytes()]);
+        let attach = Attach { session, compartment, member };
+        self.supervisor.send(Request::Attach, &[attach.as_bytes()]);
         Some(session)
+    }
+
+    /// Adds a member to a pod, and returns its session.
+    pub fn join(
+        &mut self,
+        compartment: u32,
+        (launch, limits): (&[u8], Limits),
+        mailbox: Mailbox,
+    ) -> Option<u32> {
+        let session = self.add(Role::Member { compartment }, mailbox)?;
+        self.update(session, |session| session.order_with(OrderKind::Join, launch));
+        self.supervisor.send(Request::Join, &[Join { session, compartment, limits }.as_bytes()]);
+        Some(session)
+    }
+
+    /// The first session of a member's pod.
+    pub fn pod_of(&self, member: u32) -> Option<u32> {
+        self.sessions.get(&member)?.compartment()
     }
 
     /// Its owner may not have been told yet.
@@ -104,6 +127,15 @@ impl Router {
     pub fn add_folder(&mut self, number: u32, folder: FolderSession) {
         if !self.has_exited(folder.compartment) {
             self.folders.insert(number, folder);
+        }
+    }
+
+    /// Takes it away from a compartment that goes on.
+    pub fn withdraw_folder(&mut self, number: u32) {
+        if let Some(folder) = self.folders.remove(&number) {
+            let compartment = folder.compartment;
+            folder.close(&self.channel);
+            self.supervisor.detach(number, compartment);
         }
     }
 

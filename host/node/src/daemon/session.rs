@@ -1,7 +1,9 @@
 //! One session's lanes, between the node and the task that owns it.
 
+use std::rc::Rc;
+
 use bulkhead_abi::channel::Lane;
-use bulkhead_abi::control::{self, Attach, Request};
+use bulkhead_abi::control::{self, Request};
 use bulkhead_abi::launch::{NoticeKind, Order, OrderKind, Outcome};
 use tokio::sync::{mpsc, oneshot};
 use zerocopy::{FromBytes, IntoBytes};
@@ -10,6 +12,7 @@ use super::lane::{FromNode, ToNode};
 use super::news::{Mailbox, News, refusal};
 use super::notices::{Heard, Notices, footprint};
 use super::outbox::Outbox;
+use super::storage::Commons;
 use super::supervisor::Supervisor;
 use super::window::Images;
 use super::wire::{Body, Event, Violation};
@@ -23,6 +26,12 @@ pub enum Role {
         is_function: bool,
         /// Passes on its requests for a disk, and is dropped once it has been released.
         asker: Option<mpsc::Sender<()>>,
+        /// Only of a pod.
+        _commons: Option<Rc<Commons>>,
+    },
+    /// It opens and closes as a job's does, and is otherwise like a first session.
+    Member {
+        compartment: u32,
     },
     Job {
         compartment: u32,
@@ -118,8 +127,17 @@ impl Session {
         self.let_go();
     }
 
+    /// The first session of its compartment, unless it is that itself.
+    pub fn compartment(&self) -> Option<u32> {
+        match self.role {
+            Role::First { .. } => None,
+            Role::Member { compartment } | Role::Job { compartment } => Some(compartment),
+        }
+    }
+
+    /// A pod's members count as its jobs.
     pub fn is_job_of(&self, first_session: u32) -> bool {
-        matches!(self.role, Role::Job { compartment } if compartment == first_session)
+        self.compartment() == Some(first_session)
     }
 
     /// Gives credit for all output so far. After an end, that is room for whatever the rings hold,
@@ -241,7 +259,8 @@ impl Session {
         match (kind, &self.role) {
             (Running, _) => self.tell(News::Running),
             (NoNetwork, _) => self.tell(News::NoNetwork),
-            (Ended, Role::First { .. }) => self.tell(News::Ended(exit())),
+            (Sacrificed, _) => self.tell(News::OutOfMemory),
+            (Ended, Role::First { .. } | Role::Member { .. }) => self.tell(News::Ended(exit())),
             (Ended, Role::Job { .. }) => {
                 self.epilogue.push(News::Exited(exit()));
                 self.doomed = true;
@@ -251,7 +270,7 @@ impl Session {
     }
 
     pub fn on_event(&mut self, event: Event) -> Result<(), Violation> {
-        let is_job = matches!(self.role, Role::Job { .. });
+        let is_job = self.compartment().is_some();
         self.phase = match (self.phase, event, is_job) {
             (Phase::Starting, Event::Refused(refused), _) => {
                 self.outputs.iter_mut().for_each(FromNode::on_end);
@@ -296,20 +315,19 @@ impl Session {
             }
             self.stdin.flush(channel);
         }
-        self.outputs.iter_mut().for_each(|lane| lane.flush(channel));
 
         let session = self.number;
         if self.phase == Phase::Running && self.doomed {
             self.phase = Phase::Killed;
-            match self.role {
-                Role::First { .. } => {
-                    supervisor.send(Request::Kill, &[control::Session { session }.as_bytes()]);
-                }
-                Role::Job { compartment } => {
-                    supervisor.send(Request::Detach, &[Attach { session, compartment }.as_bytes()]);
-                }
+            match self.compartment() {
+                None => supervisor.send(Request::Kill, &[control::Session { session }.as_bytes()]),
+                Some(compartment) => supervisor.detach(session, compartment),
+            }
+            if let Role::Member { .. } = self.role {
+                self.forgive_output();
             }
         }
+        self.outputs.iter_mut().for_each(|lane| lane.flush(channel));
         if self.output_has_ended() {
             self.conclude(supervisor);
         }
@@ -317,10 +335,9 @@ impl Session {
 
     fn conclude(&mut self, supervisor: &mut Supervisor) {
         // The supervisor reports no job's end. One that has sent no notice died with its compartment.
-        if let (Role::Job { compartment }, true) = (&self.role, self.phase < Phase::Released) {
+        if let (Some(compartment), true) = (self.compartment(), self.phase < Phase::Released) {
             if self.phase == Phase::Running {
-                let attach = Attach { session: self.number, compartment: *compartment };
-                supervisor.send(Request::Detach, &[attach.as_bytes()]);
+                supervisor.detach(self.number, compartment);
             }
             if self.epilogue.is_empty() {
                 self.epilogue.push(News::Exited(Exit::Killed));

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::SystemTime;
 
 use bulkhead_abi::channel::{Lane, SUPERVISOR_SESSION};
-use bulkhead_abi::control::{MessageHeader, Request, SetClock, Start, Status};
+use bulkhead_abi::control::{Attach, MessageHeader, Request, SetClock, Start, Status};
 use tokio::sync::oneshot;
 use zerocopy::IntoBytes;
 
@@ -59,6 +59,10 @@ impl Supervisor {
         self.requests.write(MessageHeader { kind: request as u32, length }.as_bytes());
         parts.iter().for_each(|part| self.requests.write(part));
         self.requests.flush(&self.channel);
+    }
+
+    pub fn detach(&mut self, session: u32, compartment: u32) {
+        self.send(Request::Detach, &[Attach { session, compartment, member: 0 }.as_bytes()]);
     }
 
     pub fn start(&mut self, start: Start, rest: Vec<u8>) {

@@ -10,22 +10,43 @@ use zerocopy::IntoBytes;
 
 use super::{Mount, Process, Spec, Text, Tmpfs};
 
+/// The sessions that bring what a launch names.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Supplies<'a> {
+    /// One for each mount.
+    pub mounts: &'a [u32],
+    /// Only for a pod's member.
+    pub image: u32,
+}
+
 impl Spec {
-    /// A [`Launch`] of the first process, and what follows it.
+    /// A [`Launch`] of the first process, and what follows it. No mount has its session yet.
     pub fn launch(
+        &self,
+        flags: LaunchFlags,
+        terminal_size: u32,
+        interface: Interface,
+    ) -> Result<Vec<u8>> {
+        self.launch_with(flags, terminal_size, interface, Supplies::default())
+    }
+
+    pub(crate) fn launch_with(
         &self,
         mut flags: LaunchFlags,
         terminal_size: u32,
         interface: Interface,
+        supplies: Supplies,
     ) -> Result<Vec<u8>> {
         flags.set(LaunchFlags::READ_ONLY, self.read_only);
         flags.set(LaunchFlags::INIT, self.init);
-        self.encode(&self.process, flags, terminal_size, (&self.tmpfs, &self.mounts), interface)
+        let mounted = (&self.tmpfs[..], &self.mounts[..], supplies);
+        self.encode(&self.process, flags, terminal_size, mounted, interface)
     }
 
     /// The same for a further process.
     pub fn launch_beside(&self, process: &Process, terminal_size: u32) -> Result<Vec<u8>> {
-        self.encode(process, LaunchFlags::NOTIFY, terminal_size, (&[], &[]), Interface::default())
+        let (mounted, interface) = Default::default();
+        self.encode(process, LaunchFlags::NOTIFY, terminal_size, mounted, interface)
     }
 
     fn encode(
@@ -33,7 +54,7 @@ impl Spec {
         process: &Process,
         mut flags: LaunchFlags,
         terminal_size: u32,
-        (tmpfs, mounts): (&[Tmpfs], &[Mount]),
+        (tmpfs, mounts, supplies): (&[Tmpfs], &[Mount], Supplies),
         interface: Interface,
     ) -> Result<Vec<u8>> {
         flags.set(LaunchFlags::INTERACTIVE, process.interactive);
@@ -53,7 +74,8 @@ impl Spec {
             terminal_size,
             dropped_capabilities: self.dropped_capabilities,
             shm_size: self.shm_size,
-            mount_count: mounts.len() as u64,
+            mount_count: mounts.len() as u32,
+            image: supplies.image,
             disk_size: if flags.contains(LaunchFlags::FUNCTION) { 0 } else { self.spill.quota() },
             umask: process.umask.unwrap_or(0o022),
             limit_count: process.resource_limits.len() as u32,
@@ -74,8 +96,9 @@ impl Spec {
         for &Tmpfs { size, mode, flags, uid, gid, .. } in tmpfs {
             bytes.extend(launch::Tmpfs { size, mode, flags, uid, gid }.as_bytes());
         }
-        for mount in mounts {
-            bytes.extend(storage::Mount { flags: mount.flags() }.as_bytes());
+        for (index, mount) in mounts.iter().enumerate() {
+            let session = supplies.mounts.get(index).copied().unwrap_or_default();
+            bytes.extend(storage::Mount { flags: mount.flags(), session }.as_bytes());
         }
         for &[resource, soft, hard] in &process.resource_limits {
             bytes.extend(launch::ResourceLimit { resource, soft, hard }.as_bytes());

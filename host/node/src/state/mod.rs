@@ -27,7 +27,7 @@ pub use disk::Lock;
 pub(crate) use disk::{install, write_json};
 pub use environment::Environment;
 pub use exit::Exit;
-pub(crate) use launch::random;
+pub(crate) use launch::{Supplies, random};
 pub use mount::{Mount, Source, Spill};
 pub use names::{Id, check_name};
 pub use pod::Pod;

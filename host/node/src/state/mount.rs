@@ -20,6 +20,10 @@ pub struct Mount {
     /// Absolute, and with no `.` or `..`.
     pub target: Text,
     pub read_only: bool,
+    #[serde(default)]
+    pub no_suid: bool,
+    #[serde(default)]
+    pub no_exec: bool,
     /// As they were given.
     pub options: String,
 }
@@ -51,6 +55,8 @@ impl Mount {
     pub(super) fn flags(&self) -> MountFlags {
         let mut flags = MountFlags::empty();
         flags.set(MountFlags::READ_ONLY, self.read_only);
+        flags.set(MountFlags::NO_SUID, self.no_suid);
+        flags.set(MountFlags::NO_EXEC, self.no_exec);
         flags.set(MountFlags::VOLUME, self.volume().is_some());
         flags.set(MountFlags::FILE, matches!(self.source, Source::Host { is_file: true, .. }));
         flags.set(MountFlags::COPY, matches!(self.source, Source::Volume { copy: true, .. }));

@@ -223,7 +223,9 @@ impl Client {
             }
             Stage::Relaying(mut relay) => match relay.attend() {
                 Ok(false) => Err(Stage::Relaying(relay)),
-                Ok(true) => Ok(Stage::Reporting(Outcome { kind: OutcomeKind::Exited as u32, value: 0 })),
+                Ok(true) => {
+                    Ok(Stage::Reporting(Outcome { kind: OutcomeKind::Exited as u32, value: 0 }))
+                }
                 Err(errno) => Ok(Stage::Reporting(failure(OutcomeKind::JobFailed, errno))),
             },
             Stage::Reporting(outcome) => {

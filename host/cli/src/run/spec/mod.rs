@@ -9,6 +9,7 @@ use bulkhead_images::{Config, User};
 use bulkhead_node::state::{Environment, Id, Process, Restart, Spec, Text};
 
 use super::options::{Options, ProcessFlags};
+use super::pod::Belonging;
 use super::{env_file, tmpfs};
 use crate::signal;
 
@@ -21,6 +22,7 @@ impl Options {
     pub fn spec(
         &self,
         id: &Id,
+        Belonging { pod, host_name }: Belonging,
         image: String,
         config: &Config,
         account: impl FnOnce(&str) -> Result<User>,
@@ -30,7 +32,8 @@ impl Options {
             "--restart and --rm conflict: a compartment that is removed cannot start again"
         );
         tmpfs::check_distinct(&self.tmpfs)?;
-        let host_name = self.hostname.clone().unwrap_or_else(|| id.short().to_owned());
+        let host_name =
+            host_name.or(self.hostname.clone()).unwrap_or_else(|| id.short().to_owned());
         let mut process = Process {
             arguments: self.arguments(config)?,
             environment: Environment::of_image(config, &host_name),
@@ -59,7 +62,7 @@ impl Options {
             limits: self.limits.settle()?,
             budget: self.budget.clone(),
             network: self.network.settle()?,
-            pod: None,
+            pod,
             timeout: self.timeout.filter(|time| !time.is_zero()),
             restart: self.restart,
             stop_signal: stop_signal.context("the image's StopSignal is invalid")?,

@@ -20,7 +20,9 @@ fn process(config: &Config, line: &[&str]) -> Result<Process> {
         unreachable!()
     };
     let user = User { uid: 5, gid: 6, groups: vec![6, 7], home: "/home/u".into() };
-    Ok(options.spec(&Id::random()?, String::new(), config, |_| Ok(user))?.process)
+    Ok(options
+        .spec(&Id::random()?, Default::default(), String::new(), config, |_| Ok(user))?
+        .process)
 }
 
 fn arguments_of(line: &[&str]) -> Vec<String> {

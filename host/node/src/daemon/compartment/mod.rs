@@ -10,12 +10,13 @@ mod client;
 mod fleet;
 mod job;
 mod life;
+mod pod;
 mod snapshots;
 mod stay;
 
 use std::cell::{Cell, RefCell};
 use std::future::pending;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -31,7 +32,7 @@ pub use self::job::work;
 pub use self::snapshots::{Snapshots, snapshot};
 use super::link::Origin;
 use super::service::Service;
-use super::storage::Tenure;
+use super::storage::{Commons, Tenure};
 use super::template::Template;
 use super::window::Images;
 use super::wire::Event;
@@ -75,6 +76,8 @@ pub struct Compartment {
     /// Until it starts as a clone of that.
     template: Cell<Option<Rc<Template>>>,
     is_clone: bool,
+    /// Only of a pod's head, while it runs.
+    commons: RefCell<Weak<Commons>>,
     storage: Tenure,
     /// Its first session, from the request to start it.
     session: Cell<Option<u32>>,
@@ -98,6 +101,7 @@ impl Compartment {
             service: service.clone(),
             images,
             is_clone: template.is_some(),
+            commons: RefCell::default(),
             storage: Tenure::default(),
             template: Cell::new(template),
             session: Cell::new(None),

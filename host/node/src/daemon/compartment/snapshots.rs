@@ -61,6 +61,10 @@ pub async fn snapshot(service: &Rc<Service>, of: &str, name: &str) -> Result<()>
         let status = compartment.record.borrow().state.status;
         ensure!(status != Status::Paused, "compartment {of} is paused; unpause it first");
         ensure!(
+            compartment.record.borrow().spec.pod.is_none(),
+            "compartment {of} is in a pod, which no clone could go on with"
+        );
+        ensure!(
             !service.router.borrow().has_jobs(session),
             "compartment {of} is running an `exec`, a `cp` or a `commit`, which no clone could go \
              on with; wait until that has ended"

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::future::pending;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -61,9 +62,9 @@ impl<'a> Stay<'a> {
     pub async fn run(self, port: &Port) -> Result<End> {
         let compartment = self.compartment;
         let (kept, has_changes) = (compartment.is_kept(), compartment.has_changes());
-        let mut flags = LaunchFlags::empty();
+        let mut flags = compartment.pod_flags();
         flags.set(LaunchFlags::NOTIFY, kept || self.attach.is_none());
-        flags.set(LaunchFlags::LINGER, kept);
+        flags.set(LaunchFlags::LINGER, compartment.lingers());
         flags.set(LaunchFlags::HELD, has_changes);
         let mut link = compartment.launch(flags, self.attach.unwrap_or_default(), port).await?;
         let session = link.session;
@@ -138,7 +139,8 @@ impl<'a> Stay<'a> {
                 News::StdinCredit(count) => client.tell(&Reply::StdinCredit(count)),
                 News::StdinClosed => client.tell(&Reply::StdinClosed),
                 News::NoNetwork => client.tell(&Reply::NoNetwork),
-                News::Ended(exit) if compartment.is_kept() => {
+                News::OutOfMemory => client.tell(&Reply::OutOfMemory),
+                News::Ended(exit) if compartment.lingers() => {
                     self.noticed.set(Some(exit));
                     let _ = ended.take().map(|ended| ended.send(()));
                 }
@@ -174,7 +176,8 @@ impl<'a> Stay<'a> {
             }
             compartment.phase.send_replace(Phase::Busy);
             compartment.wake(session);
-            compartment.save(session).await
+            compartment.end_members().await;
+            if compartment.is_kept() { compartment.save(session).await } else { Ok(()) }
         };
         saved.await.map_or_else(Files::NotSaved, |()| Files::Saved)
     }
@@ -198,7 +201,7 @@ impl<'a> Stay<'a> {
             () = compartment.doomed() => {}
             () = abandoned => {}
         }
-        if compartment.is_kept() {
+        if compartment.lingers() {
             compartment.phase.send_replace(Phase::Busy);
             compartment.wake(session);
             compartment.service.send(session, Input::Signal(SIGKILL));
@@ -212,6 +215,11 @@ impl<'a> Stay<'a> {
 }
 
 impl Compartment {
+    /// Whether there is more to do in the node once its first process has ended.
+    fn lingers(&self) -> bool {
+        self.is_kept() || self.record.borrow().spec.pod.is_some()
+    }
+
     /// The caller must equip it once it has started, and end its storage whatever happens.
     pub(super) async fn launch(
         &self,
@@ -219,8 +227,15 @@ impl Compartment {
         attach: Attach,
         port: &Port,
     ) -> Result<Link> {
+        let (is_in_pod, head) =
+            (flags.contains(LaunchFlags::POD), self.record.borrow().spec.head().cloned());
+        if let Some(head) = head.filter(|_| is_in_pod) {
+            return self.join(&head, flags, attach.terminal_size).await;
+        }
+        let commons = is_in_pod.then(Rc::default);
+        self.commons.replace(commons.as_ref().map(Rc::downgrade).unwrap_or_default());
         let mounts = self.record.borrow().spec.mounts.clone();
-        let grants = Grants::gather(&self.service, mounts).await?;
+        let grants = Grants::gather(&self.service, mounts, commons.as_deref()).await?;
         if self.wish.borrow().discard {
             bail!("it was removed");
         }
@@ -229,7 +244,9 @@ impl Compartment {
             .take()
             .map_or_else(|| Origin::Images(self.images.clone()), Origin::Template);
         let (terminal_size, (asker, asks)) = (attach.terminal_size, mpsc::channel(1));
-        let opening = Opening { flags, terminal_size, port, invocation: None, asker: Some(asker) };
+        let (asker, mounts) = (Some(asker), &grants.sessions[..]);
+        let opening =
+            Opening { flags, terminal_size, port, invocation: None, asker, commons, mounts };
         let spec = &self.record.borrow().spec;
         let link = Link::start(&self.service, spec, &origin, opening)?;
         self.storage.begin(&self.service, link.session, (grants, spec.spill), asks);

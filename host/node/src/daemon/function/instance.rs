@@ -82,6 +82,8 @@ impl Instance {
                 .await?;
         }
         let opening = Opening {
+            commons: None,
+            mounts: &[],
             flags: LaunchFlags::FUNCTION,
             terminal_size: 0,
             port: &port,

@@ -1,6 +1,9 @@
 //! The storage of one compartment, for one stay in the node.
 
 use std::cell::Cell;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -10,6 +13,7 @@ use tokio::sync::mpsc::Receiver;
 use tokio::task::{JoinHandle, spawn_blocking, spawn_local};
 use tokio::time::timeout;
 
+use super::commons::{Commons, Identity, SharedFolder};
 use super::lease::{Lease, Undurable};
 use super::server::PATIENCE;
 use super::{FolderSession, spill};
@@ -18,9 +22,14 @@ use crate::daemon::service::Service;
 use crate::state::{Mount, Source, Spill};
 
 /// What its mounts need, made ready before it starts.
+#[derive(Default)]
 pub struct Grants {
-    offers: Vec<(Mount, Offer)>,
+    /// One for each mount.
+    pub sessions: Vec<u32>,
+    /// Each with its session. A pod may have some of its folders already.
+    offers: Vec<(Mount, u32, Offer)>,
     leases: Vec<Lease>,
+    shared: Vec<Rc<SharedFolder>>,
 }
 
 enum Offer {
@@ -33,18 +42,23 @@ enum Offer {
 /// released, whatever becomes of this.
 #[derive(Default)]
 pub struct Tenure {
-    offers: Cell<Vec<(Mount, Offer)>>,
+    offers: Cell<Vec<(Mount, u32, Offer)>>,
+    shared: Cell<Vec<Rc<SharedFolder>>>,
     has_disk: Rc<Cell<bool>>,
     /// Only if it has volumes.
     keeper: Cell<Option<JoinHandle<Result<(), Undurable>>>>,
 }
 
 impl Grants {
-    pub async fn gather(service: &Rc<Service>, mounts: Vec<Mount>) -> Result<Self> {
-        let mut grants = Self { offers: Vec::new(), leases: Vec::new() };
+    pub async fn gather(
+        service: &Rc<Service>,
+        mounts: Vec<Mount>,
+        commons: Option<&Commons>,
+    ) -> Result<Self> {
+        let mut grants = Self::default();
         for mount in mounts {
-            match grants.prepare(service, &mount).await {
-                Ok(offer) => grants.offers.push((mount, offer)),
+            match grants.prepare(service, mount, commons).await {
+                Ok(session) => grants.sessions.push(session),
                 Err(error) => {
                     let _ = timeout(PATIENCE, end_all(service, grants.leases)).await;
                     return Err(error);
@@ -54,25 +68,52 @@ impl Grants {
         Ok(grants)
     }
 
-    async fn prepare(&mut self, service: &Rc<Service>, mount: &Mount) -> Result<Offer> {
-        match &mount.source {
+    /// Returns its session.
+    async fn prepare(
+        &mut self,
+        service: &Rc<Service>,
+        mount: Mount,
+        commons: Option<&Commons>,
+    ) -> Result<u32> {
+        let session = service.new_session()?;
+        let offer = match &mount.source {
             Source::Volume { name, .. } => {
                 let (lease, server) = Lease::take(service, name).await?;
                 self.leases.push(lease);
-                Ok(Offer::Volume(server))
+                Offer::Volume(server)
             }
             Source::Host { path, is_file } => {
                 let (place, read_only) = (path.as_path().to_owned(), mount.read_only);
-                let folder = spawn_blocking(move || Folder::open(&place, read_only)).await??;
+                let (folder, identity) = spawn_blocking(move || open(place, read_only)).await??;
                 let was = if *is_file { "file" } else { "folder" };
                 ensure!(
                     folder.is_file() == *is_file,
                     "cannot mount {mount}: it is no longer a {was}"
                 );
-                Ok(Offer::Folder(folder.into()))
+                if let Some(commons) = commons {
+                    // A root is never mounted twice, so nobody else finds it.
+                    let identity = (mount.target.0 != b"/").then_some(identity);
+                    let known = identity.as_ref().and_then(|it| commons.find_folder(it));
+                    let shared =
+                        known.unwrap_or_else(|| commons.add_folder(service, identity, session));
+                    let its_session = shared.session;
+                    self.shared.push(shared);
+                    if its_session != session {
+                        return Ok(its_session);
+                    }
+                }
+                Offer::Folder(folder.into())
             }
-        }
+        };
+        self.offers.push((mount, session, offer));
+        Ok(session)
     }
+}
+
+fn open(path: PathBuf, read_only: bool) -> Result<(Folder, Identity)> {
+    let folder = Folder::open(&path, read_only)?;
+    let status = fs::metadata(&path).with_context(|| format!("cannot examine {path:?}"))?;
+    Ok((folder, Identity { path, device: status.dev(), inode: status.ino(), read_only }))
 }
 
 /// Ends all of them before it waits for any.
@@ -90,7 +131,7 @@ impl Tenure {
         &self,
         service: &Rc<Service>,
         compartment: u32,
-        (Grants { offers, leases }, spill): (Grants, Spill),
+        (Grants { offers, leases, shared, .. }, spill): (Grants, Spill),
         asks: Receiver<()>,
     ) {
         let (service, has_disk) = (service.clone(), self.has_disk.clone());
@@ -101,6 +142,7 @@ impl Tenure {
             end_all(&service, leases).await
         });
         self.offers.set(offers);
+        self.shared.set(shared);
         self.keeper.set(has_volumes.then_some(keeper));
     }
 
@@ -111,8 +153,8 @@ impl Tenure {
     /// For when the compartment has started. After an error it must be killed, or it waits for ever.
     pub async fn equip(&self, service: &Service, compartment: u32) -> Result<()> {
         let mut answers = Vec::new();
-        for (index, (mount, offer)) in self.offers.take().into_iter().enumerate() {
-            let (session, is_read_only) = (service.new_session()?, mount.read_only.into());
+        for (mount, session, offer) in self.offers.take() {
+            let is_read_only = mount.read_only.into();
             let (kind, server) = match offer {
                 Offer::Volume(server) => (Equipment::Volume, server),
                 Offer::Folder(folder) => {
@@ -124,8 +166,7 @@ impl Tenure {
                 }
             };
             let equip = Equip { session, compartment, server, is_read_only, ..Equip::default() };
-            let equip = Equip { kind: kind as u32, mount: index as u32, ..equip };
-            answers.push((mount, service.equip(equip)));
+            answers.push((mount, service.equip(Equip { kind: kind as u32, ..equip })));
         }
         for (mount, answer) in answers {
             let answer = answer.await.map_err(|error| match mount.volume() {
@@ -141,6 +182,7 @@ impl Tenure {
     /// been released, which is when its writes are durable.
     pub async fn end(&self) -> Result<(), Undurable> {
         self.offers.take();
+        self.shared.take();
         let Some(keeper) = self.keeper.take() else { return Ok(()) };
         timeout(PATIENCE, keeper).await.ok().and_then(Result::ok).unwrap_or(Err(Undurable::Late))
     }

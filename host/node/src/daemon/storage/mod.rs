@@ -1,5 +1,6 @@
 //! What a node has of the host's disk: folders, volumes, and the disks that writable layers spill to.
 
+mod commons;
 mod folder;
 mod grants;
 mod lease;
@@ -18,6 +19,7 @@ use bulkhead_volumes::{Device, Slot, Store};
 use tokio::task::spawn_blocking;
 use zerocopy::IntoBytes;
 
+pub use self::commons::Commons;
 pub use self::folder::FolderSession;
 pub use self::grants::{Grants, Tenure};
 pub use self::lease::Undurable;

@@ -20,7 +20,14 @@ fn next_equip(rig: &mut Rig) -> Equip {
 /// Also returns the folder's session, which has yet to be answered.
 fn with_folder(rig: &mut Rig, folder: &TempDir) -> (Run, u32) {
     let source = Source::Host { path: Text::new(folder.path()), is_file: false };
-    let mount = Mount { source, target: Text::new("/m"), read_only: false, options: String::new() };
+    let mount = Mount {
+        source,
+        target: Text::new("/m"),
+        read_only: false,
+        no_suid: false,
+        no_exec: false,
+        options: String::new(),
+    };
     let run = rig.run_as(Spec { mounts: vec![mount], ..spec("image") });
     (run, next_equip(rig).session)
 }
