@@ -30,6 +30,7 @@ class Namespace:
     holder: socket.socket
     # Goes before a command that is to run inside.
     prefix: list[str]
+    path: Path
 
     def run(self, *command: Argument) -> Result:
         return commands.run([*self.prefix, *command])
@@ -68,7 +69,8 @@ def private_host(etc: Path) -> Iterator[Namespace]:
     with subprocess.Popen(command, stdin=theirs.fileno(), cwd=CHECKOUT / "tests"), ours:
         theirs.close()
         ours.settimeout(TIMEOUT)
-        namespace = Namespace(ours, _way_in(int(ours.recv(16))))
+        pid = int(ours.recv(16))
+        namespace = Namespace(ours, _way_in(pid), Path(f"/proc/{pid}/ns/net"))
         for file in etc.iterdir():
             namespace.configure("mount", "--bind", str(file), f"/etc/{file.name}")
         namespace.ip("link set lo up")

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{HostNames, Protocol, Published};
 
+pub type Mac = [u8; 6];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Subnet {
     pub address: IpAddr,
@@ -30,15 +32,51 @@ pub struct Network {
 
 #[derive(Debug)]
 pub struct Tap {
-    /// From [`open_tap`](crate::open_tap).
+    /// From [`open_tap`](crate::open_tap) or a [`Splice`](crate::Splice).
     pub device: OwnedFd,
-    /// Without one, only the subnet can be reached.
-    pub gateway_v4: Option<Ipv4Addr>,
-    pub gateway_v6: Option<Ipv6Addr>,
-    pub mtu: u32,
+    pub wiring: Wiring,
 }
 
-/// A compartment with a network. It is known by its IPv4 address.
+/// What is known of a tap's link.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Wiring {
+    /// For what is beyond the network's subnets. The first that holds an address is taken.
+    pub routes: Vec<Route>,
+    /// Link addresses that are never asked for.
+    pub neighbours: Vec<(IpAddr, Mac)>,
+    pub mtu: u32,
+    /// The label of the one member, if the tap is in a namespace that it has joined.
+    pub joiner: Option<Ipv4Addr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Route {
+    pub destination: Subnet,
+    pub hop: Hop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hop {
+    Direct,
+    Gateway(IpAddr),
+    Nowhere,
+}
+
+impl Route {
+    pub fn default_through(gateway: IpAddr) -> Self {
+        Route { destination: Subnet { address: gateway, prefix: 0 }, hop: Hop::Gateway(gateway) }
+    }
+}
+
+/// A member, as the machines on its link see it. An address that it lacks is unspecified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Station {
+    pub mac: Mac,
+    pub v4: Ipv4Addr,
+    pub v6: Ipv6Addr,
+}
+
+/// A compartment with a network. It is known by its IPv4 address, or by the label in its place.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Member {
     /// `rule_count` is not looked at.
@@ -52,6 +90,8 @@ pub struct Member {
     pub allowed_names: Vec<AllowedName>,
     /// If there are any, they are asked instead of [`HostNames::servers`].
     pub name_servers: Vec<SocketAddr>,
+    /// Its addresses, if it has joined a namespace. It then reaches its tap and nothing else.
+    pub joined: Option<Station>,
     #[serde(skip)]
     pub published: Vec<Published>,
 }
@@ -78,9 +118,7 @@ pub(crate) enum Order<N = Network, M = Member, H = HostNames> {
     /// With the device.
     AttachTap {
         network: u32,
-        gateway_v4: Option<Ipv4Addr>,
-        gateway_v6: Option<Ipv6Addr>,
-        mtu: u32,
+        wiring: Wiring,
     },
     RemoveNetwork(u32),
     AddMember(M),

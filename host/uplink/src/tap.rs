@@ -1,4 +1,4 @@
-//! Opening a tap device that the user has made.
+//! Opening a tap device that the user has made, and making one.
 
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
@@ -8,6 +8,8 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType, netdevice};
 
 /// The size of `struct virtio_net_hdr`, which goes before each frame.
 pub(crate) const OFFLOAD_HEADER: usize = 10;
+/// Every IPv4 host takes packets of this length.
+pub(crate) const LEAST_MTU: u32 = 576;
 
 #[derive(Debug, thiserror::Error)]
 pub enum TapError {
@@ -31,16 +33,25 @@ pub enum TapError {
 /// For [`Tap::device`](crate::Tap::device). It never creates an interface.
 pub fn open_tap(name: &str) -> Result<OwnedFd, TapError> {
     interface_index(name).ok_or_else(|| TapError::Missing(name.to_owned()))?;
-    let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    let device = fs::open("/dev/net/tun", flags, Mode::empty())
-        .map_err(|error| TapError::NoDevice(error.into()))?;
-    attach(&device, name).map_err(|error| match error.raw_os_error() {
+    let device = open_device().map_err(TapError::NoDevice)?;
+    attach(&device, name, 0).map_err(|error| match error.raw_os_error() {
         Some(libc::EINVAL) => TapError::NotATap(name.to_owned()),
         Some(libc::EBUSY) => TapError::Busy(name.to_owned()),
         Some(libc::EPERM) => TapError::NotOurs(name.to_owned()),
         _ => TapError::Other(name.to_owned(), error),
     })?;
     Ok(device)
+}
+
+/// It lasts as long as the descriptor. The error is `EBUSY` if the name is taken.
+pub(crate) fn create_tap(name: &str) -> io::Result<OwnedFd> {
+    let device = open_device()?;
+    attach(&device, name, libc::IFF_TUN_EXCL).map(|()| device)
+}
+
+fn open_device() -> io::Result<OwnedFd> {
+    let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    Ok(fs::open("/dev/net/tun", flags, Mode::empty())?)
 }
 
 pub struct TapFacts {
@@ -83,10 +94,11 @@ pub(crate) fn interface_index(name: &str) -> Option<u32> {
     netdevice::name_to_index(socket.ok()?, name).ok()
 }
 
-fn attach(device: &OwnedFd, name: &str) -> io::Result<()> {
+fn attach(device: &OwnedFd, name: &str, flags: libc::c_int) -> io::Result<()> {
     let check = |result| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };
     let mut request = request_about(name);
-    request.ifr_ifru.ifru_flags = (libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_VNET_HDR) as i16;
+    request.ifr_ifru.ifru_flags =
+        (flags | libc::IFF_TAP | libc::IFF_NO_PI | libc::IFF_VNET_HDR) as i16;
     // A tap remembers the size that its last user chose.
     let header = OFFLOAD_HEADER as libc::c_int;
     let offloads = libc::c_ulong::from(libc::TUN_F_CSUM | libc::TUN_F_TSO4 | libc::TUN_F_TSO6);

@@ -49,12 +49,13 @@ pub fn settings(spec: &Spec, state: &State) -> Value {
 }
 
 fn addresses(endpoint: Option<&Endpoint>) -> Value {
+    let (v4, v6) = endpoint.map(|at| (at.v4, at.v6)).unwrap_or_default();
     json!({
-        "IPAddress": text(endpoint.map(|at| at.v4.addr())),
-        "IPPrefixLen": endpoint.map_or(0, |at| at.v4.prefix_len()),
+        "IPAddress": text(v4.map(|own| own.addr())),
+        "IPPrefixLen": v4.map_or(0, |own| own.prefix_len()),
         "Gateway": text(endpoint.and_then(|at| at.gateway_v4)),
-        "GlobalIPv6Address": text(endpoint.map(|at| at.v6.addr())),
-        "GlobalIPv6PrefixLen": endpoint.map_or(0, |at| at.v6.prefix_len()),
+        "GlobalIPv6Address": text(v6.map(|own| own.addr())),
+        "GlobalIPv6PrefixLen": v6.map_or(0, |own| own.prefix_len()),
         "IPv6Gateway": text(endpoint.and_then(|at| at.gateway_v6)),
         "Mtu": endpoint.map_or(0, |at| at.mtu),
     })

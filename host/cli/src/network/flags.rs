@@ -1,11 +1,14 @@
 //! The flags of `run` that grant a network.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use bulkhead_abi::network::MAX_LISTED_SERVERS;
 use bulkhead_node::state::network::{
-    Access, Allowance, NAT, Publication, Selection, check_domain_name,
+    Access, Allowance, NAT, Publication, Selection, cannot_join, check_domain_name,
 };
+use bulkhead_uplink::{Namespace, NamespaceError};
 
 use super::{DNS_PORT, rate};
 
@@ -14,7 +17,7 @@ pub type Publications = Vec<Publication>;
 
 #[derive(clap::Args)]
 pub struct NetworkFlags {
-    /// The network to join: none, nat or a named one [default: none]
+    /// The network to join: none, nat, a named one, or ns:PATH for a namespace's [default: none]
     #[arg(long, alias = "net", value_name = "NETWORK", value_parser = Selection::parse)]
     network: Option<Selection>,
     /// Publish a port on the host, on 127.0.0.1 unless an address is given
@@ -51,6 +54,7 @@ impl NetworkFlags {
         ]);
         let dns = first_given([("--dns", !self.dns.is_empty())]);
         let name = match (&self.network, implying, for_named, dns) {
+            (Some(Selection::Namespace(path)), ..) => return self.joining(path),
             (Some(Selection::Named(name)), ..) => name,
             (_, _, Some(flag), _) => {
                 bail!("{flag} needs a named network; make one with `bulkhead network create`")
@@ -75,6 +79,38 @@ impl NetworkFlags {
         };
         access.check_limits()?;
         Ok(Some(access))
+    }
+
+    fn joining(&self, path: &Path) -> Result<Option<Access>> {
+        if let Some(flag) = first_given([
+            ("-p", !self.publish.is_empty()),
+            ("--allow", !self.allow.is_empty()),
+            ("--ip", self.ip.is_some()),
+            ("--network-alias", !self.network_alias.is_empty()),
+        ]) {
+            bail!(
+                "{flag} and `--network ns:PATH` conflict: whoever set the namespace up decides that"
+            );
+        }
+        let is_usual =
+            |server: &SocketAddr| server.port() == DNS_PORT && !server.ip().is_loopback();
+        ensure!(
+            self.dns.len() <= MAX_LISTED_SERVERS && self.dns.iter().all(is_usual),
+            "in a network namespace, --dns takes up to {MAX_LISTED_SERVERS} servers, on port \
+             {DNS_PORT} and not on a loopback"
+        );
+        if Namespace::open(path).is_ok_and(|namespace| namespace.is_own()) {
+            return Err(NamespaceError::Hosts).context(cannot_join(path));
+        }
+        let Some(access) = Access::joining(path)? else {
+            let tuning =
+                [("--bandwidth", self.bandwidth.is_some()), ("--dns", !self.dns.is_empty())];
+            return first_given(tuning).map_or(Ok(None), |flag| {
+                bail!("{flag} needs a network, and the namespace at {path:?} has only a loopback")
+            });
+        };
+        let (rate, name_servers) = (self.bandwidth.unwrap_or_default(), self.dns.clone());
+        Ok(Some(Access { rate, name_servers, ..access }))
     }
 }
 

@@ -29,6 +29,12 @@ impl Snapshot {
             self.name
         );
         if let Some(access) = &mut spec.network {
+            ensure!(
+                access.namespace.is_none(),
+                "the snapshot {} is of a compartment in a network namespace, which has no address \
+                 for a clone",
+                self.name
+            );
             (access.address, access.published) = (None, published);
         }
         Ok(spec)

@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
-use crate::{HostNames, Member, Network, Tap, orders};
+use crate::{HostNames, Member, Network, orders};
 
 pub type Order<'a> = orders::Order<&'a Network, &'a Member, &'a HostNames>;
 
@@ -43,8 +43,7 @@ impl Child {
     pub async fn add_network(&mut self, network: &Network) -> io::Result<()> {
         self.order(Order::AddNetwork(network), None).await?;
         let Some(tap) = &network.tap else { return Ok(()) };
-        let Tap { gateway_v4, gateway_v6, mtu, .. } = *tap;
-        let order = Order::AttachTap { network: network.number, gateway_v4, gateway_v6, mtu };
+        let order = Order::AttachTap { network: network.number, wiring: tap.wiring.clone() };
         self.order(order, Some(tap.device.as_fd())).await
     }
 

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use bulkhead_abi::network::{HOST_V4, HOST_V6, PortSpec, SERVICE_V4, SERVICE_V6};
+use bulkhead_abi::network::{HOST_V4, HOST_V6, SERVICE_V4, SERVICE_V6};
 use bulkhead_packet::{Endpoint, Ip};
 
 use super::reactor::Id;
 use super::tap::Tap;
-use crate::{HostNames, Subnet};
+use super::wire::ethernet;
+use crate::{HostNames, Member, Station, Subnet};
 
 pub const HOST: [Ip; 2] = [Ip::v4(HOST_V4), Ip::v6(HOST_V6)];
 pub const SERVICE: [Ip; 2] = [Ip::v4(SERVICE_V4), Ip::v6(SERVICE_V6)];
@@ -22,8 +23,12 @@ pub struct Network {
 pub struct Resident {
     pub id: Id,
     pub network: u32,
+    /// What it is found by. One that has joined a namespace has only a label here.
     pub v4: Ipv4Addr,
     pub v6: Ipv6Addr,
+    /// What its packets and frames carry.
+    pub station: Station,
+    pub is_joined: bool,
     /// In lower case.
     pub names: Vec<String>,
     /// Its last frames may still be on their way.
@@ -48,11 +53,19 @@ impl Subnet {
     }
 }
 
+impl Station {
+    pub(crate) fn has(&self, ip: Ip) -> bool {
+        (ip == Ip::v4(self.v4) || ip == Ip::v6(self.v6)) && !IpAddr::from(ip).is_unspecified()
+    }
+}
+
 impl Resident {
-    pub fn new(id: Id, spec: &PortSpec, names: &[String]) -> Self {
+    pub fn new(id: Id, Member { spec, names, joined, .. }: &Member) -> Self {
         let names = names.iter().map(|name| canonical(name)).collect();
         let (v4, v6) = (spec.v4.into(), spec.v6.into());
-        Resident { id, network: spec.network, v4, v6, names, has_left: false }
+        let station = joined.unwrap_or(Station { mac: ethernet::mac_of(v4), v4, v6 });
+        let (network, is_joined) = (spec.network, joined.is_some());
+        Resident { id, network, v4, v6, station, is_joined, names, has_left: false }
     }
 
     pub fn addresses(&self) -> impl Iterator<Item = Ip> + use<> {

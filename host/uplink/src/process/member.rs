@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::Context;
 use super::datagrams::Datagrams;
 use super::directory::{HOST, Resident, SERVICE};
-use super::quota::Owner;
+use super::quota::{Lease, Owner};
 use super::reactor::{Alarm, Part, Reactor, SECOND, Time};
 use super::resolver::{self, Answer, Asker, Resolver};
 use super::tap::{self, Neighbours, News};
@@ -33,6 +33,8 @@ enum Stage {
 pub struct Member {
     owner: Rc<Owner>,
     network: u32,
+    /// If it has joined a namespace, its tap counts as one of its sockets.
+    joined: Option<Lease>,
     names: Vec<String>,
     policy: Policy,
     /// Machines on its tap.
@@ -48,13 +50,14 @@ impl Member {
     pub fn new(resident: &Resident, order: crate::Member, owner: Rc<Owner>) -> Self {
         Member {
             network: resident.network,
+            joined: resident.is_joined.then(|| owner.charge()),
             names: resident.names.clone(),
             callers: Callers::default(),
             stage: Stage::Present,
             streams: Streams::new(owner.clone(), order.spec.rate),
             datagrams: Datagrams::new(owner.clone()),
             resolver: Resolver::new(owner.clone(), &order),
-            neighbours: Neighbours::new(owner.clone(), resident.v6),
+            neighbours: Neighbours::new(owner.clone(), resident.station),
             policy: Policy::new(order.spec.confined != 0, order.rules),
             owner,
         }
@@ -95,6 +98,12 @@ impl Member {
         segment_size: u16,
     ) -> Result<(), Unreachable> {
         let Headers { source, destination, protocol, .. } = *headers;
+        if self.joined.is_some() {
+            // What it may reach is for the owners of the namespace to say.
+            let tap = tap::of(&mut cx.directory, self.network);
+            let tap = tap.filter(|_| ip::is_unicast(destination.ip)).ok_or(Unreachable::Network)?;
+            return self.neighbours.send(&mut cx.reactor, tap, headers, packet, segment_size);
+        }
         let is_known = |caller| self.callers.contains(&caller);
         if !self.may_reach(protocol, destination)
             && !Caller::answered_by(headers, packet, 0).is_some_and(is_known)
@@ -161,7 +170,7 @@ impl Member {
         match (news, tap::of(&mut cx.directory, self.network)) {
             (News::Sighting(seen), Some(tap)) => self.neighbours.learn(cx.reactor.now, tap, seen),
             (News::Call(headers, caller), _)
-                if !self.may_reach(headers.protocol, headers.source) =>
+                if self.joined.is_none() && !self.may_reach(headers.protocol, headers.source) =>
             {
                 self.callers.remember(caller)
             }

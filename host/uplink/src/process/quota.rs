@@ -11,7 +11,7 @@ use rustix::net::{self, AddressFamily, Protocol, SocketFlags, SocketType};
 use super::reactor::{Id, Part, Token};
 
 const MAX_SOCKETS: usize = 32_768;
-/// For the standard descriptors, taps, and a connection that is accepted only to be refused.
+/// For the standard descriptors, named networks' taps, and a connection that is accepted only to be refused.
 const RESERVED: usize = 128;
 
 pub const SOCKET_FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
@@ -67,7 +67,8 @@ impl Owner {
         is_within.then(|| self.charge()).ok_or(Errno::MFILE)
     }
 
-    fn charge(self: &Rc<Self>) -> Lease {
+    /// For a descriptor that is never refused.
+    pub fn charge(self: &Rc<Self>) -> Lease {
         self.sockets.update(|held| held + 1);
         self.free.0.update(|free| free - 1);
         Lease(self.clone())

@@ -131,7 +131,7 @@ impl Server {
         let segment_size = u16::from_be_bytes([frame.to[4], frame.to[5]]);
         let packet = frame.packet()?;
         let headers = Headers::parse(packet, packet.len())?;
-        let id = sender.addresses().any(|ip| ip == headers.source.ip).then_some(sender.id)?;
+        let id = sender.station.has(headers.source.ip).then_some(sender.id)?;
         self.members.get_mut(&id)?.send(&mut self.context, &headers, packet, segment_size);
         self.stirred.push(id);
         Some(())
@@ -167,13 +167,12 @@ impl Server {
                 self.remove_network(number);
                 self.context.directory.networks.insert(number, Network { subnets, tap: None });
             }
-            Order::AttachTap { network: number, gateway_v4, gateway_v6, mtu } => {
+            Order::AttachTap { network: number, wiring } => {
                 let device = descriptor.ok_or(Errno::MFILE)?;
                 let network = directory.networks.get_mut(&number).ok_or(Errno::NOENT)?;
                 // A tap that has been deleted cannot be watched, and is merely silent.
                 let _ = reactor.watch(&device, Token::Tap(number));
-                let gateways = [gateway_v4.map(Ip::v4), gateway_v6.map(Ip::v6)];
-                network.tap = Some(Tap::new(device, network.subnets.clone(), gateways, mtu));
+                network.tap = Some(Tap::new(device, &network.subnets, wiring));
             }
             Order::RemoveNetwork(number) => self.remove_network(number),
             Order::AddMember(member) => self.add_member(member)?,
@@ -196,7 +195,7 @@ impl Server {
     }
 
     fn add_member(&mut self, order: crate::Member) -> io::Result<()> {
-        let resident = Resident::new(self.context.reactor.new_id(), &order.spec, &order.names);
+        let resident = Resident::new(self.context.reactor.new_id(), &order);
         for ip in resident.addresses() {
             let Some(id) = self.context.directory.resident(ip).map(|old| old.id) else { continue };
             self.catch_up()?;

@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::net::UnixDatagram;
 
 use bulkhead_abi::network::{HOST_V4, SERVICE_V4};
-use bulkhead_uplink::{Member, Network, Tap, TapError, open_tap};
+use bulkhead_uplink::{Member, Network, Route, Tap, TapError, Wiring, open_tap};
 
 use crate::distrust::mangled;
 use crate::guest::Guest;
@@ -22,8 +22,9 @@ fn rig_on(
     device: impl Into<std::os::fd::OwnedFd>,
     members: impl IntoIterator<Item = Member>,
 ) -> Rig {
-    let (gateway_v4, gateway_v6) = (Some(GATEWAY.v4()), Some(GATEWAY.v6()));
-    let tap = Some(Tap { device: device.into(), gateway_v4, gateway_v6, mtu: 1500 });
+    let routes = [GATEWAY.v4().into(), GATEWAY.v6().into()].map(Route::default_through).into();
+    let wiring = Wiring { routes, mtu: 1500, ..Wiring::default() };
+    let tap = Some(Tap { device: device.into(), wiring });
     let rig = Rig::new(members);
     wait(rig.uplink.add_network(Network { tap, ..network(1) })).unwrap();
     rig

@@ -58,7 +58,10 @@ impl Life {
         let status = record.borrow().state.status;
         let end = async {
             self.persist(status).await?;
-            Stay::new(&self.compartment, &self.client, self.attach).run(&port).await
+            tokio::select! {
+                end = Stay::new(&self.compartment, &self.client, self.attach).run(&port) => end,
+                never = self.compartment.forward_loopback(&port) => match never {},
+            }
         };
         let mut end = end.await;
         let durable = self.compartment.storage.end().await;

@@ -8,6 +8,7 @@ mod begin;
 mod changes;
 mod client;
 mod fleet;
+mod forward;
 mod job;
 mod life;
 mod snapshots;

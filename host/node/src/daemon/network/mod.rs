@@ -4,6 +4,7 @@
 
 mod addresses;
 mod host_names;
+mod joined;
 mod port;
 
 use std::cell::{Cell, RefCell};
@@ -11,28 +12,34 @@ use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
-use bulkhead_uplink::{Subnet, Tap, Uplink, describe_tap, open_tap};
+use bulkhead_uplink::{Route, Subnet, Tap, Uplink, Wiring, describe_tap, open_tap};
 use ipnet::IpNet;
 
 use self::addresses::Addresses;
+use self::joined::{Joined, LABELS};
 use self::port::Plan;
 pub use self::port::Port;
 use super::UPLINK_SUBCOMMAND;
 use super::log::Log;
 use crate::state::network::{Access, Network};
-use crate::state::{Record, Records, Spec};
+use crate::state::{Id, Record, Records, Spec};
 
 /// The default is for a node that did not start.
 #[derive(Default)]
 pub struct Networks {
     uplink: Option<Uplink>,
+    log: Option<Rc<Log>>,
     /// Those that the network process knows of, by name.
     known: RefCell<HashMap<String, Known>>,
     addresses: RefCell<HashMap<String, Addresses>>,
+    joined: RefCell<HashMap<Id, Joined>>,
+    /// Where in [`LABELS`] the next search starts.
+    next_label: Cell<u32>,
     host_names: RefCell<host_names::Watch>,
     /// The node starts its driver for the first member.
     pub has_had_members: Cell<bool>,
@@ -53,9 +60,10 @@ impl Networks {
             command.arg0("bulkhead").arg(UPLINK_SUBCOMMAND);
             command
         };
-        let (uplink, keeper) = Uplink::new(link, command, move |line| log.note(line));
+        let keepers_log = log.clone();
+        let (uplink, keeper) = Uplink::new(link, command, move |line| keepers_log.note(line));
         tokio::task::spawn_local(keeper);
-        Self { uplink: Some(uplink), ..Self::default() }
+        Self { uplink: Some(uplink), log: Some(log), ..Self::default() }
     }
 
     fn uplink(&self) -> Result<&Uplink> {
@@ -65,7 +73,12 @@ impl Networks {
     /// Gives a compartment its address and its ports, which the record shows until [`Self::leave`].
     pub async fn join(&self, records: &Records, record: &RefCell<Record>) -> Result<Port> {
         let Some(access) = record.borrow().spec.network.clone() else { return Ok(Port::default()) };
-        let Plan { port, member, endpoint } = self.plan(records, &record.borrow(), &access)?;
+        access.check_limits()?;
+        let id = record.borrow().id.clone();
+        let Plan { port, member, endpoint } = match &access.namespace {
+            Some(path) => self.take_over(id, path, &access).await?,
+            None => self.plan(records, &record.borrow(), &access)?,
+        };
         record.borrow_mut().state.endpoint = Some(endpoint);
         self.has_had_members.set(true);
         self.follow_host();
@@ -76,10 +89,37 @@ impl Networks {
         Ok(port)
     }
 
-    /// Returns once the compartment's published ports are free.
+    async fn take_over(&self, id: Id, path: &Path, access: &Access) -> Result<Plan> {
+        let uplink = self.uplink()?;
+        let mut joined = Joined::new(path, self.new_label(), self.log.as_deref()).await?;
+        let plan = joined.plan(access)?;
+        uplink.add_network(joined.network()?);
+        self.joined.borrow_mut().insert(id, joined);
+        Ok(plan)
+    }
+
+    /// They are given out in turn, since the node and the network process let go of one a little late.
+    fn new_label(&self) -> Ipv4Addr {
+        loop {
+            let turn = self.next_label.get();
+            self.next_label.set((turn + 1) % LABELS.len() as u32);
+            let label = Ipv4Addr::from_bits(LABELS.start + turn);
+            if self.joined.borrow().values().all(|joined| joined.label != label) {
+                return label;
+            }
+        }
+    }
+
+    /// Returns once the compartment's published ports, or its namespace, are free.
     pub async fn leave(&self, record: &RefCell<Record>) {
         let Some(endpoint) = record.borrow_mut().state.endpoint.take() else { return };
-        let address = endpoint.v4.addr();
+        let joined = self.joined.borrow_mut().remove(&record.borrow().id);
+        if let (Some(joined), Some(uplink)) = (joined, &self.uplink) {
+            uplink.remove_member(joined.label);
+            let _ = uplink.remove_network(joined.label.to_bits()).await;
+            return joined.undo().await;
+        }
+        let Some(address) = endpoint.v4.map(|own| own.addr()) else { return };
         if let Some(uplink) = &self.uplink {
             let _ = uplink.remove_member(address).await;
         }
@@ -95,7 +135,6 @@ impl Networks {
     }
 
     fn plan(&self, records: &Records, record: &Record, access: &Access) -> Result<Plan> {
-        access.check_limits()?;
         let networks = records.networks()?;
         let network = &networks[Network::position(&networks, &access.name)?];
         // NAT must lead to none of them, whether or not it has members.
@@ -134,12 +173,10 @@ impl Networks {
         };
         let facts = describe_tap(name)?;
         if known.tap != Some(facts.index) {
-            let tap = Tap {
-                device: open_tap(name)?,
-                gateway_v4: network.gateway,
-                gateway_v6: None,
-                mtu: facts.mtu,
-            };
+            let default = network.gateway.map(|gateway| Route::default_through(gateway.into()));
+            let routes = Vec::from_iter(default);
+            let wiring = Wiring { routes, mtu: facts.mtu, ..Wiring::default() };
+            let tap = Tap { device: open_tap(name)?, wiring };
             self.uplink()?.add_network(order(network, Some(tap)));
             known.tap = Some(facts.index);
         }
@@ -188,8 +225,8 @@ mod tests {
 
     use super::*;
     use crate::home::Home;
+    use crate::state::State;
     use crate::state::network::{NAT, Publication};
-    use crate::state::{Id, State};
 
     #[test]
     fn a_start_that_finds_its_port_in_use_does_not_cost_the_address() {
@@ -201,8 +238,9 @@ mod tests {
         let spec = Spec { network: Some(access.clone()), keep: true, ..Spec::default() };
         let (id, name) = (Id::random().unwrap(), "web".to_owned());
         let record = Record { id, name, created: 0, spec, state: State::default() };
-        let plan =
-            |access| networks.plan(&records, &record, access).map(|it| it.endpoint.v4.addr());
+        let plan = |access| {
+            networks.plan(&records, &record, access).map(|it| it.endpoint.v4.unwrap().addr())
+        };
         let first = plan(&access).unwrap();
         networks.free(&record, first);
 

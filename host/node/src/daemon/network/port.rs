@@ -6,6 +6,7 @@ use anyhow::Result;
 use bulkhead_abi::network::{Interface, LINK_PREFIX, PortSpec, Rule, SERVICE_V4};
 use bulkhead_uplink::Member;
 use ipnet::Ipv4Net;
+use tokio::net::TcpListener;
 
 use crate::state::Record;
 use crate::state::network::{Access, Endpoint, Network};
@@ -16,6 +17,8 @@ pub struct Port {
     pub spec: PortSpec,
     pub rules: Vec<Rule>,
     pub interface: Interface,
+    /// They get all that is dialled on the loopback of the namespace that it has joined.
+    pub listeners: Vec<TcpListener>,
 }
 
 pub(super) struct Plan {
@@ -40,15 +43,17 @@ impl Plan {
         let (published, mut ports) = bound.collect::<Result<(Vec<_>, Vec<_>)>>()?;
         ports.sort();
 
+        let own_v4 = Ipv4Net::new(address, network.subnet.prefix_len())?;
+        let own_v6 = network.v6_of(address);
         let endpoint = Endpoint {
-            v4: Ipv4Net::new(address, network.subnet.prefix_len())?,
-            v6: network.v6_of(address),
+            v4: Some(own_v4),
+            v6: Some(own_v6),
             gateway_v4: network.gateway,
             gateway_v6: network.gateway_v6(),
             mtu,
             ports,
         };
-        let (v4, v6, rate) = (address.octets(), endpoint.v6.addr().octets(), access.rate);
+        let (v4, v6, rate) = (address.octets(), own_v6.addr().octets(), access.rate);
         let rules = access.rules();
         let spec = PortSpec {
             v4,
@@ -65,8 +70,8 @@ impl Plan {
             v6,
             gateway_v4: endpoint.gateway_v4.map(|gateway| gateway.octets()).unwrap_or_default(),
             gateway_v6: endpoint.gateway_v6.map(|gateway| gateway.octets()).unwrap_or_default(),
-            prefix_v4: endpoint.v4.prefix_len(),
-            prefix_v6: endpoint.v6.prefix_len(),
+            prefix_v4: own_v4.prefix_len(),
+            prefix_v6: own_v6.prefix_len(),
             hardware_address: [LINK_PREFIX[0], LINK_PREFIX[1], v4[0], v4[1], v4[2], v4[3]],
             is_bridged: network.tap.is_some().into(),
             mtu,
@@ -78,9 +83,10 @@ impl Plan {
             names: names(record, access),
             allowed_names: access.allowed_names(),
             name_servers: access.name_servers.clone(),
+            joined: None,
             published,
         };
-        Ok(Self { port: Port { spec, rules, interface }, member, endpoint })
+        Ok(Self { port: Port { spec, rules, interface, listeners: Vec::new() }, member, endpoint })
     }
 }
 

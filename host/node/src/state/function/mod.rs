@@ -142,6 +142,10 @@ impl Function {
         if let Some(access) = &self.network {
             access.check_limits()?;
             ensure!(
+                access.namespace.is_none(),
+                "a function has many instances, so it cannot join a network namespace"
+            );
+            ensure!(
                 access.address.is_none() && access.published.is_empty(),
                 "a function has many instances, so it can have no fixed address or published port"
             );

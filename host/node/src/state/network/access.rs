@@ -41,14 +41,18 @@ pub struct Access {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
-    /// Its own addresses, with their subnets' prefixes.
-    pub v4: Ipv4Net,
-    pub v6: Ipv6Net,
+    /// Its own addresses, with their subnets' prefixes. Only in a namespace can it lack one.
+    pub v4: Option<Ipv4Net>,
+    pub v6: Option<Ipv6Net>,
     pub gateway_v4: Option<Ipv4Addr>,
     pub gateway_v6: Option<Ipv6Addr>,
     pub mtu: u32,
     /// In order.
     pub ports: Vec<Binding>,
+}
+
+pub fn cannot_join(namespace: &Path) -> String {
+    format!("cannot join the network namespace at {namespace:?}")
 }
 
 impl Access {
@@ -57,7 +61,8 @@ impl Access {
     /// The daemon opens the path at each start, so it must mean the same there: `/proc/self` does not.
     pub fn joining(path: impl AsRef<Path>) -> Result<Option<Self>> {
         let path = std::path::absolute(path).context("expected the path of a network namespace")?;
-        let is_connected = Namespace::open(&path)?.is_connected()?;
+        let is_connected = Namespace::open(&path).and_then(|it| it.is_connected());
+        let is_connected = is_connected.with_context(|| cannot_join(&path))?;
         let name = format!("ns:{}", path.to_str().context("a namespace's path must be UTF-8")?);
         Ok(is_connected.then(|| Self { name, namespace: Some(path), ..Self::default() }))
     }

@@ -1,6 +1,7 @@
 //! A network, and the addresses on it.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use bulkhead_abi::network::{HOST_V4, HOST_V6, SERVICE_V4};
@@ -30,6 +31,7 @@ pub enum Selection {
     None,
     Nat,
     Named(String),
+    Namespace(PathBuf),
 }
 
 impl Selection {
@@ -41,7 +43,11 @@ impl Selection {
                 "a compartment cannot share the host's network; publish its ports with -p, and \
                  open the host's with `--allow localhost:PORT`"
             ),
-            name => check_name(name).map(|()| Self::Named(name.to_owned())),
+            "ns:" => bail!("expected the path of a network namespace after `ns:`"),
+            _ => match text.strip_prefix("ns:") {
+                Some(path) => Ok(Self::Namespace(path.into())),
+                None => check_name(text).map(|()| Self::Named(text.to_owned())),
+            },
         }
     }
 }

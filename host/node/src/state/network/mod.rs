@@ -8,7 +8,7 @@ mod publication;
 #[cfg(test)]
 mod tests;
 
-pub use access::{Access, Endpoint};
+pub use access::{Access, Endpoint, cannot_join};
 pub use allowance::Allowance;
 pub use catalog::Blueprint;
 pub use definition::{NAT, Network, Selection};

@@ -5,7 +5,9 @@ mod discovery;
 mod fragments;
 mod neighbours;
 
+use std::collections::HashMap;
 use std::io::IoSlice;
+use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use bulkhead_abi::network::LARGEST_MTU;
@@ -19,10 +21,9 @@ use super::directory::Directory;
 use super::reactor::random;
 use super::wire::ethernet::{self, Mac};
 use super::wire::{checksum, ip, set_word};
-use crate::Subnet;
+use crate::tap::LEAST_MTU;
+use crate::{Hop, Route, Subnet, Wiring};
 
-/// Every IPv4 host takes packets of this length.
-const LEAST_MTU: u32 = 576;
 /// Linux's least. A smaller one would make thousands of frames of one packet.
 const LEAST_SEGMENT: usize = 48;
 
@@ -47,9 +48,10 @@ impl Offload {
 
 pub struct Tap {
     device: OwnedFd,
-    subnets: Vec<Subnet>,
-    /// IPv4's, then IPv6's.
-    gateways: [Option<Ip>; 2],
+    /// These three are as in [`Wiring`], but the routes start with the network's subnets.
+    routes: Vec<Route>,
+    neighbours: HashMap<Ip, Mac>,
+    joiner: Option<Ipv4Addr>,
     mtu: usize,
     last_identification: u32,
     reassembly: Reassembly,
@@ -60,16 +62,25 @@ pub fn of(directory: &mut Directory, network: u32) -> Option<&mut Tap> {
 }
 
 impl Tap {
-    pub fn new(device: OwnedFd, subnets: Vec<Subnet>, gateways: [Option<Ip>; 2], mtu: u32) -> Self {
+    pub fn new(device: OwnedFd, subnets: &[Subnet], wiring: Wiring) -> Self {
+        let Wiring { routes, neighbours, mtu, joiner } = wiring;
+        let direct = subnets.iter().map(|&destination| Route { destination, hop: Hop::Direct });
+        let routes = direct.chain(routes).collect();
+        let neighbours = neighbours.into_iter().map(|(ip, mac)| (ip.into(), mac)).collect();
         let mtu = mtu.clamp(LEAST_MTU, LARGEST_MTU) as usize;
         let (last_identification, reassembly) = (random() as u32, Reassembly::default());
-        Tap { device, subnets, gateways, mtu, last_identification, reassembly }
+        Tap { device, routes, neighbours, joiner, mtu, last_identification, reassembly }
     }
 
     fn next_hop(&self, destination: Ip) -> Option<Ip> {
-        let is_on_link = self.subnets.iter().any(|subnet| subnet.contains(destination))
-            || destination.is_within(Ip(0xfe80 << 112), 10);
-        if is_on_link { Some(destination) } else { self.gateways[!destination.is_v4() as usize] }
+        if destination.is_within(Ip(0xfe80 << 112), 10) {
+            return Some(destination);
+        }
+        match self.routes.iter().find(|route| route.destination.contains(destination))?.hop {
+            Hop::Direct => Some(destination),
+            Hop::Gateway(gateway) => Some(gateway.into()),
+            Hop::Nowhere => None,
+        }
     }
 
     /// Sends a member's packet, whose checksums have not been made.

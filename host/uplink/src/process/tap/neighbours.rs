@@ -2,12 +2,13 @@
 //! sweeps a subnet fills no other's.
 
 use std::collections::{HashMap, VecDeque};
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::rc::Rc;
 
 use bulkhead_packet::{Headers, Ip, UDP};
 
 use super::{Sighting, Tap, discovery};
+use crate::Station;
 use crate::process::node::Node;
 use crate::process::quota::Owner;
 use crate::process::reactor::{Alarm, MILLISECOND, Part, Reactor, SECOND, Time};
@@ -35,7 +36,7 @@ struct Search {
 
 pub struct Neighbours {
     owner: Rc<Owner>,
-    v6: Ipv6Addr,
+    station: Station,
     /// With when each was last heard of.
     known: HashMap<Ip, (Mac, Time)>,
     /// The soonest to be asked again first.
@@ -45,13 +46,13 @@ pub struct Neighbours {
 }
 
 impl Neighbours {
-    pub fn new(owner: Rc<Owner>, v6: Ipv6Addr) -> Self {
+    pub fn new(owner: Rc<Owner>, station: Station) -> Self {
         let (known, sought, waiting_bytes, alarm) = Default::default();
-        Neighbours { owner, v6, known, sought, waiting_bytes, alarm }
+        Neighbours { owner, station, known, sought, waiting_bytes, alarm }
     }
 
     pub fn clear(&mut self) {
-        *self = Self::new(self.owner.clone(), self.v6);
+        *self = Self::new(self.owner.clone(), self.station);
     }
 
     pub fn send(
@@ -68,9 +69,10 @@ impl Neighbours {
             return Ok(());
         }
         let hop = tap.next_hop(headers.destination.ip).ok_or(Unreachable::Network)?;
-        let known = self.known.get(&hop).copied();
+        let fixed = tap.neighbours.get(&hop).map(|&mac| (mac, reactor.now));
+        let known = fixed.or_else(|| self.known.get(&hop).copied());
         if let Some((mac, heard_at)) = known {
-            tap.send([mac, self.mac()], packet, segment_size);
+            tap.send([mac, self.station.mac], packet, segment_size);
             if reactor.now < heard_at + FRESH {
                 return Ok(());
             }
@@ -102,7 +104,7 @@ impl Neighbours {
         self.known.insert(seen.ip, (seen.mac, now));
         for (mut packet, segment_size) in search.into_iter().flat_map(|search| search.waiting) {
             self.waiting_bytes -= packet.len();
-            tap.send([seen.mac, self.mac()], &mut packet, segment_size);
+            tap.send([seen.mac, self.station.mac], &mut packet, segment_size);
         }
     }
 
@@ -122,13 +124,12 @@ impl Neighbours {
     }
 
     fn ask(&mut self, reactor: &mut Reactor, tap: &Tap, search: Search) {
-        let own = self.mac();
+        let Station { mac: own, v4, v6 } = self.station;
         if let IpAddr::V4(target) = search.ip.into() {
-            let arp =
-                Arp { is_request: true, sender: (own, self.owner.v4), target: ([0; 6], target) };
+            let arp = Arp { is_request: true, sender: (own, v4), target: ([0; 6], target) };
             tap.send_frame([ethernet::BROADCAST, own], ethernet::ARP, &arp.to_bytes());
         } else {
-            discovery::solicit(tap, (own, Ip::v6(self.v6)), search.ip);
+            discovery::solicit(tap, (own, Ip::v6(v6)), search.ip);
         }
         let (asks, ask_at) = (search.asks + 1, reactor.now + ASK_INTERVAL);
         self.sought.push_back(Search { asks, ask_at, ..search });
@@ -139,9 +140,5 @@ impl Neighbours {
         if let Some(first) = self.sought.front() {
             reactor.wake_by(first.ask_at, &mut self.alarm, self.owner.token(Part::Neighbours));
         }
-    }
-
-    fn mac(&self) -> Mac {
-        ethernet::mac_of(self.owner.v4)
     }
 }

@@ -5,8 +5,7 @@ use std::net::Ipv4Addr;
 use bulkhead_abi::network::LINK_PREFIX;
 
 use super::{field, ip};
-
-pub type Mac = [u8; 6];
+pub use crate::Mac;
 
 pub const HEADER: usize = 14;
 pub const BROADCAST: Mac = [0xff; 6];

@@ -1,5 +1,7 @@
 //! IPv4 (RFC 791), IPv6 (RFC 8200) and UDP (RFC 768).
 
+use std::net::IpAddr;
+
 use bulkhead_packet::{Headers, Ip};
 
 use super::{field, set_word, word};
@@ -13,6 +15,13 @@ pub const HOP_LIMIT: u8 = 255;
 
 pub fn is_v4(packet: &[u8]) -> bool {
     packet.first().is_some_and(|first| first >> 4 == 4)
+}
+
+/// Whether one machine on a link could have it.
+pub fn is_unicast(ip: Ip) -> bool {
+    let ip = IpAddr::from(ip);
+    let is_broadcast = matches!(ip, IpAddr::V4(v4) if v4.is_broadcast());
+    !(ip.is_unspecified() || ip.is_loopback() || ip.is_multicast() || is_broadcast)
 }
 
 /// The length that a packet claims. Ethernet may have added to it.
