@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -105,17 +106,11 @@ def test_a_pod_may_have_only_ipv6(net, cluster):
 
 def test_large_streams_and_datagrams_cross_whole(net, cluster):
     pod, text = cluster.point_to_point(2), os.urandom(1 << 20).hex()
+    client = ["-i", *pod.flags, "busybox", "busybox", "nc", HOST_V4, "7"]
     with servers.serving(cluster.host.bind(HOST_V4, 7), servers.echo):
-        echoed = net.run(
-            "-i", *pod.flags, "busybox", "busybox", "nc", HOST_V4, "7", stdin=text.encode()
-        )
-    assert echoed.checked() == text
-    with cluster.host.bind(HOST_V4, 7, socket.SOCK_DGRAM) as listener:
-        send = (
-            f"from socket import *; socket(type=SOCK_DGRAM).sendto(bytes(9000), ('{HOST_V4}', 7))"
-        )
-        net.run(*pod.flags, "servers", "python3", "-S", "-c", send).checked()
-        assert listener.recv(10_000) == bytes(9000)
+        assert net.run(*client, stdin=text.encode()).checked() == text
+    pinged = net.run(*pod.flags, "servers", "ping", "-c1", "-s9000", HOST_V4).checked()
+    assert f"9008 bytes from {HOST_V4}" in pinged
 
 
 def test_names_are_looked_up_through_the_namespace(net, cluster, names_asked):
@@ -155,11 +150,22 @@ def test_a_namespace_has_one_compartment_at_a_time_and_is_left_as_it_was(net, cl
     assert who_answers(cluster.host, "10.244.0.3") == "web"
 
 
+def test_it_is_still_joined_after_the_network_process_has_died(net, cluster):
+    def processes():
+        return re.findall(r"the network process is (\d+)", net.logs())
+
+    web_server(net, "web", *cluster.routed("10.246.0.2").flags)
+    first = processes()[-1]
+    os.kill(int(first), signal.SIGKILL)
+    wait_until(lambda: processes()[-1] != first, "another has started")
+    assert who_answers(cluster.host, "10.246.0.2") == "web"
+
+
 def test_what_a_killed_daemon_leaves_does_not_block_the_next(offline, cluster):
     pod = cluster.on_bridge(2)
     before = pod.traces()
     offline.detach("sleep 1000", *pod.flags)
-    daemon = offline.status()["daemon_pid"]
+    daemon = offline.status()["pid"]
     os.kill(daemon, signal.SIGKILL)
     wait_until(lambda: not is_alive(daemon) and "bulkhead0" not in pod.traces(), "the tap is gone")
     assert "ingress" in pod.traces()

@@ -15,7 +15,7 @@ use super::reactor::{Alarm, Part, Reactor, SECOND, Time};
 use super::resolver::{self, Answer, Asker, Resolver};
 use super::tap::{self, Neighbours, News};
 use super::tcp::Streams;
-use super::wire::icmp::{self, Kind, Unreachable};
+use super::wire::icmp::{self, Kind, Messenger, Unreachable};
 use super::wire::{ip, word};
 use crate::Protocol;
 
@@ -86,7 +86,8 @@ impl Member {
     /// Takes a packet that has one of the member's addresses for its source.
     pub fn send(&mut self, cx: &mut Context, headers: &Headers, packet: &mut [u8], cut_at: u16) {
         if let Err(why) = self.route(cx, headers, packet, cut_at) {
-            icmp::refuse(&mut cx.node, self.owner.v4, packet, why);
+            let who = if self.joined.is_some() { Messenger::Sender } else { Messenger::Service };
+            icmp::refuse_as(who, &mut cx.node, self.owner.v4, packet, why);
         }
     }
 

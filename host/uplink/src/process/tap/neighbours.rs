@@ -13,7 +13,7 @@ use crate::process::node::Node;
 use crate::process::quota::Owner;
 use crate::process::reactor::{Alarm, MILLISECOND, Part, Reactor, SECOND, Time};
 use crate::process::wire::ethernet::{self, Arp, Mac};
-use crate::process::wire::icmp::{self, Kind, Unreachable};
+use crate::process::wire::icmp::{self, Kind, Messenger, Unreachable};
 use crate::process::wire::ip;
 
 const MAX_KNOWN: usize = 1024;
@@ -115,9 +115,10 @@ impl Neighbours {
                 continue;
             }
             self.known.remove(&search.ip);
+            let who = tap.joiner.map_or(Messenger::Service, |_| Messenger::Sender);
             for (packet, _) in search.waiting {
                 self.waiting_bytes -= packet.len();
-                icmp::refuse(node, self.owner.v4, &packet, Unreachable::Host);
+                icmp::refuse_as(who, node, self.owner.v4, &packet, Unreachable::Host);
             }
         }
         self.set_alarm(reactor);

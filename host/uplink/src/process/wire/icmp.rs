@@ -30,6 +30,14 @@ pub enum Unreachable {
     Prohibited,
 }
 
+/// Whose address an error comes from.
+#[derive(Clone, Copy)]
+pub enum Messenger {
+    Service,
+    /// As in Linux. In a joined namespace, the service's address may be another machine's.
+    Sender,
+}
+
 impl Kind {
     /// `None` if it is not ICMP.
     pub fn of(headers: &Headers) -> Option<Self> {
@@ -72,6 +80,16 @@ pub fn send_echo_reply(
 /// Tells a member that its packet will not arrive. TCP also gets a reset, since a stack may take an
 /// ICMP error for a passing one.
 pub fn refuse(node: &mut Node, member: Ipv4Addr, packet: &[u8], why: Unreachable) {
+    refuse_as(Messenger::Service, node, member, packet, why);
+}
+
+pub fn refuse_as(
+    who: Messenger,
+    node: &mut Node,
+    member: Ipv4Addr,
+    packet: &[u8],
+    why: Unreachable,
+) {
     let Some(headers) = Headers::parse(packet, packet.len()) else { return };
     let wants_error = match Kind::of(&headers) {
         Some(kind) => kind == Kind::EchoRequest,
@@ -84,7 +102,11 @@ pub fn refuse(node: &mut Node, member: Ipv4Addr, packet: &[u8], why: Unreachable
             true => (Ip::v4(SERVICE_V4), ICMP_V4, 3, [0, 1, 3, 13]),
             false => (Ip::v6(SERVICE_V6), ICMP_V6, 1, [0, 3, 4, 1]),
         };
-        let from = if why == Unreachable::Port { headers.destination.ip } else { from };
+        let from = match who {
+            _ if why == Unreachable::Port => headers.destination.ip,
+            Messenger::Service => from,
+            Messenger::Sender => to,
+        };
         let header = [kind, codes[why as usize], 0, 0, 0, 0, 0, 0];
         node.compose(member, [from, to], protocol, &[&header, quote]);
     }
