@@ -1,5 +1,6 @@
 """`-v`, `--storage-opt` and the `volume` commands, and what each refuses."""
 
+import hashlib
 import io
 import json
 import os
@@ -115,6 +116,21 @@ def test_a_volume_is_made_on_first_use_and_is_free_once_run_returns(node):
     assert shell(node, "wc -l < /m/file", "-v", "data:/m:ro").checked() == "3\n"
     assert "Read-only" in shell(node, "echo > /m/file", "-v", "data:/m:ro").err
     node("volume", "rm", "data").checked()
+
+
+def test_the_bytes_of_an_export_stay_the_same(node):
+    script = """
+        set -e; cd /m; mkdir -m 1750 folder; long=$(printf %0120d 0); echo text > $long; ln -s $long link
+        chown 3000000:4000000000 $long; mknod disk b 259 70000; mkfifo fifo
+        truncate -s 4M sparse; echo end >> sparse
+        touch -hd @1000000000.25 . *; touch -d @-1.5 fifo; touch -d @9000000000 disk
+    """
+    node.run("-v", "data:/m", "debian", "sh", "-c", script).checked()
+    with exported(node, "data") as archive:
+        starts, data = [member.offset for member in archive], archive.fileobj.getvalue()
+    # Each volume lists its names in an order of its own.
+    entries = [data[start:end] for start, end in zip(starts, [*starts[1:], -1024], strict=True)]
+    assert hashlib.sha256(b"".join(sorted(entries))).hexdigest()[:16] == "ddc175454b2be1cc"
 
 
 @pytest.mark.parametrize(("options", "files"), [("", "group passwd"), (":nocopy", ""), (":ro", "")])

@@ -69,6 +69,14 @@ fn find(spec: &Spec, path: &Path) -> io::Result<File> {
 
 /// Follows links as the compartment would, from one mount into another.
 pub fn resolve(spec: &Spec, path: &Path) -> io::Result<PathBuf> {
+    follow(path, |path| link_text(spec, path))
+}
+
+/// `link_text` is asked about each step of the way.
+pub fn follow(
+    path: &Path,
+    link_text: impl Fn(&Path) -> io::Result<Option<PathBuf>>,
+) -> io::Result<PathBuf> {
     let (mut done, mut rest, mut links) = (PathBuf::from("/"), path.to_owned(), 0);
     loop {
         let mut components = rest.components();
@@ -78,19 +86,26 @@ pub fn resolve(spec: &Spec, path: &Path) -> io::Result<PathBuf> {
             Component::ParentDir => _ = done.pop(),
             component => done.push(component),
         }
-        // What is missing may be a folder that will be made for a mount point.
-        if let Ok(file) = open(spec, &done)
-            && file.metadata()?.is_symlink()
-        {
+        if let Some(target) = link_text(&done)? {
             links += 1;
             if links > MAX_LINKS {
                 return Err(Errno::LOOP.into());
             }
-            let target = rustix::fs::readlinkat(&file, "", Vec::new())?;
-            after = Path::new(OsStr::from_bytes(target.as_bytes())).join(after);
+            after = target.join(after);
             done.pop();
         }
         rest = after;
+    }
+}
+
+/// What is missing may be a folder that will be made for a mount point, so it counts as no link.
+pub fn link_text(spec: &Spec, path: &Path) -> io::Result<Option<PathBuf>> {
+    match open(spec, path) {
+        Ok(file) if file.metadata()?.is_symlink() => {
+            let text = rustix::fs::readlinkat(&file, "", Vec::new())?;
+            Ok(Some(OsStr::from_bytes(text.as_bytes()).into()))
+        }
+        _ => Ok(None),
     }
 }
 

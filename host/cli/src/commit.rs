@@ -26,7 +26,10 @@ pub struct Options {
 pub fn commit(home: &Home, options: &Options) -> Result<()> {
     let record = client::find(home, &options.compartment)?;
     let store = Store::open(home.path())?;
-    let base = store.resolve(&record.spec.image)?;
+    let base = match record.spec.overlay {
+        Some(_) => Store::open_roots(home.path())?.resolve(&record.spec.image)?,
+        None => store.resolve(&record.spec.image)?,
+    };
     let mut config = config_of(&record.spec, base.config())?;
     for change in &options.change {
         apply(&mut config, change).with_context(|| format!("cannot apply {change:?}"))?;

@@ -124,6 +124,8 @@ pub enum EntryError {
     BadSymlink,
     #[error("it is a whiteout that names no file")]
     BadWhiteout,
+    #[error("overlayfs takes its contents from elsewhere")]
+    Redirected,
     #[error("the root must be a directory")]
     RootNotADirectory,
     #[error("it has the unsupported tar type {0:?}")]

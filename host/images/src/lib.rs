@@ -48,7 +48,7 @@ mod store;
 mod user;
 mod window;
 
-pub use archive::{Ending, Entry as TarEntry, Kind as TarKind, TarReader};
+pub use archive::{Ending, Entry as TarEntry, Kind as TarKind, Role as TarRole, TarReader};
 pub use config::Config;
 pub use digest::Digest;
 pub use disk::DiskError;

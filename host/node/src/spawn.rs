@@ -33,6 +33,15 @@ pub fn leave_network(command: &mut Command) {
     unsafe { command.pre_exec(prepare) };
 }
 
+/// The calling thread gets its own copy of the mounts.
+pub fn leave_mounts() -> io::Result<()> {
+    // SAFETY: the call takes no pointer, and leaves descriptors and memory as they are.
+    match unsafe { libc::unshare(libc::CLONE_NEWNS) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 /// The child inherits `descriptors`, and is killed when the *thread* that spawns it ends.
 pub fn tether(command: &mut Command, descriptors: Vec<RawFd>) {
     let parent = process::getpid();

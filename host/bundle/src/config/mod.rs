@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use self::mounts::host as host_mount;
 pub use self::mounts::options as mount_options;
 pub use self::process::{ConsoleSize, DEFAULT_CAPABILITIES, Process};
 use super::hooks::Hooks;

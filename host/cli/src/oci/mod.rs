@@ -12,6 +12,7 @@ mod exec;
 mod host_process;
 mod launch;
 mod log;
+mod seclusion;
 mod stand_in;
 
 use std::env;

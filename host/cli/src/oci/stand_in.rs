@@ -7,7 +7,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::{fs, io, thread};
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Context, Error, Result, bail};
 use bulkhead_bundle::namespace;
 use bulkhead_node::client::{self, Connection, Sender};
 use bulkhead_node::home::Home;
@@ -80,6 +80,9 @@ impl Plan {
         // A node that this process started would be in its network namespace.
         let connection = client::connect(&Home::at(&self.home)?)?;
         let mut connection = connection.ok_or(client::Error::NoNode)?;
+        if let Role::First { .. } = self.role {
+            super::seclusion::enter().context("cannot leave the host's mounts")?;
+        }
         let first = connection.request(&self.request()?)?;
         let sender = connection.sender()?;
         forward(signals, sender.clone(), process.terminal)?;

@@ -12,7 +12,7 @@ pub struct Entry {
     pub path: Vec<u8>,
     pub kind: Kind,
     pub attributes: Attributes,
-    pub(crate) role: Option<Role>,
+    pub role: Option<Role>,
 }
 
 pub enum Kind {

@@ -14,7 +14,7 @@ mod zstd;
 pub(crate) use compression::{Compression, decompress};
 pub use header::{Entry, Kind};
 pub(crate) use metered::{Hashed, Metered};
-pub(crate) use pax::{Role, XATTR_PREFIX};
+pub use pax::Role;
 pub use reader::{Ending, TarReader};
 
 use crate::{ArchiveError, Error, Quoted};

@@ -5,11 +5,11 @@ use std::str::FromStr;
 
 use bulkhead_image::Timestamp;
 
-pub(crate) const XATTR_PREFIX: &[u8] = b"SCHILY.xattr.";
+const XATTR_PREFIX: &[u8] = b"SCHILY.xattr.";
 
 /// What an entry of a layer stands for. Our own layers say so where a file's name has `.wh.` in it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub enum Role {
     File,
     Whiteout,
     Opaque,

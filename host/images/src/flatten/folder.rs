@@ -65,7 +65,7 @@ impl Flattener<'_> {
         Ok(())
     }
 
-    fn attributes(
+    pub(super) fn attributes(
         &self,
         parent: NodeId,
         path: &Path,
@@ -81,7 +81,7 @@ impl Flattener<'_> {
         Ok(Attributes { permissions, uid, gid, mtime, xattrs: xattrs(path)? })
     }
 
-    fn body(
+    pub(super) fn body(
         &mut self,
         path: &Path,
         metadata: &Metadata,
@@ -113,7 +113,7 @@ impl Flattener<'_> {
     }
 }
 
-fn refuse<E: Into<EntryError>>(path: &Path) -> impl Fn(E) -> Error {
+pub(super) fn refuse<E: Into<EntryError>>(path: &Path) -> impl Fn(E) -> Error {
     |cause| Error::Entry { path: Quoted::path(path), cause: cause.into() }
 }
 

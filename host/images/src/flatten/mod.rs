@@ -1,4 +1,4 @@
-//! Turning layers, a folder or a zip into one image.
+//! Turning layers, a folder, an overlay or a zip into one image.
 //!
 //! The tree is built in memory, while file contents go to a nameless *spool* as they arrive. Only
 //! at the end is it known which files survive and where they belong, and those are then copied.
@@ -6,6 +6,7 @@
 mod base;
 mod folder;
 mod layer;
+mod overlay;
 mod walk;
 mod writer;
 mod zip;

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use bulkhead_image::{FileType, Inode, Timestamp};
-use tar::{EntryType, Header};
+use bulkhead_image::{FileType, Inode};
+use bulkhead_pax::{Entry, EntryType, end_archive};
 
-use super::entry::{Entry, end_archive};
-use crate::archive::{Role, WHITEOUT, XATTR_PREFIX};
+use crate::archive::{Role, WHITEOUT};
 use crate::{Error, StoredImage};
 
 /// A tar has no way to hold a socket.
@@ -49,30 +48,10 @@ pub(super) fn write_layer(image: &StoredImage, out: &mut impl Write) -> Result<(
 
 fn describe(entry: &mut Entry, inode: Inode) -> io::Result<()> {
     entry.header.set_mode(inode.mode() & 0o7777);
-    entry.set_number(b"uid", inode.uid().into(), 7, Header::set_uid);
-    entry.set_number(b"gid", inode.gid().into(), 7, Header::set_gid);
+    entry.set_owner(inode.uid(), inode.gid());
     entry.header.set_device_major(inode.rdev().major)?;
     entry.header.set_device_minor(inode.rdev().minor)?;
-    match inode.mtime() {
-        Timestamp { seconds: seconds @ 0.., nanoseconds: 0 } => {
-            entry.set_number(b"mtime", seconds as u64, 11, Header::set_mtime)
-        }
-        Timestamp { seconds, nanoseconds } => {
-            const SECOND: i128 = 1_000_000_000;
-            let time = i128::from(seconds) * SECOND + i128::from(nanoseconds);
-            let sign = if time < 0 { "-" } else { "" };
-            let text = format!("{sign}{}.{:09}", time.abs() / SECOND, time.abs() % SECOND);
-            entry.add_record(b"mtime", text.as_bytes());
-        }
-    }
-    for xattr in inode.xattrs() {
-        let name = xattr.name.iter().flat_map(|byte| match byte {
-            b'=' => b"%3D",
-            b'%' => b"%25",
-            other => std::slice::from_ref(other),
-        });
-        let key: Vec<u8> = XATTR_PREFIX.iter().chain(name).copied().collect();
-        entry.add_record(&key, xattr.value);
-    }
+    entry.set_time(inode.mtime().seconds, inode.mtime().nanoseconds);
+    inode.xattrs().for_each(|xattr| entry.add_xattr(xattr.name, xattr.value));
     Ok(())
 }

@@ -3,17 +3,15 @@
 //! A blob's name and size come before its bytes. So each layer is made twice, first only to measure
 //! it, and none is ever stored.
 
-mod entry;
 mod layer;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, BufWriter, Write};
 
+use bulkhead_pax::{Entry, EntryType, end_archive};
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
-use tar::EntryType;
 
-use self::entry::{Entry, end_archive};
 use self::layer::write_layer;
 use crate::limits::MAX_IMAGES_PER_ARCHIVE;
 use crate::{Digest, Error, Progress, Reference, Stage, Store, StoredImage};

@@ -8,6 +8,7 @@
 
 mod catalog;
 mod code;
+mod roots;
 mod staging;
 mod stored;
 

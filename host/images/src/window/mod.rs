@@ -42,7 +42,7 @@ pub struct Placement {
 #[derive(Clone, Debug)]
 pub struct Window {
     folder: PathBuf,
-    stores: [Store; 2],
+    stores: [Store; 3],
     size: u64,
 }
 
@@ -66,7 +66,8 @@ impl Window {
     }
 
     fn open_with(home: &Path, size: Option<u64>) -> Result<Self, WindowError> {
-        let (folder, stores) = (home.join("window"), [Store::at(home), Store::of_code(home)]);
+        let (folder, stores) =
+            (home.join("window"), [Store::at, Store::of_code, Store::of_roots].map(|of| of(home)));
         let window = Self { folder, stores, size: size.unwrap_or(Self::DEFAULT_SIZE) };
         disk::create_folder(&window.leases_folder())?;
         let mut session = Session::begin(&window)?;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::home::Home;
 use crate::settings::Accel;
-use crate::state::Id;
+use crate::state::{Id, Spec};
 
 /// The daemon before this one may still be saying its farewells, or finishing a copy.
 pub const HANDOVER_PATIENCE: Duration = Duration::from_secs(20);
@@ -45,8 +45,17 @@ pub struct Images {
 pub enum Stored {
     /// By its ID.
     Image(String),
+    /// An overlay's lower layers, by their image's ID.
+    Layers(String),
     /// By its function's revision.
     Code(Id),
+}
+
+impl Stored {
+    pub fn root_of(spec: &Spec) -> Self {
+        let id = spec.image.clone();
+        if spec.overlay.is_some() { Self::Layers(id) } else { Self::Image(id) }
+    }
 }
 
 pub enum PlaceError {
@@ -84,10 +93,15 @@ pub async fn open(home: &Home, accel: Accel) -> Result<(Window, File, u64)> {
     let attachment = attach(home, accel).await?;
     let (path, size) = (attachment.path(), attachment.size());
     let file = File::open(&path).with_context(|| format!("cannot open {}", path.display()))?;
-    let home = home.clone();
+    let (home, swept) = (home.clone(), home.clone());
+    // If this fails, the next conversion tries again.
+    tokio::task::spawn_blocking(move || sweep_roots(&swept).is_ok());
     let window = Window::new(move |image| {
         let image = match image {
             Stored::Image(id) => store.resolve(id),
+            Stored::Layers(id) => {
+                Store::open_roots(home.path()).and_then(|store| store.resolve(id))
+            }
             Stored::Code(revision) => {
                 Store::open_code(home.path()).and_then(|store| store.code(revision.as_str()))
             }
@@ -101,6 +115,15 @@ pub async fn open(home: &Home, accel: Accel) -> Result<(Window, File, u64)> {
         Ok(Place { offset: placement.offset, size: placement.size, _lease: Box::new(lease) })
     });
     Ok((window, file, size))
+}
+
+/// Frees the space of converted layers that their store has removed.
+fn sweep_roots(home: &Home) -> Result<()> {
+    if Store::has_roots(home.path()) {
+        Store::open_roots(home.path())?.sweep_roots()?;
+        bulkhead_images::Window::open(home.path())?.reclaim()?;
+    }
+    Ok(())
 }
 
 async fn attach(home: &Home, accel: Accel) -> Result<Attachment, WindowError> {

@@ -11,13 +11,15 @@ use bulkhead_images::{StoredImage, User};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::network::Access;
-use super::{Environment, Mount, Pod, Spill};
+use super::{Environment, Mount, Overlay, Pod, Spill};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spec {
     /// The image's ID, and what the user called it.
     pub image: String,
     pub image_name: String,
+    #[serde(default)]
+    pub overlay: Option<Overlay>,
     pub process: Process,
     /// How many of the arguments are the entrypoint's.
     pub entrypoint_length: usize,

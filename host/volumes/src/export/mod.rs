@@ -40,7 +40,7 @@ impl Store {
         let export = || {
             let mut out = BufWriter::with_capacity(64 << 10, out);
             Walk::new(Reader::open(disk)?, &mut out).run()?;
-            entry::end_archive(&mut out)?;
+            bulkhead_pax::end_archive(&mut out)?;
             Ok(out.flush()?)
         };
         export().map_err(|failure| match failure {

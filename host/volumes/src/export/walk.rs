@@ -6,12 +6,12 @@ use std::ops::Range;
 
 use bulkhead_abi::fuse::{Attributes, MAX_DATA, ROOT};
 use bulkhead_disk::Disk;
+use bulkhead_pax::{Entry, EntryType, pad};
 use bulkhead_volume::{DirectoryEntry, Error, Reader};
 use rustix::fs::FileType;
-use tar::EntryType;
 
 use super::Failure;
-use super::entry::{Entry, pad};
+use super::entry::{begin, describe};
 
 /// A file with more bytes of holes than this keeps them. Some tars cannot read such an entry.
 const MAX_FILLED: u64 = 1 << 20;
@@ -91,7 +91,7 @@ impl<D: Disk, W: Write> Walk<D, W> {
             FileType::CharacterDevice => EntryType::Char,
             FileType::BlockDevice => EntryType::Block,
         };
-        let mut entry = Entry::new(kind, &attributes)?;
+        let mut entry = describe(kind, &attributes)?;
         if !is_repeat {
             for (name, value) in self.reader.xattrs(node)? {
                 self.charge((name.len() + value.len()) as u64)?;
@@ -107,7 +107,7 @@ impl<D: Disk, W: Write> Walk<D, W> {
             _ => {}
         }
         entry.set_path(&[path, if kind.is_dir() { b"/" } else { b"" }].concat());
-        entry.begin(0, &mut self.out)?;
+        begin(entry, 0, &mut self.out)?;
         Ok(kind.is_dir())
     }
 
@@ -122,12 +122,12 @@ impl<D: Disk, W: Write> Walk<D, W> {
         let data: u64 = extents.iter().map(|extent| extent.end - extent.start).sum();
         if size - data <= MAX_FILLED {
             entry.set_path(path);
-            entry.begin(size, &mut self.out)?;
+            begin(entry, size, &mut self.out)?;
             self.copy(node, 0..size)?;
             return Ok(pad(size, &mut self.out)?);
         }
         let map = entry.set_sparse(path, size, &extents);
-        entry.begin(map.len() as u64 + data, &mut self.out)?;
+        begin(entry, map.len() as u64 + data, &mut self.out)?;
         self.out.write_all(&map)?;
         extents.into_iter().try_for_each(|extent| self.copy(node, extent))?;
         Ok(pad(data, &mut self.out)?)

@@ -60,6 +60,7 @@ impl Options {
             budget: self.budget.clone(),
             network: self.network.settle()?,
             pod: None,
+            overlay: None,
             timeout: self.timeout.filter(|time| !time.is_zero()),
             restart: self.restart,
             stop_signal: stop_signal.context("the image's StopSignal is invalid")?,

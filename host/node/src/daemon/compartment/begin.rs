@@ -108,6 +108,6 @@ pub(super) async fn claim(service: &Rc<Service>, id: &Id) -> Result<Claim, Refus
 
 async fn prepare(service: &Service, spec: &Spec) -> Result<Origin, Refusal> {
     service.check_spec(spec)?;
-    let root = service.place(Stored::Image(spec.image.clone())).await?;
+    let root = service.place(Stored::root_of(spec)).await?;
     Ok(Origin::Images(Images { root, code: None }))
 }

@@ -23,7 +23,8 @@ const LEAST_RATE: u64 = 128 << 10;
 
 impl Compartment {
     pub(super) fn has_changes(&self) -> bool {
-        self.is_kept() && self.folder().changes().exists()
+        self.record.borrow().spec.has_upper_layer()
+            || (self.is_kept() && self.folder().changes().exists())
     }
 
     /// Changed files lie in the compartment's memory, on its disk, or in its image. Headers take the
@@ -42,28 +43,40 @@ impl Compartment {
 
     /// If this fails, the layer from before is still there.
     pub(super) async fn save(&self, session: u32) -> Result<()> {
+        if let Some(upper) = self.upper.take() {
+            return self.write_back(session, upper).await;
+        }
         let path = self.folder().changes();
         let draft = path.with_extension("new");
         let saved = async {
             let mut file = File::create(&draft)?;
-            let mut transfer = Transfer::begin(self, session, OrderKind::SaveChanges)?;
-            let limit = self.layer_limit();
-            while let Some(news) = transfer.next().await? {
-                if let News::Output(Stream::Stdout, bytes) = news {
-                    transfer.moved += bytes.len() as u64;
-                    ensure!(transfer.moved <= limit, "they take more than {limit} bytes");
-                    file.write_all(&bytes)?;
-                }
-            }
+            self.receive_changes(session, &mut file).await?;
             let draft = draft.clone();
             Ok(spawn_blocking(move || state::install(&file, &draft, &path)).await??)
         };
         saved.await.inspect_err(|_| _ = fs::remove_file(&draft))
     }
 
+    pub(super) async fn receive_changes(&self, session: u32, file: &mut File) -> Result<()> {
+        let mut transfer = Transfer::begin(self, session, OrderKind::SaveChanges)?;
+        let limit = self.layer_limit();
+        while let Some(news) = transfer.next().await? {
+            if let News::Output(Stream::Stdout, bytes) = news {
+                transfer.moved += bytes.len() as u64;
+                ensure!(transfer.moved <= limit, "they take more than {limit} bytes");
+                file.write_all(&bytes)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) async fn restore(&self, session: u32) -> Result<()> {
         let path = self.folder().changes();
-        let mut file = Some(File::open(&path).with_context(|| format!("cannot open {path:?}"))?);
+        let has_upper_layer = self.record.borrow().spec.has_upper_layer();
+        let mut file = Some(match has_upper_layer {
+            true => self.pack_upper().await?,
+            false => File::open(&path).with_context(|| format!("cannot open {path:?}"))?,
+        });
         let mut transfer = Transfer::begin(self, session, OrderKind::RestoreChanges)?;
         let mut credit = Lane::Stdin.window() as usize;
         loop {

@@ -24,11 +24,11 @@ pub fn revive_all(service: &Rc<Service>) {
     }
 }
 
-/// Kills every compartment that is kept or has volumes, in the way that saves its files. It gives up
+/// Kills every compartment that has files to save or volumes, in the way that saves its files. It gives up
 /// on a node that hangs.
 pub async fn save_all(service: &Service) {
     let mut kept: Vec<_> = service.live.borrow().values().cloned().collect();
-    kept.retain(|each| each.is_kept() || each.has_volumes());
+    kept.retain(|each| each.saves_files() || each.has_volumes());
     let save = async {
         let mut saves = JoinSet::new();
         for compartment in kept {

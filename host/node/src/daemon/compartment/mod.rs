@@ -12,6 +12,7 @@ mod job;
 mod life;
 mod snapshots;
 mod stay;
+mod upper;
 
 use std::cell::{Cell, RefCell};
 use std::future::pending;
@@ -20,6 +21,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bulkhead_abi::control::{Request, Session};
+use bulkhead_overlay::Upper;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 use zerocopy::IntoBytes;
@@ -76,6 +78,8 @@ pub struct Compartment {
     template: Cell<Option<Rc<Template>>>,
     is_clone: bool,
     storage: Tenure,
+    /// Where its changes are to go, from when it has been given what was there.
+    upper: Cell<Option<Upper>>,
     /// Its first session, from the request to start it.
     session: Cell<Option<u32>>,
     phase: watch::Sender<Phase>,
@@ -99,6 +103,7 @@ impl Compartment {
             images,
             is_clone: template.is_some(),
             storage: Tenure::default(),
+            upper: Cell::new(None),
             template: Cell::new(template),
             session: Cell::new(None),
             phase: watch::Sender::new(Phase::Busy),
@@ -110,6 +115,7 @@ impl Compartment {
     }
 
     fn leave(&self) {
+        self.upper.take();
         let record = self.record.borrow();
         if record.spec.keep && self.wish.borrow().discard {
             // The command that wished it tries once more, and reports a failure.
@@ -124,6 +130,10 @@ impl Compartment {
 
     fn is_kept(&self) -> bool {
         self.record.borrow().spec.keep
+    }
+
+    fn saves_files(&self) -> bool {
+        self.is_kept() || self.record.borrow().spec.writes_back()
     }
 
     fn has_volumes(&self) -> bool {
@@ -196,6 +206,10 @@ impl Compartment {
     }
 
     pub fn discard(&self) {
+        // Its files are its caller's, who may want them afterwards.
+        if self.record.borrow().spec.writes_back() && !self.is_kept() {
+            return self.stop(Some(Duration::ZERO));
+        }
         self.wish.send_modify(|wish| wish.discard = true);
         self.kill_now();
     }

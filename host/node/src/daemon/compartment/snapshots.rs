@@ -65,6 +65,10 @@ pub async fn snapshot(service: &Rc<Service>, of: &str, name: &str) -> Result<()>
             "compartment {of} is running an `exec`, a `cp` or a `commit`, which no clone could go \
              on with; wait until that has ended"
         );
+        ensure!(
+            compartment.record.borrow().spec.overlay.is_none(),
+            "compartment {of} has its root from a container engine, which no clone could go on with"
+        );
         if let Some(mount) = compartment.record.borrow().spec.mounts.first() {
             bail!("compartment {of} has mounted {mount}, which no clone could go on with");
         }

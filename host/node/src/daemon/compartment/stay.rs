@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bulkhead_abi::launch::{LaunchFlags, OrderKind};
+use bulkhead_overlay::Incomplete;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep};
 
@@ -60,7 +61,7 @@ impl<'a> Stay<'a> {
     /// An error means that nothing ran.
     pub async fn run(self, port: &Port) -> Result<End> {
         let compartment = self.compartment;
-        let (kept, has_changes) = (compartment.is_kept(), compartment.has_changes());
+        let (kept, has_changes) = (compartment.saves_files(), compartment.has_changes());
         let mut flags = LaunchFlags::empty();
         flags.set(LaunchFlags::NOTIFY, kept || self.attach.is_none());
         flags.set(LaunchFlags::LINGER, kept);
@@ -92,12 +93,14 @@ impl<'a> Stay<'a> {
         };
         let error = match files {
             Some(Files::NotMounted(error)) if exit == Exit::Killed => return Err(error),
+            Some(Files::NotRestored(error)) if !kept && exit == Exit::Killed => return Err(error),
             _ if !kept || compartment.wish.borrow().discard => None,
             Some(Files::Saved) => None,
             _ if exit == Exit::NodeLost => Some(State::LOST.to_owned()),
             Some(Files::NotRestored(error)) => {
                 return Err(error.context("cannot restore its files"));
             }
+            Some(Files::NotSaved(error)) if error.is::<Incomplete>() => Some(error.to_string()),
             Some(Files::NotSaved(error)) => Some(format!(
                 "the compartment's files could not be saved, and are as when it last started: \
                  {error:#}"
@@ -138,7 +141,7 @@ impl<'a> Stay<'a> {
                 News::StdinCredit(count) => client.tell(&Reply::StdinCredit(count)),
                 News::StdinClosed => client.tell(&Reply::StdinClosed),
                 News::NoNetwork => client.tell(&Reply::NoNetwork),
-                News::Ended(exit) if compartment.is_kept() => {
+                News::Ended(exit) if compartment.saves_files() => {
                     self.noticed.set(Some(exit));
                     let _ = ended.take().map(|ended| ended.send(()));
                 }
@@ -198,7 +201,7 @@ impl<'a> Stay<'a> {
             () = compartment.doomed() => {}
             () = abandoned => {}
         }
-        if compartment.is_kept() {
+        if compartment.saves_files() {
             compartment.phase.send_replace(Phase::Busy);
             compartment.wake(session);
             compartment.service.send(session, Input::Signal(SIGKILL));

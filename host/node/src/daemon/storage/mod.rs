@@ -49,6 +49,16 @@ impl Storage {
         Self { home: home.clone(), device, log: Log::new(home), servers, has_had_disks }
     }
 
+    /// A file with no name.
+    pub fn scratch(&self) -> Result<std::fs::File> {
+        let folder = self.home.node_folder();
+        tempfile::tempfile_in(&folder).with_context(|| format!("cannot write to {folder:?}"))
+    }
+
+    pub fn note(&self, line: &str) {
+        self.log.note(line);
+    }
+
     fn store(&self) -> Store {
         Store::new(self.home.path())
     }

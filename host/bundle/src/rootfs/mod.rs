@@ -1,5 +1,7 @@
 //! Chooses what a compartment's root is made of.
 
+mod converted;
+
 use std::path::Path;
 
 use anyhow::Result;
@@ -13,7 +15,13 @@ const EMPTY_IMAGE: &str = "bulkhead-runtime/empty:1";
 /// Sets the image and the root of a spec from [`Config::spec`](crate::config::Config::spec), whose
 /// first mount is `rootfs` as a host folder. [`root`](crate::root) reads that mount, so a caller
 /// keeps the spec as it was before for further processes.
-pub fn choose(home: &Home, _rootfs: &Path, spec: &mut Spec) -> Result<()> {
+///
+/// The first call for an overlay's layers takes as long as copying them.
+pub fn choose(home: &Home, rootfs: &Path, spec: &mut Spec) -> Result<()> {
+    if let Some(converted) = converted::spec(home, rootfs, spec)? {
+        *spec = converted;
+        return Ok(());
+    }
     (spec.image, spec.image_name) = (empty_image(home)?, EMPTY_IMAGE.into());
     // Its changes go to the caller's folder.
     spec.spill = Spill { size: Some(0), bandwidth: None };
