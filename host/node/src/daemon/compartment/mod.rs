@@ -14,6 +14,7 @@ mod life;
 mod pod;
 mod snapshots;
 mod stay;
+mod upper;
 
 use std::cell::{Cell, RefCell};
 use std::future::pending;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bulkhead_abi::control::{Request, Session};
+use bulkhead_overlay::Upper;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 use zerocopy::IntoBytes;
@@ -80,6 +82,8 @@ pub struct Compartment {
     /// Only of a pod's head, while it runs.
     commons: RefCell<Weak<Commons>>,
     storage: Tenure,
+    /// Where its changes are to go, from when it has been given what was there.
+    upper: Cell<Option<Upper>>,
     /// Its first session, from the request to start it.
     session: Cell<Option<u32>>,
     phase: watch::Sender<Phase>,
@@ -104,6 +108,7 @@ impl Compartment {
             is_clone: template.is_some(),
             commons: RefCell::default(),
             storage: Tenure::default(),
+            upper: Cell::new(None),
             template: Cell::new(template),
             session: Cell::new(None),
             phase: watch::Sender::new(Phase::Busy),
@@ -115,6 +120,7 @@ impl Compartment {
     }
 
     fn leave(&self) {
+        self.upper.take();
         let record = self.record.borrow();
         if record.spec.keep && self.wish.borrow().discard {
             // The command that wished it tries once more, and reports a failure.
@@ -129,6 +135,10 @@ impl Compartment {
 
     fn is_kept(&self) -> bool {
         self.record.borrow().spec.keep
+    }
+
+    fn saves_files(&self) -> bool {
+        self.is_kept() || self.record.borrow().spec.writes_back()
     }
 
     fn has_volumes(&self) -> bool {
@@ -201,6 +211,10 @@ impl Compartment {
     }
 
     pub fn discard(&self) {
+        // Its files are its caller's, who may want them afterwards.
+        if self.record.borrow().spec.writes_back() && !self.is_kept() {
+            return self.stop(Some(Duration::ZERO));
+        }
         self.wish.send_modify(|wish| wish.discard = true);
         self.kill_now();
     }
