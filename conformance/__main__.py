@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -18,7 +18,7 @@ from conformance.runner.verdict import Verdict
 from conformance.suite import Group, Suite, find_suites
 
 
-def parse_options(suites: Sequence[str]) -> argparse.Namespace:
+def parse_options(suites: Mapping[str, Suite]) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python3 -m conformance", description=__doc__)
     add = parser.add_argument
     add("chosen", nargs="*", metavar="SUITE[:GROUP]", help=f"suites: {', '.join(suites)}")
@@ -32,7 +32,12 @@ def parse_options(suites: Sequence[str]) -> argparse.Namespace:
         parser.error(f"no such suite: {', '.join(sorted(unknown))}. --help lists them")
     if options.image and "BULKHEAD_HOME" not in os.environ:
         parser.error("--image needs $BULKHEAD_HOME")
-    options.chosen = options.chosen or suites
+    barred = {name for name, suite in suites.items() if suite.needs_root and os.geteuid() != 0}
+    if named := barred & {each.partition(":")[0] for each in options.chosen}:
+        parser.error(f"{min(named)} needs root")
+    if barred and not options.chosen:
+        print(f"Leaving out what needs root: {', '.join(sorted(barred))}")
+    options.chosen = options.chosen or [name for name in suites if name not in barred]
     return options
 
 
@@ -78,12 +83,16 @@ def both_sides(
 
 def main() -> None:
     suites = find_suites()
-    options = parse_options(list(suites))
+    options = parse_options(suites)
     known = failures.current().reasons
     plan = {name: choose(name, suite, options.chosen) for name, suite in suites.items()}
     plan = {name: (groups, whole) for name, (groups, whole) in plan.items() if groups or whole}
 
     verdicts = []
+    for name in list(plan):
+        if sides := suites[name].sides:
+            comparer = Comparer(*sides, known, options.resume)
+            verdicts.append(judge(comparer, options.jobs, name, suites[name], *plan.pop(name)))
     for image in dict.fromkeys(suites[name].image for name in plan):
         with both_sides(image, options, known) as comparer:
             verdicts += [
@@ -94,7 +103,8 @@ def main() -> None:
 
     problems = [problem for verdict in verdicts for problem in verdict.problems(known)]
     problems += [f"{case}: no such suite" for case in known if case.suite not in suites]
-    report = "\n".join([*problems, *(verdict.summary() for verdict in verdicts)])
+    explanations = [line for verdict in verdicts for line in verdict.explanations(known)]
+    report = "\n".join([*explanations, *problems, *(verdict.summary() for verdict in verdicts)])
     (OUTPUT / "report.txt").write_text(report + "\n")
     print(f"\n{report}\nThe outcomes and logs are in {OUTPUT}")
     sys.exit(1 if problems else 0)

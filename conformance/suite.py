@@ -5,6 +5,8 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import Path
+from typing import Protocol
 
 from conformance import SOURCES
 from support.archives import Files
@@ -54,6 +56,15 @@ class Group:
     mount: Mount | None = None
 
 
+class Reference(Protocol):
+    def run(self, group: Group, log: Path) -> Result: ...
+
+
+class Subject(Protocol):
+    def run(self, group: Group, log: Path) -> tuple[Result, bool]:
+        """Also says whether the node survived."""
+
+
 def by_exit_status(group: Group, result: Result) -> Outcomes:
     """For a group that is a single case."""
     return {group.name: Outcome.PASSED if result.code == 0 else Outcome.FAILED}
@@ -61,6 +72,10 @@ def by_exit_status(group: Group, result: Result) -> Outcomes:
 
 def whole_group(group: Group, cases: Sequence[str]) -> Group:
     return group
+
+
+def no_refusals(result: Result) -> Mapping[str, str]:
+    return {}
 
 
 @dataclass(frozen=True)
@@ -76,6 +91,12 @@ class Suite:
     least_count: int = 1
     # The script that builds its image.
     image: str = "scripts/conformance-image"
+    # Linux's and Bulkhead's, for a suite whose groups do not run in a container of that image.
+    sides: tuple[Reference, Subject] | None = None
+    # The cases that asked for what Bulkhead refuses by name, with its words. They do not count.
+    refusals: Callable[[Result], Mapping[str, str]] = no_refusals
+    # A user namespace or sudo will not do.
+    needs_root: bool = False
 
 
 def find_suites() -> dict[str, Suite]:

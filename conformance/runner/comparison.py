@@ -8,10 +8,8 @@ from pathlib import Path
 
 from conformance import OUTPUT
 from conformance.runner import container
-from conformance.runner.bulkhead_side import BulkheadSide
 from conformance.runner.failures import Case
-from conformance.runner.linux_side import LinuxSide
-from conformance.suite import Group, Outcome, Outcomes, Suite
+from conformance.suite import Group, Outcome, Outcomes, Reference, Subject, Suite
 
 
 @dataclass
@@ -25,6 +23,8 @@ class Comparison:
     # What fails the run whatever the cases did.
     accidents: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    # The words with which Bulkhead refused each of these cases.
+    refusals: dict[str, str] = field(default_factory=dict)
 
     def case(self, name: str) -> Case:
         return Case(self.suite, self.group, name)
@@ -32,8 +32,14 @@ class Comparison:
     def outcome(self, name: str) -> Outcome:
         return self.bulkhead.get(name, Outcome.MISSING)
 
-    def expected(self) -> list[str]:
+    def passed_on_linux(self) -> list[str]:
         return [name for name, outcome in self.linux.items() if outcome is Outcome.PASSED]
+
+    def refused(self) -> list[str]:
+        return [name for name in self.passed_on_linux() if name in self.refusals]
+
+    def expected(self) -> list[str]:
+        return [name for name in self.passed_on_linux() if name not in self.refusals]
 
     def failed(self) -> list[str]:
         return [name for name in self.expected() if self.outcome(name) is not Outcome.PASSED]
@@ -54,13 +60,14 @@ class Comparison:
             return False
         self.bulkhead = {name: Outcome(value) for name, value in saved["bulkhead"].items()}
         self.retried, self.seconds = saved["retried"], saved["seconds"]
+        self.refusals = saved.get("refusals", {})
         return True
 
 
 @dataclass(frozen=True)
 class Comparer:
-    linux: LinuxSide
-    bulkhead: BulkheadSide
+    linux: Reference
+    bulkhead: Subject
     known: Container[Case]
     resume: bool
 
@@ -87,4 +94,5 @@ class Comparer:
         result, survived = self.bulkhead.run(group, found.path(log))
         if not survived:
             found.accidents.append("the node did not survive")
+        found.refusals |= suite.refusals(result)
         return suite.read(group, result)

@@ -1,6 +1,6 @@
 """What the comparisons of one suite come to."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from conformance.runner.comparison import Comparison
@@ -24,10 +24,21 @@ class Verdict:
     def summary(self) -> str:
         passed, expected = self.counts()
         line = f"{self.name}: {passed} of the {expected} cases that pass on Linux"
+        if refused := sum(len(group.refused()) for group in self.groups):
+            line += f" and are not among the {refused} that Bulkhead refuses by name"
         line += f" ({passed / max(expected, 1):.2%})"
         if retried := sum(len(group.retried) for group in self.groups):
             line += f", {retried} of them not at the first try"
         return line
+
+    def explanations(self, known: Mapping[Case, str]) -> Iterator[str]:
+        """Why each case did not pass, where that is no problem."""
+        for group in self.groups:
+            for name in group.refused():
+                yield f"{group.case(name)}: refused: {group.refusals[name]}"
+            for case in map(group.case, group.failed()):
+                if case in known:
+                    yield f"{case}: a known failure: {known[case]}"
 
     def problems(self, known: Collection[Case]) -> Iterator[str]:
         for group in self.groups:

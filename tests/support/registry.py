@@ -103,7 +103,7 @@ class Registry:
         return {"mediaType": kind, "digest": digest(data), "size": len(data)}
 
 
-def _program() -> str | Path:
+def registry_program() -> str | Path:
     """scripts/setup unpacks it in the cache, unless the host has one."""
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     return shutil.which("docker-registry") or caches / "bulkhead/docker-registry"
@@ -119,7 +119,7 @@ def docker_registry(folder: Path) -> Iterator[Registry]:
         "auth": {"htpasswd": {"realm": "tests", "path": str(folder / "htpasswd")}},
     }
     (folder / "config.yml").write_text(json.dumps(settings))
-    command, log = [_program(), "serve", folder / "config.yml"], folder / "log"
+    command, log = [registry_program(), "serve", folder / "config.yml"], folder / "log"
     with log.open("wb") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
         try:
             listening = re.compile(r"listening on (127\.0\.0\.1:\d+)")
