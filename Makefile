@@ -42,7 +42,7 @@ bench:
 soak:
 	@scripts/setup soak
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
-	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/installs.py tests/oci_clients.py tests/soak.py
+	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/installs.py tests/oci_clients.py tests/kubernetes.py tests/soak.py
 
 dist: build
 	@scripts/dist "$${CARGO_TARGET_DIR:-target}/release/bulkhead" "$${CARGO_TARGET_DIR:-target}/dist"

@@ -1,6 +1,7 @@
 """The same files on Bulkhead and on Debian's Linux, in the same QEMU. Run `make bench`."""
 
 import os
+import sys
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent
@@ -10,3 +11,6 @@ OUTPUT = TARGET / "bench"
 
 # Seconds for any one command. Only a hang reaches it.
 TIMEOUT = 900
+
+# For `support`, which pytest finds in the same way.
+sys.path.insert(0, str(CHECKOUT / "tests"))

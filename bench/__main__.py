@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import files, machine, report, tenancy
 from bench.bulkhead_side import BulkheadSide
+from bench.containerd import run as containerd
 from bench.functions import options as function_options
 from bench.functions import workloads
 from bench.linux_side import LinuxSide
@@ -24,7 +25,7 @@ FUNCTION_ROWS = [ALL_FUNCTION_ROWS, *workloads.ROWS]
 
 def parse_options() -> argparse.Namespace:
     names = [*(row.name for row in ROWS), *(load.name for load in LOADS), *EXPERIMENTS]
-    names += [*storage.NAMES, *FUNCTION_ROWS]
+    names += [*storage.NAMES, *containerd.NAMES, *FUNCTION_ROWS]
     parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(names)}")
     parser.add_argument("--side", choices=SIDES, help="only this side")
@@ -101,10 +102,14 @@ def main() -> None:
     measures = [options.measure] if options.measure else MEASURES
     machines = {measure: machine.for_measure(measure, options.cpus) for measure in measures}
     chosen, worked = set(options.rows), True
-    if not options.replot and (not chosen or chosen.difference(storage.NAMES, FUNCTION_ROWS)):
+    sides = [options.side] if options.side else [*SIDES]
+    apart = [*storage.NAMES, *containerd.NAMES, *FUNCTION_ROWS]
+    if not options.replot and (not chosen or chosen.difference(apart)):
         worked &= measure_rows(options, machines)
     if not options.replot and (not chosen or chosen.intersection(storage.NAMES)):
-        worked &= storage.run(options.rows, [options.side] if options.side else [*SIDES], machines)
+        worked &= storage.run(options.rows, sides, machines)
+    if not options.replot and (not chosen or chosen.intersection(containerd.NAMES)):
+        worked &= containerd.run(options.rows, sides, machines)
     if options.replot or not chosen or chosen.intersection(FUNCTION_ROWS):
         worked &= measure_functions(options, machines)
     if not worked:

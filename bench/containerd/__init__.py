@@ -1,0 +1,1 @@
+"""Bulkhead's shim beside runc's, under one containerd on the host. Only the node is emulated."""
