@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import TIMEOUT, servers
-from support.cluster import HOST_V4, HOST_V6, POD_MAC, Pod
-from support.cluster import cluster as new_cluster
+from support.cni import HOST_V4, HOST_V6, POD_MAC, Pod
+from support.cni import cluster as new_cluster
 from support.commands import is_alive, wait_until
 from support.network import web_server, who_answers
 

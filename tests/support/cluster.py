@@ -1,127 +1,134 @@
-"""A cluster's host and its pods' namespaces, in the shapes that CNI's plugins give them.
+"""Kubernetes with one node, on a spare host where containerd runs."""
 
-The host is a namespace too, so no packet can leave. It takes root.
-"""
-
-import os
-import subprocess
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+import json
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from support import commands
-from support.namespace import Namespace, private_host
+from support import TIMEOUT, containerd
+from support.commands import Argument, Result
+from support.pod_images import built
+from support.spare_host import SpareHost
 
-# The host's own addresses beyond the pods' subnets, from the ranges for examples.
-HOST_V4, HOST_V6 = "198.51.100.1", "2001:db8:f::1"
-POD_MAC, HOST_SIDE_MAC = "0a:58:00:00:00:07", "ee:ee:ee:ee:ee:ee"
+NODE = "spare-host"
+# Kubernetes will not take a loopback address for a node's.
+ADDRESS = "10.89.0.1"
+KEYS = "/etc/kubernetes"
+AUTHORITY = f"{KEYS}/apiserver.crt"
+KUBECONFIG = f"--kubeconfig={KEYS}/kubeconfig"
+ETCD = "http://127.0.0.1:2379"
 
+# The kubelet would set these, and they are the whole machine's. So it is shown what it wants.
+KERNEL_SETTINGS = {
+    "vm/overcommit_memory": 1,
+    "vm/panic_on_oom": 0,
+    "kernel/panic": 10,
+    "kernel/panic_on_oops": 1,
+    "kernel/keys/root_maxkeys": 1_000_000,
+    "kernel/keys/root_maxbytes": 25_000_000,
+}
 
-@dataclass
-class Pod:
-    """A namespace with no program in it but the one that holds it."""
-
-    path: Path
-
-    @property
-    def flags(self) -> list[str]:
-        return ["--network", f"ns:{self.path}"]
-
-    @property
-    def prefix(self) -> list[str]:
-        return ["nsenter", f"--net={self.path}"]
-
-    def run(self, line: str, stdin: bytes = b"") -> commands.Result:
-        environment = os.environ | {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
-        return commands.run([*self.prefix, *line.split()], stdin, env=environment)
-
-    def ip(self, *lines: str) -> None:
-        self.run("ip -batch -", "\n".join(lines).encode()).checked()
-
-    def traces(self) -> str:
-        """All that a compartment could leave behind."""
-        lines = ["ls /proc/self/net/dev_snmp6", "tc qdisc show", "ss -Hltn"]
-        return "".join(self.run(line).checked() for line in lines)
+KUBELET = {
+    "apiVersion": "kubelet.config.k8s.io/v1beta1",
+    "kind": "KubeletConfiguration",
+    "containerRuntimeEndpoint": containerd.ENDPOINT,
+    "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
+    "authorization": {"mode": "AlwaysAllow"},
+    "protectKernelDefaults": True,
+    "oomScoreAdj": int(Path("/proc/self/oom_score_adj").read_text()),
+    "failSwapOn": False,
+    # The disk is the real host's, and may be nearly full.
+    "evictionHard": {"memory.available": "1Mi"},
+    "imageGCHighThresholdPercent": 100,
+    # How soon a changed ConfigMap is seen.
+    "syncFrequency": "5s",
+}
 
 
 @dataclass
 class Cluster:
-    host: Namespace
-    _stack: ExitStack
-    _links: list[str] = field(default_factory=list)
+    host: SpareHost
 
-    def host_ip(self, *lines: str) -> None:
-        Pod(self.host.path).ip(*lines)
+    def command(self, *arguments: Argument) -> list[Argument]:
+        return [*self.host.prefix, built("kubernetes") / "kubectl", KUBECONFIG, *arguments]
 
-    def empty(self) -> Pod:
-        command = ["unshare", "--net", "sh", "-c", "echo; read -r line"]
-        pipe = subprocess.PIPE
-        holder = self._stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe))
-        assert holder.stdout and holder.stdout.readline()
-        pod = Pod(Path(f"/proc/{holder.pid}/ns/net"))
-        pod.ip("link set lo up")
-        return pod
+    def __call__(self, *arguments: Argument, stdin: bytes = b"") -> Result:
+        return self.host(built("kubernetes") / "kubectl", KUBECONFIG, *arguments, stdin=stdin)
 
-    def wired(self, *lines: str) -> tuple[Pod, str]:
-        """With a veth, and then these lines. Also returns the name of the host's end."""
-        pod, outer = self.empty(), f"veth{len(self._links)}"
-        self._links.append(outer)
-        inner = f"eth0 mtu 1450 netns {pod.path.parts[2]}"
-        self.host_ip(f"link add {outer} up address {HOST_SIDE_MAC} mtu 1450 type veth peer {inner}")
-        pod.ip("link set eth0 up", *lines)
-        return pod, outer
+    def apply(self, *objects: Any) -> None:
+        listed = {"apiVersion": "v1", "kind": "List", "items": objects}
+        self("apply", "--filename=-", stdin=json.dumps(listed).encode()).checked()
 
-    def on_bridge(self, number: int, *lines: str) -> Pod:
-        """At 10.244.0.N and fd00:244::N, as the plugin `bridge` does it."""
-        pod, outer = self.wired(
-            f"address add 10.244.0.{number}/24 dev eth0",
-            f"address add fd00:244::{number}/64 dev eth0 nodad",
-            "route add default via 10.244.0.1",
-            "route add default via fd00:244::1",
-            *lines,
-        )
-        self.host_ip(f"link set {outer} master cni0")
-        return pod
+    def get(self, *arguments: str) -> Any:
+        return json.loads(self("get", "--output=json", *arguments).checked())
 
-    def point_to_point(self, number: int) -> Pod:
-        """At 10.245.0.N, as `ptp` does it: even its own subnet lies beyond the gateway."""
-        pod, outer = self.wired(
-            f"address add 10.245.0.{number}/24 dev eth0 noprefixroute",
-            "route add 10.245.0.1 dev eth0",
-            "route add 10.245.0.0/24 via 10.245.0.1",
-            "route add default via 10.245.0.1",
-        )
-        self.host_ip(
-            f"address add 10.245.0.1/32 dev {outer}", f"route add 10.245.0.{number} dev {outer}"
-        )
-        return pod
-
-    def routed(self, address: str) -> Pod:
-        """As Calico does it. Nobody has the gateway's address, or answers for it."""
-        gateway = "fe80::1" if ":" in address else "169.254.1.1"
-        pod, outer = self.wired(
-            f"address add {address} dev eth0" + " nodad" * (":" in address),
-            f"route add {gateway} dev eth0",
-            f"route add default via {gateway} dev eth0",
-            f"neighbour add {gateway} lladdr {HOST_SIDE_MAC} dev eth0 nud permanent",
-        )
-        self.host_ip(f"route add {address} dev {outer}")
-        return pod
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        """It asks seldom, since each kubectl takes a CPU from the cluster."""
+        deadline = time.monotonic() + TIMEOUT
+        while not condition():
+            if time.monotonic() > deadline:
+                events = self("events", "--types=Warning").out
+                raise TimeoutError(f"gave up waiting until {what}\n{events}")
+            time.sleep(0.5)
 
 
-@contextmanager
-def cluster(empty_folder: Path) -> Iterator[Cluster]:
-    with private_host(empty_folder) as host, ExitStack() as stack:
-        settings = ["ipv4/ip_forward=1", "ipv6/conf/all/forwarding=1"]
-        for name, value in (it.split("=") for it in [*settings, "ipv6/conf/default/accept_dad=0"]):
-            host.configure("sh", "-c", f"echo {value} > /proc/sys/net/{name}")
-        made = Cluster(host, stack)
-        made.host_ip(
-            f"address add {HOST_V4} dev lo",
-            f"address add {HOST_V6} dev lo",
-            "link add cni0 up address 0a:58:00:00:00:01 type bridge",
-            "address add 10.244.0.1/24 dev cni0",
-            "address add fd00:244::1/64 dev cni0",
-        )
-        yield made
+def start_cluster(host: SpareHost) -> Cluster:
+    cluster, programs = Cluster(host), built("kubernetes")
+    host("ip", "address", "add", ADDRESS, "dev", "lo").checked()
+    _write_credentials(host)
+    host.start(programs / "etcd", f"--data-dir={host.folder}/etcd", "--logger=zap")
+    host.start(
+        programs / "kube-apiserver",
+        f"--etcd-servers={ETCD}",
+        f"--advertise-address={ADDRESS}",
+        f"--cert-dir={KEYS}",
+        f"--token-auth-file={KEYS}/tokens",
+        "--authorization-mode=RBAC",
+        "--kubelet-preferred-address-types=InternalIP",
+        "--service-cluster-ip-range=10.90.0.0/24",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        f"--service-account-key-file={KEYS}/accounts.key",
+        f"--service-account-signing-key-file={KEYS}/accounts.key",
+        ready=lambda: "Serving securely" in host.log("kube-apiserver"),
+    )
+    cluster.wait_until(lambda: cluster("get", "--raw=/readyz").code == 0, "the API is served")
+    alone = [KUBECONFIG, "--leader-elect=false", "--secure-port=0"]
+    host.start(programs / "kube-scheduler", *alone)
+    host.start(programs / "kube-controller-manager", *alone, f"--root-ca-file={AUTHORITY}")
+    _start_kubelet(host)
+    for awaited in (f"node/{NODE}", "serviceaccount/default", "configmap/kube-root-ca.crt"):
+        cluster("wait", "--for=create", "--timeout=100s", awaited).checked()
+    cluster("wait", "--for=condition=Ready", "--timeout=100s", f"node/{NODE}").checked()
+    return cluster
+
+
+def _write_credentials(host: SpareHost) -> None:
+    token = secrets.token_hex()
+    host.write(f"{KEYS}/tokens", f"{token},admin,admin,system:masters\n")
+    host("openssl", "genrsa", "-out", f"{KEYS}/accounts.key", "2048").checked()
+    server = {"server": f"https://{ADDRESS}:6443", "certificate-authority": AUTHORITY}
+    settings = {
+        "clusters": [{"name": "test", "cluster": server}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
+        "current-context": "test",
+    }
+    host.write(f"{KEYS}/kubeconfig", json.dumps(settings))
+
+
+def _start_kubelet(host: SpareHost) -> None:
+    for name, value in KERNEL_SETTINGS.items():
+        host.write(f"/run/shown/{name}", f"{value}\n")
+        host("mount", "--bind", f"/run/shown/{name}", f"/proc/sys/{name}").checked()
+    host.write(f"{KEYS}/kubelet.json", json.dumps(KUBELET))
+    host.start(
+        built("kubernetes") / "kubelet",
+        KUBECONFIG,
+        f"--config={KEYS}/kubelet.json",
+        f"--root-dir={host.folder}/kubelet",
+        f"--node-ip={ADDRESS}",
+        ready=lambda: "Started kubelet" in host.log("kubelet"),
+    )

@@ -180,7 +180,7 @@ impl<'a> Stay<'a> {
             compartment.phase.send_replace(Phase::Busy);
             compartment.wake(session);
             compartment.end_members().await;
-            if compartment.is_kept() { compartment.save(session).await } else { Ok(()) }
+            if compartment.saves_files() { compartment.save(session).await } else { Ok(()) }
         };
         saved.await.map_or_else(Files::NotSaved, |()| Files::Saved)
     }
@@ -220,7 +220,7 @@ impl<'a> Stay<'a> {
 impl Compartment {
     /// Whether there is more to do in the node once its first process has ended.
     fn lingers(&self) -> bool {
-        self.is_kept() || self.record.borrow().spec.pod.is_some()
+        self.saves_files() || self.record.borrow().spec.pod.is_some()
     }
 
     /// The caller must equip it once it has started, and end its storage whatever happens.
