@@ -9,6 +9,7 @@ build:
 	@scripts/setup build
 	cargo build --release --locked
 	ln -sf bulkhead "$${CARGO_TARGET_DIR:-target}/release/bulkhead-runtime"
+	ln -sf bulkhead "$${CARGO_TARGET_DIR:-target}/release/containerd-shim-bulkhead-v2"
 
 run:
 	@scripts/setup run

@@ -381,6 +381,8 @@ plain! {
         pub cpus: u64,
         /// The most CPU time that it may use, in thousandths of one CPU, or zero for no limit.
         pub quota: u64,
+        /// Its part of the CPU time for which it competes with its siblings: 1 to `MOST_SHARES`.
+        pub shares: u64,
     }
 
     /// Figures include the Budgets beneath.
@@ -542,8 +544,18 @@ pub const USER_CODE: u64 = 0x33;
 pub const USER_DATA: u64 = 0x2b;
 
 impl BudgetSpec {
-    pub const UNLIMITED: Self =
-        BudgetSpec { reservation: 0, limit: u64::MAX, threads: u64::MAX, cpus: u64::MAX, quota: 0 };
+    /// Linux's.
+    pub const USUAL_SHARES: u64 = 1024;
+    pub const MOST_SHARES: u64 = 1 << 18;
+
+    pub const UNLIMITED: Self = BudgetSpec {
+        reservation: 0,
+        limit: u64::MAX,
+        threads: u64::MAX,
+        cpus: u64::MAX,
+        quota: 0,
+        shares: Self::USUAL_SHARES,
+    };
 }
 
 impl BudgetUsage {

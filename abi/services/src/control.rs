@@ -134,6 +134,8 @@ plain! {
         pub cpus: u64,
         /// CPU time, in thousandths of one CPU.
         pub quota: u64,
+        /// Its weight among its siblings, when they compete for CPUs.
+        pub shares: u64,
     }
 
     pub struct NewBudget {

@@ -18,8 +18,8 @@ plain! {
     /// After it come `group_count` supplementary groups, as `u32`, and then NUL-terminated strings:
     /// the host name, the working directory, `argument_count` arguments, `environment_count`
     /// variables, `tmpfs_count` paths and `mount_count` paths. Last come a [`Tmpfs`] for each of the
-    /// first, a [`Mount`](crate::storage::Mount) for each of the second, and `limit_count` times a
-    /// [`ResourceLimit`], not aligned.
+    /// first, a [`Mount`](crate::storage::Mount) for each of the second, `limit_count` times a
+    /// [`ResourceLimit`], and the filter, not aligned.
     ///
     /// The personality creates a missing working directory, looks the first argument up
     /// in the environment's `PATH`, and writes `/etc/hosts`, `/etc/hostname` and `/etc/resolv.conf`.
@@ -48,6 +48,8 @@ plain! {
         pub disk_size: u64,
         pub umask: u32,
         pub limit_count: u32,
+        /// The instructions of a seccomp filter to start under, or zero.
+        pub filter_length: u64,
         pub interface: crate::network::Interface,
     }
 

@@ -18,6 +18,7 @@ pub struct Command {
     pub arguments: Arguments,
     pub umask: u32,
     pub limits: Vec<ResourceLimit>,
+    pub filter: Vec<u64>,
     pub surroundings: Surroundings,
 }
 
@@ -45,6 +46,7 @@ impl Command {
         let (groups, rest) =
             rest.split_at_checked(4 * launch.group_count as usize).ok_or(Errno::EINVAL)?;
         let groups = groups.as_chunks().0.iter().map(|&group| u32::from_le_bytes(group)).collect();
+        let (rest, filter) = split_last(rest, launch.filter_length as usize)?;
         let (rest, limits) = split_last(rest, launch.limit_count as usize)?;
         let (rest, mounts) = split_last::<Mount>(rest, launch.mount_count as usize)?;
         let (rest, tmpfs) = split_last::<Tmpfs>(rest, launch.tmpfs_count as usize)?;
@@ -80,6 +82,7 @@ impl Command {
             arguments,
             umask: launch.umask,
             limits: limits.collect(),
+            filter: filter.collect(),
             surroundings,
         })
     }

@@ -40,6 +40,7 @@ impl Program {
             arguments,
             umask,
             limits,
+            filter,
             ..
         } = command;
         let caller = founder(view, credentials);
@@ -53,8 +54,15 @@ impl Program {
         let dispatch: Dispatch =
             if flags.contains(LaunchFlags::TRACE) { trace::dispatch } else { table::dispatch };
         let is_under_init = role == Role::Main && flags.contains(LaunchFlags::INIT);
-        let start =
-            Start { role, is_under_init, terminal, sponsor: session.clone(), dispatch, limits };
+        let start = Start {
+            role,
+            is_under_init,
+            terminal,
+            sponsor: session.clone(),
+            dispatch,
+            limits,
+            filter,
+        };
         let process = launch(caller, arguments, start).map_err(not_executed)?;
         Ok(Program { process, console, outcome: None })
     }

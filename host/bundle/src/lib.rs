@@ -10,3 +10,4 @@ pub mod node;
 pub mod notation;
 pub mod root;
 pub mod rootfs;
+pub mod seclusion;

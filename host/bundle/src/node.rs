@@ -7,10 +7,13 @@ use bulkhead_node::protocol::{Reply, Request};
 use bulkhead_node::settings::Wishes;
 use bulkhead_node::state::Spec;
 
-/// Starts one if need be.
-pub fn await_node(home: &Home, spec: &Spec) -> Result<()> {
-    match client::request(home, &Wishes::default(), &Request::AwaitReady)?.1 {
-        Reply::Ready(node) => node.cpus.map_or(Ok(()), |cpus| spec.limits.check_against(cpus)),
-        _ => Ok(()),
+/// Starts one if need be. As on Linux, a quota beyond its CPUs is no error.
+pub fn await_node(home: &Home, spec: &mut Spec) -> Result<()> {
+    if let Reply::Ready(node) = client::request(home, &Wishes::default(), &Request::AwaitReady)?.1
+        && let Some(cpus) = node.cpus
+    {
+        spec.limits.quota = spec.limits.quota.min(1000 * u64::from(cpus));
+        spec.limits.check_against(cpus)?;
     }
+    Ok(())
 }

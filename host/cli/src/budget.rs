@@ -83,6 +83,7 @@ fn json_row(Budget { name, parent, limits, created, .. }: &Budget) -> serde_json
         "memory": set(limits.memory),
         "memory_reservation": set(limits.reservation),
         "cpus": set(limits.quota).map(|quota| quota as f64 / 1000.0),
+        "cpu_shares": set(limits.shares),
         "cpuset_cpus": set(limits.cpus).map(cpu_list),
         "pids_limit": set(limits.threads),
     })

@@ -16,7 +16,7 @@ use crate::control::Names;
 use crate::limits::cpu_list;
 use crate::ps::words;
 use crate::run::capabilities;
-use crate::{attach, network, output, stats, volume};
+use crate::{network, output, stats, volume};
 
 /// A node that lists more is not believed.
 const MAX_CAPABILITIES: usize = 1 << 20;
@@ -64,7 +64,7 @@ fn describe(home: &Home, name: &str) -> Result<Value> {
     let arguments = words(&process.arguments);
     let error = state.error.clone().or_else(|| {
         let failure = state.exit.filter(|exit| exit.cause() == "error");
-        attach::explain(failure?, process)
+        failure?.explain(process)
     });
     Ok(json!({
         "Id": id,
@@ -131,6 +131,7 @@ fn host_config(spec: &Spec) -> Value {
         "MemoryReservation": spec.limits.reservation,
         "NanoCpus": spec.limits.quota.saturating_mul(1_000_000),
         "CpusetCpus": cpu_list(spec.limits.cpus),
+        "CpuShares": spec.limits.shares,
         "PidsLimit": spec.limits.threads,
         "Timeout": spec.timeout.map(|time| time.as_secs_f64()),
         "LogConfig": { "Config": { "max-size": log::limit(spec).to_string() } },

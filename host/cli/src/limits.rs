@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use bulkhead_abi::boot::MAX_CPUS;
+use bulkhead_abi::call::BudgetSpec;
 pub use bulkhead_bundle::notation::limits::{cpu_list, cpu_set, memory};
 use bulkhead_node::state::Limits;
 
@@ -18,6 +19,9 @@ pub struct LimitFlags {
     /// The most CPU time that it may use, in CPUs, such as 0.25
     #[arg(long, value_name = "N", value_parser = quota)]
     cpus: Option<u64>,
+    /// Its weight when others want the CPUs too; the default is 1024
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=BudgetSpec::MOST_SHARES))]
+    cpu_shares: Option<u64>,
     /// The node's CPUs that it may run on, such as 0-2,5
     #[arg(long, value_name = "LIST", value_parser = cpu_set)]
     cpuset_cpus: Option<u64>,
@@ -36,6 +40,7 @@ impl LimitFlags {
             threads: self.pids_limit.unwrap_or_default().try_into().unwrap_or_default(),
             cpus: self.cpuset_cpus.unwrap_or_default(),
             quota: self.cpus.unwrap_or_default(),
+            shares: self.cpu_shares.unwrap_or_default(),
         };
         ensure!(
             limits.memory == 0 || limits.reservation <= limits.memory,

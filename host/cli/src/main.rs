@@ -28,6 +28,7 @@ mod stats;
 mod volume;
 mod whole_file;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -136,9 +137,20 @@ enum Shell {
     Fish,
 }
 
+/// A daemon that is started under another name is `bulkhead` all the same.
+fn is_called_as(name: &str) -> bool {
+    let mut words = std::env::args_os();
+    let internal = [daemon::SUBCOMMAND, daemon::UPLINK_SUBCOMMAND];
+    words.next().is_some_and(|program| Path::new(&program).ends_with(name))
+        && words.next().is_none_or(|first| internal.iter().all(|name| first != *name))
+}
+
 fn main() -> ExitCode {
-    if oci::is_called() {
+    if is_called_as(oci::NAME) {
         return oci::main();
+    }
+    if is_called_as(bulkhead_shim::NAME) {
+        return bulkhead_shim::main();
     }
     // `run` and `clone` keep the low exit codes for the program.
     let is_run =

@@ -24,19 +24,23 @@ pub fn detach(command: &mut Command) {
 
 /// The child gets a new, empty network namespace.
 pub fn leave_network(command: &mut Command) {
-    // SAFETY: the call takes no pointer, and leaves descriptors and memory as they are.
-    let prepare = || match unsafe { libc::unshare(libc::CLONE_NEWNET) } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    };
-    // SAFETY: `prepare` makes system calls only, and neither allocates nor locks.
-    unsafe { command.pre_exec(prepare) };
+    // SAFETY: that makes a system call only, and neither allocates nor locks.
+    unsafe { command.pre_exec(enter_empty_network) };
+}
+
+/// For the calling thread.
+pub fn enter_empty_network() -> io::Result<()> {
+    new_namespace(libc::CLONE_NEWNET)
 }
 
 /// The calling thread gets its own copy of the mounts.
 pub fn leave_mounts() -> io::Result<()> {
-    // SAFETY: the call takes no pointer, and leaves descriptors and memory as they are.
-    match unsafe { libc::unshare(libc::CLONE_NEWNS) } {
+    new_namespace(libc::CLONE_NEWNS)
+}
+
+fn new_namespace(kind: libc::c_int) -> io::Result<()> {
+    // SAFETY: the call takes no pointer, and for a namespace leaves descriptors and memory as they are.
+    match unsafe { libc::unshare(kind) } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }

@@ -139,7 +139,7 @@ fn take_first(cpu: usize, wanted: impl FnOnce(&Body) -> bool) -> Option<Node<Bod
 }
 
 fn in_virtual_time(body: &Body, nanoseconds: u64) -> u64 {
-    (nanoseconds * share::weight(&body.thread.budget)).div_ceil(UNIT)
+    (nanoseconds * share::weight(&body.thread.budget)).div_ceil(UNIT * share::WHOLE)
 }
 
 /// Makes a thread runnable.

@@ -17,14 +17,17 @@ use crate::tree::{Node, Tree};
 /// For how long a Budget can save up its quota.
 const SAVINGS: u64 = 100_000_000;
 const MOST_DEBT: u64 = 4 * LONGEST_RUN;
-const MOST_WEIGHT: u64 = 1 << 20;
+/// The weight of a seat that competes with none.
+pub(super) const WHOLE: u64 = 256;
+const MOST_WEIGHT: u64 = WHOLE << 20;
 
 pub struct Share {
     seats: Lock<Seats>,
     /// How many threads wait for a seat. It changes with the seats locked.
     unseated: AtomicU64,
-    /// Its seats that want a CPU, and its children that have any such.
+    /// The shares of its children that want a CPU, and its own once for each of its seats that does.
     claims: AtomicU64,
+    shares: u64,
     /// Nanoseconds that no seat has been charged for yet.
     debt: AtomicU64,
     /// The virtual time by which its seats were ahead when they stopped wanting a CPU.
@@ -55,6 +58,7 @@ impl Share {
             seats: Lock::new(Seats { free: spec.cpus.count_ones(), waiting: Tree::new(), turn: 0 }),
             unseated: AtomicU64::new(0),
             claims: AtomicU64::new(0),
+            shares: spec.shares.clamp(1, BudgetSpec::MOST_SHARES),
             debt: AtomicU64::new(0),
             lead: AtomicU64::new(0),
             quota: spec.quota,
@@ -138,18 +142,27 @@ impl Share {
     }
 }
 
+/// For a seat of that Budget's, from the lowest level up: all the claims there, and the seat's part.
+fn levels(budget: &Budget) -> impl Iterator<Item = (&AtomicU64, u64)> {
+    budget.competitors().scan(budget.share.shares, |below, budget| {
+        Some((&budget.share.claims, core::mem::replace(below, budget.share.shares)))
+    })
+}
+
 pub(super) fn claim(budget: &Budget) {
-    budget.competitors().all(|budget| budget.share.claims.fetch_add(1, Relaxed) == 0);
+    levels(budget).all(|(claims, part)| claims.fetch_add(part, Relaxed) == 0);
 }
 
 pub(super) fn withdraw(budget: &Budget) {
-    budget.competitors().all(|budget| budget.share.claims.fetch_sub(1, Relaxed) == 1);
+    levels(budget).all(|(claims, part)| claims.fetch_sub(part, Relaxed) == part);
 }
 
-/// A seat is owed one part in this many: at each level, the claims there split it equally.
+/// A seat is owed `WHOLE` parts in this many: at each level, the claims there split it by shares.
 pub(super) fn weight(budget: &Budget) -> u64 {
-    let claims = budget.competitors().map(|budget| budget.share.claims.load(Relaxed));
-    claims.fold(1, u64::saturating_mul).clamp(1, MOST_WEIGHT)
+    levels(budget).fold(WHOLE, |weight, (claims, part)| match claims.load(Relaxed) {
+        all if all <= part => weight,
+        all => (weight.saturating_mul(all) / part).min(MOST_WEIGHT),
+    })
 }
 
 /// When its threads may run again, if it or a Budget above has overdrawn its quota.

@@ -69,6 +69,18 @@ fn more_threads_win_a_budget_no_more_time() {
 }
 
 #[test]
+fn siblings_get_time_by_their_shares() {
+    let machine = Machine::new();
+    let all = Tenant::within(&machine.0, 0, spec(0, 999));
+    let [small, large] = [(4, 200), (1, 600)].map(|(threads, shares)| {
+        Tenant::within(&all.0.budget, threads, BudgetSpec { shares, ..spec(0, 99) })
+    });
+    run_for(1000);
+    assert!(small.milliseconds().abs_diff(250) <= 8, "{}", small.milliseconds());
+    assert!(large.milliseconds().abs_diff(750) <= 8, "{}", large.milliseconds());
+}
+
+#[test]
 fn more_budgets_win_their_parent_no_more_time() {
     let machine = Machine::new();
     let all = Tenant::within(&machine.0, 0, spec(0, 999));

@@ -15,6 +15,8 @@ const DEFAULT_THREADS: u64 = 32768;
 const DEFAULT_RESERVATION: u64 = 384 << 10;
 /// A start is refused unless this much more is free, since its program would die at once.
 const ROOM_TO_START: u64 = 1 << 20;
+/// With fewer, one slice beside a sibling with the usual shares would cost a long wait.
+const LEAST_SHARES: u64 = 32;
 
 /// The number of the Budget that all the others are in.
 const TENANTS: u32 = 0;
@@ -37,6 +39,10 @@ fn reservation(limits: &Limits, limit: u64) -> u64 {
     if limits.reservation == 0 { 0 } else { limits.reservation.saturating_add(HEADROOM).min(limit) }
 }
 
+fn shares(limits: &Limits) -> u64 {
+    or_default(limits.shares, BudgetSpec::USUAL_SHARES).max(LEAST_SHARES)
+}
+
 /// Makes the Budget of a pod's member.
 pub fn admit_member(pod: &Budget, limits: &Limits) -> Result<Budget> {
     let usage = pod.usage()?;
@@ -46,10 +52,8 @@ pub fn admit_member(pod: &Budget, limits: &Limits) -> Result<Budget> {
     let limit = or_default(limits.memory, usage.limit).min(usage.limit);
     let (reservation, threads) =
         (reservation(limits, limit), or_default(limits.threads, DEFAULT_THREADS));
-    Budget::new(
-        pod,
-        &BudgetSpec { reservation, limit, threads, cpus: u64::MAX, quota: limits.quota },
-    )
+    let (quota, shares) = (limits.quota, shares(limits));
+    Budget::new(pod, &BudgetSpec { reservation, limit, threads, cpus: u64::MAX, quota, shares })
 }
 
 impl Shared {
@@ -61,6 +65,7 @@ impl Shared {
             threads,
             cpus: or_default(limits.cpus, u64::MAX) & self.cpus,
             quota: limits.quota,
+            shares: shares(limits),
         }
     }
 }

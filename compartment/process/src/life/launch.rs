@@ -12,6 +12,7 @@ use bulkhead_vfs::{AtFlags, Caller, Descriptors, Device, DirFd, OpenFile, Owner,
 use super::exec::Prepared;
 use super::init;
 use crate::limits::{Limit, Resource};
+use crate::seccomp::Confinement;
 use crate::table::{self, Member};
 use crate::task::Belongings;
 use crate::{Dispatch, Limits, Process, Resources, Signal, Task, Thread};
@@ -52,6 +53,8 @@ pub struct Start {
     pub dispatch: Dispatch,
     /// Those that differ from the usual ones. The limit on CPU time cannot be among them.
     pub limits: Vec<ResourceLimit>,
+    /// Each word is a `struct sock_filter`. With none, there is no filter.
+    pub filter: Vec<u64>,
 }
 
 struct Founder;
@@ -115,7 +118,7 @@ fn search(caller: &Caller, arguments: &Arguments) -> Result<(Arc<OpenFile>, Vec<
 /// gets `ESRCH` unless the main process runs.
 pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result<Arc<Process>> {
     let (file, path) = search(&founder, &arguments)?;
-    let limits = Limits::initial();
+    let (limits, confinement) = (Limits::initial(), Confinement::imposing(&start.filter)?);
     for &ResourceLimit { resource, soft, hard } in &start.limits {
         limits.set(Resource(resource as u32).checked()?, Limit { soft, hard }, true)?;
     }
@@ -144,6 +147,9 @@ pub fn launch(founder: Caller, mut arguments: Arguments, start: Start) -> Result
     process.is_dumpable.store(prepared.is_dumpable, Relaxed);
     let thread = Thread::new(id, process.clone(), &resources, None);
     thread.set_name(prepared.name);
+    if let Some(confinement) = confinement {
+        thread.confine(confinement);
+    }
     let task =
         Task::new(registers, start.dispatch, thread.clone(), resources, Belongings::default());
     table.start_thread(task, None)?;

@@ -32,6 +32,15 @@ pub enum Confinement {
 }
 
 impl Confinement {
+    pub fn imposing(filter: &[u64]) -> Result<Option<Self>> {
+        if filter.is_empty() {
+            return Ok(None);
+        }
+        let mut program = Program::new(filter.len(), &|at| Ok(zerocopy::transmute!(filter[at])))?;
+        program.is_imposed = true;
+        Confinement::Free.with(program).map(Some)
+    }
+
     fn filters(&self) -> Result<&[Arc<Program>]> {
         match self {
             Confinement::Free => Ok(&[]),
@@ -97,7 +106,9 @@ impl Task {
             }
             Confinement::Filtered(filters) => {
                 // Another thread may have given it the filters, and this goes with them.
-                if !self.credentials().no_new_privileges {
+                if !self.credentials().no_new_privileges
+                    && filters.last().is_some_and(|newest| !newest.is_imposed)
+                {
                     self.edit_credentials(|credentials| credentials.no_new_privileges = true);
                 }
                 self.obey(&filters, false)

@@ -44,7 +44,11 @@ enum Instruction {
     Return(Operand),
 }
 
-pub struct Program(Vec<Instruction>);
+pub struct Program {
+    instructions: Vec<Instruction>,
+    /// It comes from the host, and so needs no `no_new_privs`.
+    pub is_imposed: bool,
+}
 
 impl Encoded {
     fn decode(self) -> Option<Instruction> {
@@ -144,11 +148,11 @@ impl Program {
             }
             instructions.push(instruction);
         }
-        Ok(Program(instructions))
+        Ok(Program { instructions, is_imposed: false })
     }
 
     pub fn length(&self) -> usize {
-        self.0.len()
+        self.instructions.len()
     }
 
     pub fn run(&self, input: &Input) -> u32 {
@@ -162,7 +166,7 @@ impl Program {
                 Operand::Input(word) => input[usize::from(word)],
                 Operand::Scratch(slot) => scratch[usize::from(slot)],
             };
-            match self.0[next] {
+            match self.instructions[next] {
                 Instruction::Load(operand) => accumulator = value(operand),
                 Instruction::LoadIndex(operand) => index = value(operand),
                 Instruction::Store(slot, operand) => scratch[usize::from(slot)] = value(operand),

@@ -6,14 +6,18 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use super::Rest;
 use super::resources::Resources;
+use super::seccomp::Seccomp;
+use super::{Place, Rest};
 
 /// These guard the host's kernel, which a compartment cannot call.
-const MOOT: [&str; 3] = ["seccomp", "cgroupsPath", "mountLabel"];
+const MOOT: [&str; 2] = ["cgroupsPath", "mountLabel"];
 
 /// A compartment always has its own.
 const PRIVATE: [&str; 5] = ["pid", "ipc", "uts", "mount", "network"];
+
+/// The containers of a pod always share these.
+const THE_PODS: [&str; 3] = ["ipc", "uts", "network"];
 
 /// What holds in every compartment, and cannot be changed.
 const SYSCTLS: [(&str, &str); 3] = [
@@ -29,6 +33,7 @@ pub struct Linux {
     devices: Vec<Device>,
     sysctl: BTreeMap<String, String>,
     pub(super) resources: Resources,
+    pub(super) seccomp: Seccomp,
     rootfs_propagation: String,
     masked_paths: Vec<PathBuf>,
     readonly_paths: Vec<PathBuf>,
@@ -51,12 +56,16 @@ struct Device {
 
 impl Linux {
     pub fn network_namespace(&self) -> Option<&Path> {
-        let network = self.namespaces.iter().find(|namespace| namespace.kind == "network")?;
-        Some(network.path.as_path()).filter(|path| !path.as_os_str().is_empty())
+        self.joined("network")
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        self.check_namespaces()?;
+    pub(super) fn joined(&self, kind: &str) -> Option<&Path> {
+        let namespace = self.namespaces.iter().find(|namespace| namespace.kind == kind)?;
+        Some(namespace.path.as_path()).filter(|path| !path.as_os_str().is_empty())
+    }
+
+    pub(super) fn check(&self, place: &Place) -> Result<()> {
+        self.check_namespaces(place)?;
         self.rest.refuse("linux.", &MOOT)?;
         if let Some(Device { path }) = self.devices.first() {
             bail!("linux.devices: host devices, such as {path:?}, are not supported");
@@ -80,20 +89,28 @@ impl Linux {
         Ok(())
     }
 
-    fn check_namespaces(&self) -> Result<()> {
+    fn check_namespaces(&self, place: &Place) -> Result<()> {
         for Namespace { kind, path } in &self.namespaces {
             let is_known = PRIVATE.contains(&kind.as_str()) || kind == "cgroup";
             ensure!(is_known, "a {kind} namespace is not supported");
-            ensure!(
-                path.as_os_str().is_empty() || kind == "network",
-                "joining the {kind} namespace {path:?} is not supported"
-            );
+            let is_new = path.as_os_str().is_empty();
+            let may_join = match place {
+                Place::Member { pid, .. } => {
+                    ensure!(
+                        !is_new || !THE_PODS.contains(&kind.as_str()),
+                        "a {kind} namespace apart from its pod's is not supported"
+                    );
+                    let name = if kind == "network" { "net" } else { kind };
+                    kind != "mount" && *path == Path::new(&format!("/proc/{pid}/ns/{name}"))
+                }
+                _ => kind == "network",
+            };
+            ensure!(is_new || may_join, "joining the {kind} namespace {path:?} is not supported");
         }
         for kind in PRIVATE {
-            let advice = if kind == "network" { "; use `--network none`" } else { "" };
             ensure!(
                 self.namespaces.iter().any(|namespace| namespace.kind == kind),
-                "the host's {kind} namespace is not supported{advice}"
+                "the host's {kind} namespace is not supported"
             );
         }
         Ok(())

@@ -1,6 +1,5 @@
 //! `mounts`: host folders and files, tmpfs, and what every compartment has anyway.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -29,8 +28,9 @@ const SUPPLIED: [(&str, &str); 7] = [
 const NEUTRAL: [&str; 7] =
     ["private", "rprivate", "slave", "rslave", "relatime", "strictatime", "defaults"];
 
-/// What is true of every host folder, beside being read-only or not.
-const OF_FOLDERS: [&str; 8] = ["bind", "rbind", "ro", "rro", "rw", "exec", "suid", "nodev"];
+/// What a host folder can be. No device of the host's opens through one.
+const OF_FOLDERS: [&str; 10] =
+    ["bind", "rbind", "ro", "rro", "rw", "exec", "noexec", "suid", "nosuid", "nodev"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -45,12 +45,15 @@ pub struct Mount {
 }
 
 pub fn options() -> Vec<&'static str> {
-    [&NEUTRAL[..], &OF_FOLDERS, &["noexec", "nosuid", "dev"]].concat()
+    [&NEUTRAL[..], &OF_FOLDERS, &["dev"]].concat()
 }
 
-pub fn add_all(mounts: &[Mount], bundle: &Path, spec: &mut Spec) -> Result<()> {
+/// A bundle, and the name of its pod's head.
+type Origin<'a> = (&'a Path, Option<&'a str>);
+
+pub fn add_all(mounts: &[Mount], origin: Origin, spec: &mut Spec) -> Result<()> {
     for mount in mounts {
-        mount.add(bundle, spec).with_context(|| format!("the mount on {:?}", mount.destination))?;
+        mount.add(origin, spec).with_context(|| format!("the mount on {:?}", mount.destination))?;
     }
     ensure!(spec.mounts.len() <= MAX_MOUNTS, "there can be {} bind mounts at most", MAX_MOUNTS - 1);
     Ok(())
@@ -75,7 +78,7 @@ pub fn host(source: &Path, target: &Path, read_only: bool) -> Result<state::Moun
 }
 
 impl Mount {
-    fn add(&self, bundle: &Path, spec: &mut Spec) -> Result<()> {
+    fn add(&self, (bundle, sandbox): Origin, spec: &mut Spec) -> Result<()> {
         self.rest.refuse("", &[])?;
         let target = clean(&self.destination);
         ensure!(target.parent().is_some(), "a mount on / is not supported");
@@ -89,9 +92,11 @@ impl Mount {
         spec.tmpfs.retain(|earlier| !Path::new(&earlier.path).starts_with(&target));
 
         let (source, is_shm) = (bundle.join(&self.source), target == Path::new(SHM));
+        let is_made_for_it = source == bundle.join("shm")
+            || sandbox.is_some_and(|name| source.ends_with(format!("sandboxes/{name}/shm")));
         match self.kind.as_str() {
-            // podman makes each container a tmpfs of its own there, and only its size matters.
-            _ if is_bind && is_shm && source == bundle.join("shm") => {
+            // podman makes a tmpfs for each container, and containerd for each pod. Only its size matters.
+            _ if is_bind && is_shm && is_made_for_it => {
                 let room = rustix::fs::statvfs(&source)?;
                 spec.shm_size = room.f_blocks.saturating_mul(room.f_frsize);
             }
@@ -117,19 +122,15 @@ impl Mount {
     }
 
     fn bind(&self, source: &Path, target: &Path) -> Result<state::Mount> {
-        let access = self.telling_options().rfind(|option| ["ro", "rro", "rw"].contains(option));
-        let mount = host(source, target, access.is_some_and(|option| option != "rw"))?;
-        // Nothing can run such a file, or make it one that can be run.
-        let file = source.metadata()?;
-        let is_inert = mount.read_only && file.is_file() && file.mode() & 0o111 == 0;
-        for option in self.telling_options() {
-            ensure!(
-                OF_FOLDERS.contains(&option)
-                    || (is_inert && ["noexec", "nosuid"].contains(&option)),
-                "the option {option} is not supported on a bind mount"
-            );
+        if let Some(option) = self.telling_options().find(|option| !OF_FOLDERS.contains(option)) {
+            bail!("the option {option} is not supported on a bind mount");
         }
-        Ok(mount)
+        // The last word on each matter holds.
+        let denies = |words: &[&str]| {
+            self.telling_options().rfind(|it| words.contains(it)).is_some_and(|it| it != words[0])
+        };
+        let (no_suid, no_exec) = (denies(&["suid", "nosuid"]), denies(&["exec", "noexec"]));
+        Ok(state::Mount { no_suid, no_exec, ..host(source, target, denies(&["rw", "ro", "rro"]))? })
     }
 
     fn tmpfs(&self, target: &Path, spec: &Spec) -> Result<Tmpfs> {

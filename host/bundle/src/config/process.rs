@@ -79,8 +79,15 @@ pub struct Limit {
 }
 
 impl Process {
-    /// `spec` has the compartment's mounts.
-    pub fn translate(&self, spec: &Spec) -> Result<state::Process> {
+    /// The spec of a further process in the compartment of `first`.
+    pub fn beside(&self, first: &Spec) -> Result<Spec> {
+        let dropped_capabilities =
+            self.dropped_capabilities()?.unwrap_or(first.dropped_capabilities);
+        Ok(Spec { process: self.translate(first)?, dropped_capabilities, ..first.clone() })
+    }
+
+    /// `spec` has the compartment's mounts and its filter.
+    pub(super) fn translate(&self, spec: &Spec) -> Result<state::Process> {
         let Self { user, cwd, .. } = self;
         self.rest.refuse("process.", &MOOT)?;
         // The name is for Windows.
@@ -104,6 +111,7 @@ impl Process {
             umask: user.umask,
             no_new_privileges: self.no_new_privileges,
             resource_limits: self.rlimits.iter().map(Limit::translate).collect::<Result<_>>()?,
+            filter: spec.process.filter.clone(),
             ..state::Process::default()
         };
         let name = format!("{}:{}", user.uid, user.gid);
@@ -113,7 +121,7 @@ impl Process {
     }
 
     /// `execve` gives root its bounding set and anyone else the ambient one, so those two decide.
-    pub fn dropped_capabilities(&self) -> Result<Option<u64>> {
+    pub(super) fn dropped_capabilities(&self) -> Result<Option<u64>> {
         let Some(sets) = &self.capabilities else { return Ok(None) };
         let Capabilities { bounding, effective, permitted, inheritable, ambient } = sets;
         let bits = |names: &Vec<String>| {

@@ -1,5 +1,7 @@
 //! `linux.resources`, as a compartment's limits. Zero and less mean no limit.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use bulkhead_node::state::Limits;
 use serde::Deserialize;
@@ -7,19 +9,22 @@ use serde::Deserialize;
 use super::Rest;
 use crate::notation::limits;
 
-/// Linux's defaults.
+/// Linux's default.
 const PERIOD: u64 = 100_000;
-const SHARES: u64 = 1024;
+
+const OOM_GROUP: &str = "memory.oom.group";
 
 /// In thousandths of a CPU.
 const LEAST_QUOTA: u64 = 10;
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Resources {
     memory: Memory,
     cpu: Cpu,
     pids: Pids,
+    /// Files of a cgroup of version 2, and their text.
+    unified: BTreeMap<String, String>,
     #[serde(flatten)]
     rest: Rest,
 }
@@ -51,16 +56,20 @@ struct Pids {
 }
 
 impl Resources {
+    pub(super) fn dies_whole(&self) -> bool {
+        self.unified.get(OOM_GROUP).is_some_and(|text| text == "1")
+    }
+
     pub fn limits(&self) -> Result<Limits> {
-        let Self { memory, cpu, pids, rest } = self;
-        // Those rules are about the host's devices, and a node has no swap.
-        rest.refuse("linux.resources.", &["devices"])?;
+        let Self { memory, cpu, pids, unified, rest } = self;
+        // A compartment has none of the host's devices, and a node has no huge pages and no swap.
+        rest.refuse("linux.resources.", &["devices", "hugepageLimits"])?;
+        for file in unified.keys() {
+            let is_known = [OOM_GROUP, "memory.swap.max"].contains(&file.as_str());
+            ensure!(is_known, "linux.resources.unified: {file} is not supported");
+        }
         memory.rest.refuse("linux.resources.memory.", &["swap", "swappiness"])?;
         cpu.rest.refuse("linux.resources.cpu.", &[])?;
-        ensure!(
-            [0, SHARES].contains(&cpu.shares),
-            "linux.resources.cpu.shares other than {SHARES} is not supported"
-        );
         let positive = |number: i64| u64::try_from(number).unwrap_or_default();
         let period = if cpu.period == 0 { PERIOD } else { cpu.period };
         let quota = positive(cpu.quota).saturating_mul(1000) / period;
@@ -76,6 +85,7 @@ impl Resources {
             threads: positive(pids.limit),
             cpus: cpus.context("linux.resources.cpu.cpus")?,
             quota,
+            shares: cpu.shares,
         };
         ensure!(
             limits.memory == 0 || limits.reservation <= limits.memory,

@@ -24,7 +24,9 @@ pub fn choose(home: &Home, rootfs: &Path, spec: &mut Spec) -> Result<()> {
     }
     (spec.image, spec.image_name) = (empty_image(home)?, EMPTY_IMAGE.into());
     // Its changes go to the caller's folder.
-    spec.spill = Spill { size: Some(0), bandwidth: None };
+    if spec.pod.is_none() {
+        spec.spill = Spill { size: Some(0), bandwidth: None };
+    }
     Ok(())
 }
 

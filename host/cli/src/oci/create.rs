@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use bulkhead_bundle::config::{self, Config};
+use bulkhead_bundle::config::{self, Config, Place};
 use bulkhead_bundle::node::await_node;
 use bulkhead_bundle::{mount_points, namespace, root, rootfs};
 use bulkhead_node::home::Home;
@@ -56,25 +56,23 @@ fn fill(folder: PathBuf, options: &Options, detach: bool) -> Result<StandIn> {
     let config: Config = config::read(&bundle.join("config.json"))?;
     options.launch.check(&config.process, detach)?;
     let (compartment, rootfs) = (Id::random()?, config.rootfs(&bundle)?);
-    let mut spec = config.spec(&compartment, &bundle, &rootfs)?;
+    let mut spec = config.spec(&compartment, &bundle, &rootfs, Place::Alone)?;
     let joined = config.linux.network_namespace();
-    if let Some(path) = joined {
-        namespace::check_not_ours(path).and_then(|()| namespace::check_unconnected(path))?;
-    }
+    joined.map_or(Ok(()), namespace::check_not_ours)?;
     root::check_program(&spec)?;
     mount_points::make(&spec)?;
 
     let home = Home::from_environment()?;
     let as_on_host = spec.clone();
     rootfs::choose(&home, &rootfs, &mut spec)?;
-    await_node(&home, &spec)?;
+    await_node(&home, &mut spec)?;
 
     // Callers set up the network namespace of the pid that they are given, and so that must never
     // be the host's. One who is not root, and has no hook, has no way to.
     let own_network =
         rustix::process::geteuid().is_root() || config.hooks.at_creation().next().is_some();
-    let network = joined.map(PathBuf::from).or(own_network.then(|| namespace::OWN.into()));
-    let role = Role::First { socket: folder.join(START_SOCKET), network };
+    let joined = joined.map(PathBuf::from);
+    let role = Role::First { socket: folder.join(START_SOCKET), joined, own_network };
     let plan = Plan { home: home.path().into(), compartment, spec, role };
     let stand_in = options.launch.launch(&plan, &config.process, own_network)?;
     let container = Container {

@@ -1,13 +1,12 @@
 //! `state`, `list`, `ps` and `features`.
 
 use anyhow::Result;
-use bulkhead_bundle::config;
+use bulkhead_bundle::config::{self, OCI_VERSION};
 use chrono::{DateTime, SecondsFormat};
 use serde_json::{Value, json};
 
 pub use crate::output::Format;
 
-use super::OCI_VERSION;
 use super::container::{Container, Containers, Status};
 use crate::output;
 use crate::run::capabilities;
@@ -81,7 +80,7 @@ pub fn features() -> Result<()> {
             "namespaces": ["cgroup", "ipc", "mount", "network", "pid", "uts"],
             "capabilities": capabilities::names(config::DEFAULT_CAPABILITIES),
             "cgroup": {"v1": false, "v2": false, "systemd": false, "systemdUser": false},
-            "seccomp": off,
+            "seccomp": {"enabled": true},
             "apparmor": off,
             "selinux": off,
         },

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use bulkhead_bundle::config::{self, Process};
-use bulkhead_node::state::Spec;
 
 use super::container::{Container, Containers, Status};
 use super::launch;
@@ -46,10 +45,7 @@ pub fn exec(all: &Containers, options: &Options) -> Result<u8> {
     }
     let process = options.process(&container)?;
     options.launch.check(&process, options.detach)?;
-    let first = &container.spec;
-    let dropped_capabilities =
-        process.dropped_capabilities()?.unwrap_or(first.dropped_capabilities);
-    let spec = Spec { process: process.translate(first)?, dropped_capabilities, ..first.clone() };
+    let spec = process.beside(&container.spec)?;
 
     let (home, compartment) = (container.home.clone(), container.compartment.clone());
     let plan = Plan { home, compartment, spec, role: Role::Further };

@@ -12,15 +12,12 @@ mod exec;
 mod host_process;
 mod launch;
 mod log;
-mod seclusion;
 mod stand_in;
 
-use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use bulkhead_node::daemon;
 use bulkhead_node::protocol::Action;
 use clap::{Parser, Subcommand};
 
@@ -28,8 +25,7 @@ use self::container::Containers;
 use self::describe::Format;
 use self::log::Log;
 
-const NAME: &str = "bulkhead-runtime";
-const OCI_VERSION: &str = "1.0.2";
+pub const NAME: &str = "bulkhead-runtime";
 
 /// Runs OCI bundles as compartments, for podman, containerd and the like.
 #[derive(Parser)]
@@ -109,14 +105,6 @@ enum Command {
     StandIn,
     #[command(external_subcommand)]
     Other(Vec<String>),
-}
-
-/// A daemon that the runtime starts has the runtime's name, and is `bulkhead` all the same.
-pub fn is_called() -> bool {
-    let mut words = env::args_os();
-    let internal = [daemon::SUBCOMMAND, daemon::UPLINK_SUBCOMMAND];
-    words.next().is_some_and(|program| Path::new(&program).ends_with(NAME))
-        && words.next().is_none_or(|first| internal.iter().all(|name| first != *name))
 }
 
 pub fn main() -> ExitCode {

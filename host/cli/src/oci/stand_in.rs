@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use std::{fs, io, thread};
 
 use anyhow::{Context, Error, Result, bail};
-use bulkhead_bundle::namespace;
-use bulkhead_node::client::{self, Connection, Sender};
+use bulkhead_bundle::{namespace, seclusion};
+use bulkhead_node::client::{self, Connection, Outputs, Sender};
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{Attach, Input, Job, Reply, Request};
+use bulkhead_node::state::network::Access;
 use bulkhead_node::state::{Exit, Id, Spec};
 use serde::{Deserialize, Serialize};
 use signal_hook::consts::{FORBIDDEN, SIGBUS, SIGCHLD, SIGPIPE, SIGWINCH};
@@ -20,8 +21,6 @@ use signal_hook::iterator::Signals;
 use super::console;
 use super::container::at_socket;
 use super::launch::{give_verdict, hear};
-use crate::attach::input::Stdin;
-use crate::attach::outputs::Outputs;
 use crate::attach::{self, terminal};
 use crate::output::warn;
 
@@ -39,10 +38,11 @@ pub struct Plan {
 #[derive(Serialize, Deserialize)]
 pub enum Role {
     /// Makes the compartment, once `start` connects to `socket`. Hooks may have changed the
-    /// network namespace by then, so it looks at `network` only then.
+    /// network namespace by then, so it looks into that only then.
     First {
         socket: PathBuf,
-        network: Option<PathBuf>,
+        joined: Option<PathBuf>,
+        own_network: bool,
     },
     Further,
 }
@@ -51,7 +51,7 @@ pub enum Role {
 pub fn main() -> Result<u8> {
     let channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(console::receive(&channel)?)?;
-    let plan: Plan = hear(&channel)?;
+    let mut plan: Plan = hear(&channel)?;
     if plan.spec.process.terminal {
         // For `SIGWINCH`. It fails on a terminal that is another's, who then passes the signal on.
         let _ = rustix::process::ioctl_tiocsctty(io::stdin());
@@ -68,26 +68,27 @@ pub fn main() -> Result<u8> {
 
 impl Plan {
     /// `asker` is the command that waits to hear how the present step went.
-    fn follow(&self, asker: &mut Option<UnixStream>) -> Result<u8> {
-        if let Role::First { socket, network } = &self.role {
+    fn follow(&mut self, asker: &mut Option<UnixStream>) -> Result<u8> {
+        if let Role::First { socket, joined, own_network } = &self.role {
             let listener = at_socket(socket, UnixListener::bind)?;
             succeed(asker)?;
             *asker = Some(listener.accept()?.0);
             fs::remove_file(socket)?;
-            network.as_deref().map_or(Ok(()), namespace::check_unconnected)?;
+            let own = own_network.then(|| namespace::of(std::process::id()));
+            self.spec.network = joined.clone().or(own).map(Access::joining).transpose()?.flatten();
         }
         let (signals, process) = (catch_signals()?, &self.spec.process);
         // A node that this process started would be in its network namespace.
         let connection = client::connect(&Home::at(&self.home)?)?;
         let mut connection = connection.ok_or(client::Error::NoNode)?;
         if let Role::First { .. } = self.role {
-            super::seclusion::enter().context("cannot leave the host's mounts")?;
+            seclusion::enter().context("cannot leave the host's mounts")?;
         }
         let first = connection.request(&self.request()?)?;
         let sender = connection.sender()?;
         forward(signals, sender.clone(), process.terminal)?;
 
-        let mut outputs = Outputs::new(sender.clone());
+        let mut outputs = attach::outputs(sender.clone());
         let exit = self.relay(&mut connection, first, sender, &mut outputs, asker);
         outputs.finish().unwrap_or_else(|error| warn(format_args!("{error:#}")));
         Ok(match exit? {
@@ -119,7 +120,7 @@ impl Plan {
         outputs: &mut Outputs,
         asker: &mut Option<UnixStream>,
     ) -> Result<Exit> {
-        let mut stdin = Some(Stdin::start(sender)?);
+        let mut stdin = Some(attach::feed(sender)?);
         loop {
             match reply {
                 Reply::Started if matches!(self.role, Role::First { .. }) => succeed(asker)?,
@@ -129,7 +130,7 @@ impl Plan {
                 Reply::StdinClosed => stdin = None,
                 Reply::Warning(warning) => warn(warning),
                 Reply::Exited(exit) if asker.is_some() && exit.is_false_start() => {
-                    let why = attach::explain(exit, &self.spec.process).unwrap_or_default();
+                    let why = exit.explain(&self.spec.process).unwrap_or_default();
                     bail!("unable to start container process: {why}");
                 }
                 Reply::Exited(exit) => return succeed(asker).map(|()| exit),

@@ -55,7 +55,7 @@ fn find(home: &Home, name: &str) -> Result<Record> {
 
 pub fn detached(home: &Home, record: &Record) -> Result<()> {
     let exit = attach::detached(home, &Request::Start { id: record.id.clone(), attach: None })?;
-    match exit.and_then(|exit| attach::explain(exit, &record.spec.process)) {
+    match exit.and_then(|exit| exit.explain(&record.spec.process)) {
         Some(why) => bail!("cannot start {}: {why}", record.name),
         None => Ok(()),
     }

@@ -2,8 +2,10 @@
 
 mod code;
 mod connection;
+mod feed;
 pub mod function;
 mod job;
+mod outputs;
 mod query;
 mod run;
 mod start;
@@ -11,7 +13,9 @@ mod start;
 use std::io;
 
 pub use self::connection::{Connection, Sender};
+pub use self::feed::Feed;
 pub use self::job::Transfer;
+pub use self::outputs::{Outputs, write_all};
 pub use self::query::{act, find, query};
 pub use self::run::{Finished, Run};
 use crate::handshake::{self, Status};

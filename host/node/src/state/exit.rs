@@ -5,6 +5,9 @@ use bulkhead_abi::control::Exited;
 use bulkhead_abi::launch::{Outcome, OutcomeKind};
 use serde::{Deserialize, Serialize};
 
+use super::Process;
+use crate::text::{Lines, describe_errno};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exit {
@@ -64,6 +67,52 @@ impl Exit {
             Self::NodeLost => "node lost",
             _ => "error",
         }
+    }
+
+    /// `None` if the end was the program's own doing.
+    ///
+    /// The words for a command that cannot start are Docker's, which callers match.
+    pub fn explain(self, process: &Process) -> Option<String> {
+        Some(match self {
+            Self::Status(_) | Self::Signal(_) => return None,
+            Self::ExecFailed { errno } => {
+                let program = process.arguments.first()?;
+                let why = match self.code() == 127 && !program.0.contains(&b'/') {
+                    true => "executable file not found in $PATH".to_owned(),
+                    false => describe_errno(errno),
+                };
+                format!("cannot execute {program:?}: {why}")
+            }
+            Self::BadWorkingDirectory { errno } => {
+                let (folder, why) = (&process.working_directory, describe_errno(errno));
+                format!("cannot enter the working directory {folder:?}: {why}")
+            }
+            Self::BadMountPoint { errno } => {
+                format!("cannot mount on a path given to -v or --tmpfs: {}", describe_errno(errno))
+            }
+            Self::JobFailed { errno } => {
+                format!("cannot start the command: {}", describe_errno(errno))
+            }
+            Self::BadImage => "the node cannot read this image; add it again".into(),
+            Self::OutOfMemory => {
+                "the compartment ran out of memory and was killed; `-m` raises its \
+                              limit, and `bulkhead node start --memory` makes a larger node"
+                    .into()
+            }
+            Self::Killed => "the compartment was killed".into(),
+            Self::TimedOut => "the compartment reached its timeout and was killed".into(),
+            Self::NodeLost => "the node was lost".into(),
+            Self::Crashed => "the compartment's personality crashed; this is a bug".into(),
+            Self::Faulted { address } => {
+                let place =
+                    Lines::default().push(format!("  at personality {address:#x}\n").as_bytes());
+                format!(
+                    "the compartment's personality faulted; this is a bug\n{}",
+                    place.trim_end()
+                )
+            }
+            Self::Garbled => "the compartment ended with an impossible status".into(),
+        })
     }
 
     /// Whether the command never ran.

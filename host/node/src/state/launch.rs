@@ -79,6 +79,7 @@ impl Spec {
             disk_size: if flags.contains(LaunchFlags::FUNCTION) { 0 } else { self.spill.quota() },
             umask: process.umask.unwrap_or(0o022),
             limit_count: process.resource_limits.len() as u32,
+            filter_length: process.filter.len() as u64,
             interface,
         };
         let mut bytes = [launch.as_bytes(), process.groups.as_bytes()].concat();
@@ -103,6 +104,7 @@ impl Spec {
         for &[resource, soft, hard] in &process.resource_limits {
             bytes.extend(launch::ResourceLimit { resource, soft, hard }.as_bytes());
         }
+        bytes.extend(process.filter.as_bytes());
         ensure!(
             bytes.len() <= MAX_LAUNCH,
             "the arguments and variables take {} bytes, and the limit is {MAX_LAUNCH}",

@@ -35,6 +35,9 @@ pub struct Spec {
     pub shm_size: u64,
     pub dropped_capabilities: u64,
     pub limits: Limits,
+    /// All of its processes are killed when one is for want of memory.
+    #[serde(default)]
+    pub dies_whole: bool,
     pub budget: Option<String>,
     pub network: Option<Access>,
     #[serde(default)]
@@ -73,6 +76,9 @@ pub struct Process {
     /// Each is a resource's number, its soft limit and its hard one.
     #[serde(default)]
     pub resource_limits: Vec<[u64; 3]>,
+    /// A seccomp filter to start under: each word is a `struct sock_filter`.
+    #[serde(default)]
+    pub filter: Vec<u64>,
 }
 
 /// As in [`bulkhead_abi::launch::Tmpfs`].
@@ -94,6 +100,8 @@ pub struct Limits {
     pub threads: u64,
     pub cpus: u64,
     pub quota: u64,
+    #[serde(default)]
+    pub shares: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,8 +162,8 @@ impl Limits {
 }
 
 impl From<Limits> for control::Limits {
-    fn from(Limits { memory, reservation, threads, cpus, quota }: Limits) -> Self {
-        Self { memory, reservation, threads, cpus, quota }
+    fn from(Limits { memory, reservation, threads, cpus, quota, shares }: Limits) -> Self {
+        Self { memory, reservation, threads, cpus, quota, shares }
     }
 }
 

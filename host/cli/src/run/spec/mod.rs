@@ -64,6 +64,7 @@ impl Options {
             network: self.network.settle()?,
             pod,
             overlay: None,
+            dies_whole: false,
             timeout: self.timeout.filter(|time| !time.is_zero()),
             restart: self.restart,
             stop_signal: stop_signal.context("the image's StopSignal is invalid")?,

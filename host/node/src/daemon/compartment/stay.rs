@@ -142,7 +142,12 @@ impl<'a> Stay<'a> {
                 News::StdinCredit(count) => client.tell(&Reply::StdinCredit(count)),
                 News::StdinClosed => client.tell(&Reply::StdinClosed),
                 News::NoNetwork => client.tell(&Reply::NoNetwork),
-                News::OutOfMemory => client.tell(&Reply::OutOfMemory),
+                News::OutOfMemory => {
+                    client.tell(&Reply::OutOfMemory);
+                    if compartment.record.borrow().spec.dies_whole {
+                        link.send(Input::Signal(SIGKILL));
+                    }
+                }
                 News::Ended(exit) if compartment.lingers() => {
                     self.noticed.set(Some(exit));
                     let _ = ended.take().map(|ended| ended.send(()));

@@ -1,4 +1,4 @@
-//! Gives the stand-in an empty root that cannot be written to.
+//! Gives the thread whose id stands for a container an empty root that cannot be written to.
 //!
 //! podman copies to and from a running container by entering the mount namespace of its pid. If that
 //! were the host's, `podman cp FILE box:/etc` would write to the host's `/etc`.

@@ -1,22 +1,25 @@
 //! Writes the compartment's output. Each destination has a thread, so that one that blocks stalls
 //! no other, and credit goes back only for what has been written.
 
-use std::os::fd::BorrowedFd;
-use std::sync::mpsc;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
-use bulkhead_node::client::Sender;
-use bulkhead_node::protocol::{Input, Stream};
-use bulkhead_node::text::Lines;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::stdio::{stderr, stdout};
+
+use super::Sender;
+use crate::protocol::{Input, Stream};
+use crate::text::Lines;
 
 type Chunk = (Stream, Vec<u8>);
+/// For standard output, and for errors.
+type Destinations = [Arc<dyn AsFd + Send + Sync>; 2];
 
 pub struct Outputs {
     daemon: Sender,
+    destinations: Destinations,
     /// After `2>&1` one thread writes everything, which keeps the order in which it arrived.
     merged: bool,
     stdout: Option<Writer>,
@@ -30,10 +33,15 @@ struct Writer {
 }
 
 impl Outputs {
-    pub fn new(daemon: Sender) -> Self {
+    pub fn new(
+        daemon: Sender,
+        stdout: impl AsFd + Send + Sync + 'static,
+        stderr: impl AsFd + Send + Sync + 'static,
+    ) -> Self {
         let identity = |fd| rustix::fs::fstat(fd).ok().map(|file| (file.st_dev, file.st_ino));
-        let merged = identity(stdout()) == identity(stderr());
-        Self { daemon, merged, stdout: None, stderr: None }
+        let merged = identity(stdout.as_fd()) == identity(stderr.as_fd());
+        let destinations: Destinations = [Arc::new(stdout), Arc::new(stderr)];
+        Self { daemon, destinations, merged, stdout: None, stderr: None }
     }
 
     pub fn write(&mut self, stream: Stream, bytes: Vec<u8>) -> Result<()> {
@@ -42,7 +50,9 @@ impl Outputs {
             Some(writer) => writer,
             vacant => {
                 let ((queue, chunks), daemon) = (mpsc::channel(), self.daemon.clone());
-                let thread = thread::Builder::new().spawn(move || drain(chunks, &daemon))?;
+                let destinations = self.destinations.clone();
+                let thread =
+                    thread::Builder::new().spawn(move || drain(chunks, &destinations, &daemon))?;
                 vacant.insert(Writer { queue, thread })
             }
         };
@@ -61,21 +71,22 @@ impl Outputs {
     }
 }
 
-fn drain(chunks: mpsc::Receiver<Chunk>, daemon: &Sender) -> Result<(), Errno> {
+fn drain(chunks: mpsc::Receiver<Chunk>, to: &Destinations, daemon: &Sender) -> Result<(), Errno> {
+    let [stdout, stderr] = to.each_ref().map(|destination| destination.as_fd());
     let mut diagnostics = Lines::default();
     let mut result = Ok(());
     for (stream, bytes) in chunks {
         result = result.and_then(|()| match stream {
-            Stream::Stdout => write_all(stdout(), &bytes),
-            Stream::Stderr => write_all(stderr(), &bytes),
-            Stream::Diagnostics => write_all(stderr(), diagnostics.push(&bytes).as_bytes()),
+            Stream::Stdout => write_all(stdout, &bytes),
+            Stream::Stderr => write_all(stderr, &bytes),
+            Stream::Diagnostics => write_all(stderr, diagnostics.push(&bytes).as_bytes()),
         });
         daemon.send(&match result {
             Ok(()) => Input::Consumed(stream, bytes.len() as u32),
             Err(_) => Input::Close(stream),
         });
     }
-    result.and_then(|()| write_all(stderr(), diagnostics.finish().as_bytes()))
+    result.and_then(|()| write_all(stderr, diagnostics.finish().as_bytes()))
 }
 
 /// Our caller may have left the descriptor non-blocking.

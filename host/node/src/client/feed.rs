@@ -1,23 +1,28 @@
-//! Feeds our standard input to the compartment, reading no more than it has credit for.
+//! Feeds a descriptor to the compartment, reading no more than it has credit for.
 
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::mpsc;
 use std::{io, thread};
 
 use bulkhead_abi::channel::{Lane, MAX_PAYLOAD};
-use bulkhead_node::client::Sender;
-use bulkhead_node::protocol::Input;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 
-use crate::output::warn;
+use super::Sender;
+use crate::protocol::Input;
 
 /// Dropping it ends the feeding.
-pub struct Stdin(mpsc::Sender<u32>);
+pub struct Feed(mpsc::Sender<u32>);
 
-impl Stdin {
-    pub fn start(daemon: Sender) -> io::Result<Self> {
+impl Feed {
+    /// A failure to read counts as the end, once `complain` has heard of it.
+    pub fn start(
+        daemon: Sender,
+        source: impl AsFd + Send + 'static,
+        complain: fn(Errno),
+    ) -> io::Result<Self> {
         let (grant, grants) = mpsc::channel();
-        thread::Builder::new().spawn(move || feed(&daemon, &grants))?;
+        thread::Builder::new().spawn(move || feed(&daemon, source.as_fd(), &grants, complain))?;
         Ok(Self(grant))
     }
 
@@ -26,7 +31,7 @@ impl Stdin {
     }
 }
 
-fn feed(daemon: &Sender, grants: &mpsc::Receiver<u32>) {
+fn feed(daemon: &Sender, source: BorrowedFd, grants: &mpsc::Receiver<u32>, complain: fn(Errno)) {
     let mut buffer = vec![0; MAX_PAYLOAD];
     let mut credit = Lane::Stdin.window();
     loop {
@@ -35,14 +40,14 @@ fn feed(daemon: &Sender, grants: &mpsc::Receiver<u32>) {
             let Ok(granted) = grants.recv() else { return };
             credit = granted;
         }
-        match read(&mut buffer[..MAX_PAYLOAD.min(credit as usize)]) {
+        match read(source, &mut buffer[..MAX_PAYLOAD.min(credit as usize)]) {
             Ok(0) => break,
             Ok(count) => {
                 credit -= count as u32;
                 daemon.send(&Input::Stdin(buffer[..count].to_vec()));
             }
             Err(error) => {
-                warn(format_args!("cannot read standard input: {error}"));
+                complain(error);
                 break;
             }
         }
@@ -51,11 +56,10 @@ fn feed(daemon: &Sender, grants: &mpsc::Receiver<u32>) {
 }
 
 /// Our caller may have left the descriptor non-blocking.
-fn read(buffer: &mut [u8]) -> Result<usize, Errno> {
-    let stdin = rustix::stdio::stdin();
+fn read(source: BorrowedFd, buffer: &mut [u8]) -> Result<usize, Errno> {
     loop {
-        match rustix::io::read(stdin, &mut *buffer) {
-            Err(Errno::AGAIN) => _ = poll(&mut [PollFd::new(&stdin, PollFlags::IN)], None),
+        match rustix::io::read(source, &mut *buffer) {
+            Err(Errno::AGAIN) => _ = poll(&mut [PollFd::new(&source, PollFlags::IN)], None),
             Err(Errno::INTR) => {}
             result => return result,
         }
