@@ -10,15 +10,8 @@ import pytest
 
 from support import TIMEOUT, commands
 from support.commands import Result
-from support.oci import Runtime, require, unpack
+from support.oci import AWAIT_TERM, ON_TERMINAL, Runtime, require, unpack
 from support.terminal import on_terminal
-
-AWAIT_TERM = "trap 'exit 7' TERM; echo ready; while :; do sleep 0.05; done"
-# A client may set the size only after the start.
-ON_TERMINAL = """
-    until [ "$(busybox stty size 2>&1)" = "24 80" ]; do sleep 0.05; done
-    echo ready; read line; busybox tty; exit $line
-"""
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """`bulkhead-runtime`, driven as its callers drive it. What runc does too is tested on both."""
 
+import errno
 import fcntl
 import json
 import os
@@ -13,6 +14,8 @@ from pathlib import Path
 import pytest
 
 from support import TIMEOUT, commands
+from support.cni import Pod
+from support.commands import Result
 from support.oci import NAMESPACES, Bundle, Runtime, require
 
 AWAIT_TERM = "trap 'exit 7' TERM; echo > /ready; while :; do sleep 0.05; done"
@@ -228,17 +231,49 @@ def test_create_starts_a_node_and_exec_has_capabilities_of_its_own(bulkhead, bun
         runtime.clear()
 
 
-def test_an_interface_added_before_start_is_refused(ours, bundle, box):
-    ip = require("ip")
-    ours.detached("create", *bundle.of("true"), box).checked()
-    namespace = f"/proc/{ours.state(box)['pid']}/ns/net"
-    assert not Path(namespace).samefile("/proc/self/ns/net")
-    add = ["nsenter", f"--net={namespace}", ip, "tuntap", "add", "eth7", "mode", "tap"]
-    commands.run(add).checked()
+def test_an_interface_added_before_start_is_the_containers(ours, bundle, box):
+    require("ip")
+    script = "busybox ifconfig > /seen.new; busybox mv /seen.new /seen"
+    ours.detached("create", *bundle.script(script), box).checked()
+    pod = Pod(Path(f"/proc/{ours.state(box)['pid']}/ns/net"))
+    assert not pod.path.samefile("/proc/self/ns/net")
+    pod.ip("tuntap add eth0 mode tap", "link set eth0 up", "address add 192.0.2.7/24 dev eth0")
+    ours("start", box).checked()
+    ours.await_stop(box)
+    assert "192.0.2.7" in (bundle.root / "seen").read_text()
 
-    bundle.linux["namespaces"][-1]["path"] = namespace
-    for result in ours.detached("create", *bundle.of("true"), "other"), ours("start", box):
-        assert "interface eth7 is not supported; use `--network none`" in result.err
+
+def test_a_bind_mount_can_forbid_execution(runtime, bundle, box):
+    tools = {"destination": "/tools", "type": "bind", "source": str(bundle.root / "bin")}
+    bundle.config["mounts"].append(tools | {"options": ["bind", "exec", "noexec"]})
+    result = runtime("run", *bundle.script("/tools/busybox true"), box)
+    assert (result.code, "Permission denied" in result.err) == (126, True)
+
+
+def test_a_seccomp_profile_holds_by_call_and_by_argument(runtime, bundle, box):
+    def denying(call, errno, **argument):
+        rule = {"names": [call, "invented"], "action": "SCMP_ACT_ERRNO", "errnoRet": errno}
+        return rule | {"args": [argument] if argument else []}
+
+    rules = [
+        denying("mkdir", errno.ENOSPC),
+        denying("kill", errno.EIO, index=1, op="SCMP_CMP_GT", value=20),
+        denying("ftruncate", errno.EFBIG, index=1, op="SCMP_CMP_GE", value=(1 << 32) + 5),
+        denying("chmod", errno.EROFS, index=1, op="SCMP_CMP_MASKED_EQ", value=0o7, valueTwo=0o6),
+    ]
+    bundle.linux["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
+    script = """
+        try() { busybox "$@" 2>&1 | busybox sed 's/.*: //'; echo .; }
+        try mkdir /dev/new
+        try kill -20 99999; try kill -21 99999
+        try truncate -s 4294967300 /dev/file; try truncate -s 4294967301 /dev/file
+        try chmod 667 /dev/file; try chmod 666 /dev/file
+        busybox grep -e NoNewPrivs -e Seccomp: /proc/self/status
+    """
+    errors = [errno.ENOSPC, errno.ESRCH, errno.EIO, 0, errno.EFBIG, 0, errno.EROFS]
+    said = "".join(f"{os.strerror(error)}\n.\n" if error else ".\n" for error in errors)
+    result = runtime("run", *bundle.script(script), box)
+    assert result == Result(0, said + "NoNewPrivs:\t0\nSeccomp:\t2\n")
 
 
 def namespaces(*extra, without=None):
@@ -264,7 +299,8 @@ REFUSALS = [
     ("config", {"invented": 1}, "invented"),
     ("config", mount(type="nfs"), "nfs"),
     ("config", mount(type="bind", source="/dev/null"), "device"),
-    ("config", mount(type="bind", source="rootfs", options=["noexec"]), "noexec"),
+    ("config", mount(type="bind", source="rootfs", options=["rshared"]), "rshared"),
+    ("linux", {"seccomp": {"defaultAction": "SCMP_ACT_NOTIFY"}}, "SCMP_ACT_NOTIFY"),
 ]
 
 

@@ -18,6 +18,13 @@ from support.node import Bulkhead
 
 NAMESPACES = ("pid", "ipc", "uts", "mount", "network")
 
+AWAIT_TERM = "trap 'exit 7' TERM; echo ready; while :; do sleep 0.05; done"
+# A client may set the size only after the start.
+ON_TERMINAL = """
+    until [ "$(busybox stty size 2>&1)" = "24 80" ]; do sleep 0.05; done
+    echo ready; read line; busybox tty; exit $line
+"""
+
 
 def require(program: str) -> str:
     """Skips the test unless it runs as root, on a host with that program."""

@@ -182,8 +182,12 @@ impl Client {
                     .map(|it| it.map_or_else(Stage::Reporting, |it| self.start_or_hold(it)))
                     .ok_or(stage)
             }
-            Stage::Held(command) => match self.next_order() {
+            Stage::Held(mut command) => match self.next_order() {
                 Some((OrderKind::Go, _)) => Ok(self.start_main(*command)),
+                Some((OrderKind::Resize, size)) => {
+                    command.terminal_size = size;
+                    Ok(Stage::Held(command))
+                }
                 Some((_, value)) if self.is_killed => {
                     Ok(Stage::Reporting(Outcome { kind: OutcomeKind::Signalled as u32, value }))
                 }
