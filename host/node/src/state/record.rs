@@ -55,12 +55,14 @@ pub struct Usage {
 }
 
 impl Format for Record {
-    const NEWEST: u32 = 3;
+    const NEWEST: u32 = 4;
 
-    /// An older reader would start it without its network or its storage, and then store it without.
+    /// An older reader would start it without what it does not know, and then store it without.
     fn version(&self) -> u32 {
-        let Spec { network, mounts, spill, .. } = &self.spec;
+        let Spec { network, mounts, spill, pod, limits, .. } = &self.spec;
         match network {
+            _ if pod.is_some() || limits.shares != 0 => 4,
+            Some(access) if access.namespace.is_some() => 4,
             _ if !mounts.is_empty() || *spill != Spill::default() => 3,
             Some(_) => 2,
             None => 1,
