@@ -32,6 +32,11 @@ def test_a_program_that_passes_its_memory_limit_dies_there(node):
     assert 30 * MEBIBYTE < peak_memory(result) <= 32 * MEBIBYTE
 
 
+def test_a_read_into_more_than_the_limit_is_fatal_too(node):
+    command = ["busybox", "dd", "if=/dev/zero", "of=/dev/null", "bs=20M", "count=3"]
+    assert node.run("-m", "15m", "busybox", *command).code == 137
+
+
 def test_files_that_cannot_spill_count_as_memory(node):
     flags = ["--time", "-m", "16m", "--storage-opt", "size=0"]
     result = node.run(*flags, "busybox", "sh", "-c", "cat /dev/zero > /file")

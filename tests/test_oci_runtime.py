@@ -4,6 +4,7 @@ import errno
 import fcntl
 import json
 import os
+import shutil
 import signal
 import socket
 import struct
@@ -274,6 +275,17 @@ def test_a_seccomp_profile_holds_by_call_and_by_argument(runtime, bundle, box):
     said = "".join(f"{os.strerror(error)}\n.\n" if error else ".\n" for error in errors)
     result = runtime("run", *bundle.script(script), box)
     assert result == Result(0, said + "NoNewPrivs:\t0\nSeccomp:\t2\n")
+
+
+def test_a_seccomp_profile_leaves_set_id_programs_their_privilege(runtime, bundle, box):
+    program = Path(shutil.copy(bundle.root / "bin/busybox", bundle.root / "busybox"))
+    program.chmod(0o4755)
+    # Without it, busybox gives the privilege up.
+    (bundle.root / "etc/busybox.conf").write_text("[SUID]\nid = ssx root.root\n")
+    (bundle.root / "etc/busybox.conf").chmod(0o600)
+    bundle.linux["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW"}
+    bundle.config["process"]["user"] = {"uid": 1000, "gid": 1000}
+    assert runtime("run", *bundle.script("/busybox id -u; true"), box) == Result(0, "0\n")
 
 
 def namespaces(*extra, without=None):

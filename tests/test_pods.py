@@ -133,3 +133,12 @@ def test_only_a_running_head_can_be_joined_and_a_pod_is_paused_whole(node, head)
     assert "is in a pod" in node("snapshot", head, "nothing").err
     node("pause", head).checked()
     assert "paused" in member(node, head, "true").err
+
+
+@pytest.mark.parametrize("ending", ["rm -f HEAD", "pause HEAD; stop -t 0 MEMBER"])
+def test_a_member_keeps_its_files_whatever_is_done_to_its_head(node, head, ending):
+    kept = node.detach("echo kept > /file; sleep 1000", "--pod", head)
+    await_file(node, kept, "/file")
+    for command in ending.replace("HEAD", head).replace("MEMBER", kept).split(";"):
+        node(*command.split()).checked()
+    assert "kept\n" in node("cp", f"{kept}:/file", "-").checked()

@@ -31,7 +31,9 @@ def host(busybox_tar):
         # So many that their paths overflow a mount's options.
         more = [archives.tar({"top": b"%d" % number}) for number in range(70)]
         for name, layers in {IMAGE: [], TALL: more}.items():
-            files = archives.oci_layout(name, [busybox_tar.read_bytes(), *layers], Env=["PATH=/bin"])
+            files = archives.oci_layout(
+                name, [busybox_tar.read_bytes(), *layers], Env=["PATH=/bin"]
+            )
             host("ctr", "images", "import", "-", stdin=archives.tar(files)).checked()
         yield host
 

@@ -120,7 +120,8 @@ def test_a_volume_is_made_on_first_use_and_is_free_once_run_returns(node):
 
 def test_the_bytes_of_an_export_stay_the_same(node):
     script = """
-        set -e; cd /m; mkdir -m 1750 folder; long=$(printf %0120d 0); echo text > $long; ln -s $long link
+        set -e; cd /m; mkdir -m 1750 folder; long=$(printf %0120d 0); echo text > $long
+        ln -s $long link
         chown 3000000:4000000000 $long; mknod disk b 259 70000; mkfifo fifo
         truncate -s 4M sparse; echo end >> sparse
         touch -hd @1000000000.25 . *; touch -d @-1.5 fifo; touch -d @9000000000 disk

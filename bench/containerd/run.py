@@ -29,7 +29,7 @@ def _host(machine: Machine, sides: Sequence[str]) -> Iterator[tuple[SpareHost, B
 
 
 def _memory_table(figures: Mapping[str, Mapping[str, int]]) -> str:
-    lines = [("KiB for each further pod", "Bulkhead", "runc")]
+    lines: list[tuple[str, ...]] = [("KiB for each further pod", "Bulkhead", "runc")]
     for part in dict.fromkeys(part for each in figures.values() for part in each):
         ours, theirs = (figures.get(side, {}).get(part) for side in HANDLERS)
         lines.append((part, *("-" if n is None else f"{n:,}" for n in (ours, theirs))))

@@ -58,7 +58,8 @@ class Cluster:
         command = ["unshare", "--net", "sh", "-c", "echo; read -r line"]
         pipe = subprocess.PIPE
         holder = self._stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe))
-        assert holder.stdout and holder.stdout.readline()
+        assert holder.stdout
+        assert holder.stdout.readline()
         pod = Pod(Path(f"/proc/{holder.pid}/ns/net"))
         pod.ip("link set lo up")
         return pod

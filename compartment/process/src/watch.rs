@@ -36,9 +36,10 @@ impl Thread {
         !self.watch().is_empty()
     }
 
-    /// Whether a program that it runs would be filtered or traced.
+    /// Whether a program that it runs would be filtered or traced by another program's wish.
     pub(crate) fn is_overseen(&self) -> bool {
-        self.watch().intersects(Watch::FILTERED | Watch::TRACED)
+        self.is_traced()
+            || self.watch().contains(Watch::FILTERED) && !self.confinement().is_imposed()
     }
 
     pub(crate) fn is_traced(&self) -> bool {

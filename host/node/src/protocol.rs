@@ -86,6 +86,8 @@ pub enum Driver {
 pub struct Attach {
     /// As in `Input::Resize`.
     pub terminal_size: u32,
+    /// Whether to send `Reply::Running` once the program has been executed.
+    pub announce: bool,
 }
 
 /// See [`OrderKind`](bulkhead_abi::launch::OrderKind). Those on files also work on a compartment that

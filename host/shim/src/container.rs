@@ -154,7 +154,8 @@ impl Container {
                 let joined = self.config.linux.network_namespace().map(PathBuf::from);
                 spec.network = Access::joining(joined.unwrap_or(namespace::of(self.pid())))?;
             }
-            Ok(Request::Run { id, name: None, spec, attach: Some(Attach { terminal_size }) })
+            let attach = Some(Attach { terminal_size, announce: true });
+            Ok(Request::Run { id, name: None, spec, attach })
         })?;
         self.try_hooks(&self.config.hooks.poststart, "running");
         Ok(())

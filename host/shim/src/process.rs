@@ -140,8 +140,7 @@ impl Process {
         let outputs = Outputs::new(daemon.clone(), stdout, stderr);
         let mut relay = Relay { connection, outputs, feed, is_out_of_memory: false };
 
-        let sign = if self.label.exec.is_empty() { Reply::Started } else { Reply::Running };
-        while reply != sign && !matches!(reply, Reply::Exited(_)) {
+        while !matches!(reply, Reply::Running | Reply::Exited(_)) {
             self.handle(&mut relay, reply)?;
             reply = relay.connection.receive()?;
         }

@@ -106,8 +106,12 @@ pub fn run_thread(mut body: Node<Body>) {
 }
 
 /// A thread has only one timer, so a wait must be wound up first. And a freeze waits for no quota.
+/// Native code may hold a lock that its whole Domain needs, so only the Domain's quota stops it.
 fn may_rest(body: &Body) -> bool {
-    body.wait.is_none() && !body.domain().is_halted()
+    let stops_all = || share::overdrawn_until(&body.domain().budget, arch::now()).is_some();
+    body.wait.is_none()
+        && !body.domain().is_halted()
+        && (upcall::is_in_program(body) || stops_all())
 }
 
 fn depart(mut body: Node<Body>, departure: Departure) {

@@ -21,7 +21,7 @@ pub use exit::EXIT_HOOK;
 pub use launch::{Role, Sponsor, Start, founder, launch};
 pub(crate) use news::Status;
 pub use news::TICK;
-pub(crate) use out_of_memory::free_some_memory;
+pub(crate) use out_of_memory::{free_some_memory, is_full};
 pub(crate) use request::{CloneFlags, CloneRequest};
 pub use usage::{Meter, Usage};
 pub(crate) use waiting::{Children, Collected, Wait, WaitOptions};

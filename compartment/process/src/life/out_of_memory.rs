@@ -45,16 +45,21 @@ impl Process {
     }
 }
 
+pub fn is_full(container: Container) -> bool {
+    container.usage().free_memory() < 2 * HEADROOM
+}
+
 pub fn free_some_memory(thread: &Thread) {
     if spill_for_program() {
         return;
     }
     let (mut victim, mut is_one_dying) = (None, false);
     let own = thread.process.container;
-    let is_at_own_limit = own.usage().free_memory() < 2 * HEADROOM;
-    let short = if is_at_own_limit { own } else { Container::FIRST };
+    // It may be neither, if the node is full or a shared page is charged to another container.
+    let is_pod_short = (own.is_first() || !is_full(own)) && is_full(Container::FIRST);
+    let short = if is_pod_short { Container::FIRST } else { own };
     let (limit, tables) = (short.usage().limit, containers::lock_all());
-    let may_go = |it: &&Arc<Process>| short.is_first() || it.container.number == short.number;
+    let may_go = |it: &&Arc<Process>| is_pod_short || it.container.number == own.number;
     let is_overdue = clock::monotonic() > LAST_SACRIFICE.load(Relaxed) + PATIENCE;
     // This must not allocate.
     for process in tables.processes().filter(may_go) {

@@ -130,7 +130,8 @@ unsafe extern "C" fn on_call(pointer: *mut Task) -> bool {
     let has_news =
         thread.sleeper.is_interrupted() | thread.has_saved_mask.load(Relaxed) | thread.is_watched();
     // Restored by `popfq`, that flag would trap before the program was reached.
-    let is_plain = !has_news && task.frame.registers.rflags & TRAP_FLAG == 0;
+    let is_plain =
+        !(has_news | task.starved.load(Relaxed)) && task.frame.registers.rflags & TRAP_FLAG == 0;
     let mut may_restart = false;
     match result {
         Ok(value) => task.frame.registers.rax = value,
@@ -172,6 +173,7 @@ unsafe extern "C" fn on_start(pointer: *mut Task) {
 unsafe fn leave(pointer: *mut Task) {
     // SAFETY: the caller's promise.
     let task = unsafe { &mut *pointer };
+    task.relieve_short_transfer();
     if task.attend().is_continue() {
         return task.apply_watch();
     }

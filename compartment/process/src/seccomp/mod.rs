@@ -41,6 +41,10 @@ impl Confinement {
         Confinement::Free.with(program).map(Some)
     }
 
+    pub(crate) fn is_imposed(&self) -> bool {
+        matches!(self, Confinement::Filtered(filters) if filters.iter().all(|it| it.is_imposed))
+    }
+
     fn filters(&self) -> Result<&[Arc<Program>]> {
         match self {
             Confinement::Free => Ok(&[]),

@@ -10,7 +10,7 @@ use linux_raw_sys::general::*;
 
 use super::{Disposition, Info, Signal};
 use crate::Task;
-use crate::life::{Status, free_some_memory};
+use crate::life::{Status, free_some_memory, is_full};
 use crate::machine::VectorState;
 
 impl Task {
@@ -78,6 +78,15 @@ impl Task {
             free_some_memory(&self.thread);
         }
         starved
+    }
+
+    /// A transfer that ran out of memory part of the way has succeeded, and could do so for ever.
+    #[inline]
+    pub(crate) fn relieve_short_transfer(&self) {
+        if self.starved.load(Relaxed) {
+            self.starved.store(is_full(self.process().container), Relaxed);
+            self.relieve_starvation();
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl Streams {
     }
 
     pub fn attach(self) -> Attach {
-        Attach { terminal_size: if self.terminal { terminal::size() } else { 0 } }
+        Attach { terminal_size: if self.terminal { terminal::size() } else { 0 }, announce: false }
     }
 
     /// Returns once the process has ended, all of its output is written, and the terminal is as it

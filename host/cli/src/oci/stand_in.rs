@@ -102,7 +102,7 @@ impl Plan {
         let terminal_size = if spec.process.terminal { terminal::size() } else { 0 };
         Ok(match self.role {
             Role::First { .. } => {
-                let attach = Some(Attach { terminal_size });
+                let attach = Some(Attach { terminal_size, announce: true });
                 Request::Run { id, name: None, spec: spec.clone().into(), attach }
             }
             Role::Further => {
@@ -123,7 +123,6 @@ impl Plan {
         let mut stdin = Some(attach::feed(sender)?);
         loop {
             match reply {
-                Reply::Started if matches!(self.role, Role::First { .. }) => succeed(asker)?,
                 Reply::Running => succeed(asker)?,
                 Reply::Output(stream, bytes) => outputs.write(stream, bytes)?,
                 Reply::StdinCredit(count) => stdin.iter().for_each(|stdin| stdin.grant(count)),

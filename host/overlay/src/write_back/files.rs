@@ -77,17 +77,21 @@ fn make(
     Ok(set_time(&file, time_of(entry))?)
 }
 
-/// Holes stay holes, so a tenant cannot fill the disk with bytes that cost it nothing.
-fn fill(file: &File, layer: &mut Layer) -> io::Result<()> {
-    let (mut offset, mut buffer) = (0, [0; 64 << 10]);
+/// A tenant must not fill the disk with bytes that cost it nothing. So holes stay holes, and the
+/// parts between them must be as long as the blocks that they take, as a personality's are.
+fn fill(file: &File, layer: &mut Layer) -> Result<()> {
+    const BLOCK: u64 = 4096;
+    let (mut offset, mut stored, mut holes, mut buffer) = (0, 0, 0, [0; 64 << 10]);
     loop {
-        offset += layer.skip_hole();
+        let hole = layer.skip_hole();
+        (offset, holes) = (offset + hole, holes + u64::from(hole != 0));
         let count = layer.read(&mut buffer)?;
         if count == 0 {
-            return file.set_len(offset);
+            return Ok(file.set_len(offset)?);
         }
+        ensure!(holes <= stored / BLOCK + 2, "it has more holes than blocks");
         file.write_all_at(&buffer[..count], offset)?;
-        offset += count as u64;
+        (offset, stored) = (offset + count as u64, stored + count as u64);
     }
 }
 

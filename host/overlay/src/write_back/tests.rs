@@ -110,3 +110,20 @@ fn a_layer_that_is_cut_short_changes_nothing() {
     assert!(!setting.apply(&tar[..tar.len() - 1024]).unwrap_err().is::<Incomplete>());
     assert!(setting.at("root/kept").exists());
 }
+
+#[test]
+fn a_few_bytes_cannot_take_many_blocks() {
+    let map: String = (0..10).map(|part| format!("{}\n1\n", part * 4096)).collect();
+    let mut contents = format!("10\n{map}").into_bytes();
+    contents.resize(512 + 10, 0);
+    let mut tar = tar::Builder::new(Vec::new());
+    let keys = [("major", "1"), ("minor", "0"), ("name", "new"), ("realsize", "40960")];
+    let keys = keys.map(|(key, value)| (format!("GNU.sparse.{key}"), value));
+    tar.append_pax_extensions(keys.iter().map(|(key, value)| (&key[..], value.as_bytes())))
+        .unwrap();
+    let mut header = tar::Header::new_ustar();
+    header.set_size(contents.len() as u64);
+    tar.append_data(&mut header, "new", &contents[..]).unwrap();
+    let error = Setting::new().apply(&tar.into_inner().unwrap()).unwrap_err();
+    assert!(error.to_string().contains("more holes than blocks"), "{error}");
+}

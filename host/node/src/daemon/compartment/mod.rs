@@ -151,11 +151,12 @@ impl Compartment {
 
     /// What its deadlines are multiplied by, since its personality lives within its CPU limit too.
     fn slowness(&self) -> u32 {
+        let heads = self.head().map_or(1, |head| head.slowness());
         let spec = &self.record.borrow().spec;
         let budgets = self.service.records.lineage(spec.budget.as_deref()).unwrap_or_default();
         let limits = budgets.iter().map(|budget| budget.limits).chain([spec.limits]);
         let factors = limits.filter_map(|limits| FULL_SPEED.checked_div(limits.quota));
-        factors.fold(1, u64::max) as u32
+        heads.max(factors.fold(1, u64::max) as u32)
     }
 
     pub fn stop_signal(&self) -> u8 {
@@ -216,7 +217,8 @@ impl Compartment {
             return self.stop(Some(Duration::ZERO));
         }
         self.wish.send_modify(|wish| wish.discard = true);
-        self.kill_now();
+        // Its members need its personality to save theirs.
+        if self.members().is_empty() { self.kill_now() } else { self.stop(Some(Duration::ZERO)) }
     }
 
     /// Returns when the grace of a stop has run out.
@@ -246,6 +248,11 @@ impl Compartment {
     }
 
     fn wake(&self, session: u32) {
+        if let Some(head) = self.head()
+            && let Phase::Running(session) = head.phase()
+        {
+            head.wake(session);
+        }
         if self.record.borrow().state.status == Status::Paused {
             drop(self.set_paused(session, false));
         }

@@ -24,6 +24,19 @@ impl Compartment {
         }
     }
 
+    pub(super) fn head(&self) -> Option<Rc<Self>> {
+        self.service.live.borrow().get(self.record.borrow().spec.head()?).cloned()
+    }
+
+    pub(super) fn members(&self) -> Vec<Rc<Self>> {
+        let record = self.record.borrow();
+        if record.spec.pod != Some(Pod::Head) {
+            return Vec::new();
+        }
+        let is_member = |it: &&Rc<Self>| it.record.borrow().spec.head() == Some(&record.id);
+        self.service.live.borrow().values().filter(is_member).cloned().collect()
+    }
+
     /// With the head's session.
     async fn find_pod(&self, head: &Id) -> Result<(u32, Rc<Commons>)> {
         let not_running = || format!("its pod's head, {}, is not running", head.short());
@@ -65,13 +78,8 @@ impl Compartment {
 
     /// For a head whose first process has ended. It lingers, so that they can save their files.
     pub(super) async fn end_members(&self) {
-        if self.commons.take().strong_count() == 0 {
-            return;
-        }
-        let id = self.record.borrow().id.clone();
-        let is_member = |it: &&Rc<Self>| it.record.borrow().spec.head() == Some(&id);
-        let members: Vec<_> =
-            self.service.live.borrow().values().filter(is_member).cloned().collect();
+        self.commons.take();
+        let members = self.members();
         members.iter().for_each(|member| member.stop(Some(Duration::ZERO)));
         for member in members {
             member.gone().await;

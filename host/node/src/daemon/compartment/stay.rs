@@ -64,7 +64,7 @@ impl<'a> Stay<'a> {
         let compartment = self.compartment;
         let (kept, has_changes) = (compartment.saves_files(), compartment.has_changes());
         let mut flags = compartment.pod_flags();
-        flags.set(LaunchFlags::NOTIFY, kept || self.attach.is_none());
+        flags.set(LaunchFlags::NOTIFY, kept || self.attach.is_none_or(|it| it.announce));
         flags.set(LaunchFlags::LINGER, compartment.lingers());
         flags.set(LaunchFlags::HELD, has_changes);
         let mut link = compartment.launch(flags, self.attach.unwrap_or_default(), port).await?;
@@ -130,6 +130,9 @@ impl<'a> Stay<'a> {
                     client.tell(&Reply::Started);
                 }
                 News::Running if self.attach.is_none() => client.conclude(&Reply::Running),
+                News::Running if self.attach.is_some_and(|it| it.announce) => {
+                    client.tell(&Reply::Running)
+                }
                 News::Output(stream, bytes) => {
                     // A full disk costs the log, and not the compartment.
                     let _ = compartment.log.borrow_mut().append(stream, &bytes);
