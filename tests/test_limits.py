@@ -132,3 +132,25 @@ def test_memory_that_is_freed_goes_back_to_the_host(node):
     with started(node, "neighbours hold 256"):
         held = resident()
     wait_until(lambda: resident() < held - 200 * MEBIBYTE, "QEMU has shrunk")
+
+
+def test_an_exclusive_budget_has_its_cpus_to_itself(busybox):
+    node, exclusive = busybox, ["budget", "create", "--exclusive"]
+    node("node", "start", "--cpus", "3", "--memory", "128m").checked()
+    early = node.detach("sleep 1000", "--rm")
+    assert "stop them first" in node(*exclusive, "--cpuset-cpus=2", "own").err
+    node("rm", "-f", early).checked()
+    node.idle_free_memory()
+    node(*exclusive, "--cpuset-cpus=2", "own").checked()
+    node("budget", "create", "--parent=own", "inner").checked()
+
+    def cpus(*flags):
+        result = node.run(*flags, "busybox", "cat", "/sys/fs/cgroup/cpuset.cpus.effective")
+        return result.out.strip() or result.err
+
+    assert [cpus(), cpus("--cpuset-cpus=1-2"), cpus("--budget=inner")] == ["0-1", "1", "2"]
+    assert "an exclusive budget has all" in cpus("--cpuset-cpus=2")
+    for flag, why in {"1-2": "another exclusive budget", "0": "interrupts"}.items():
+        assert why in node(*exclusive, f"--cpuset-cpus={flag}", "other").err
+    node("budget", "rm", "inner", "own").checked()
+    assert cpus() == "0-2"

@@ -18,6 +18,7 @@ pub struct Machine {
     pub cpus: usize,
     pub scale: TscScale,
     pub pci_config: u64,
+    pub iommu: u64,
     pub bundle: Range<u64>,
     pub supervisor: Program,
     pub image_window: Range<u64>,
@@ -51,6 +52,7 @@ fn start(budget: &Ref<Budget>, machine: Machine) -> Result<()> {
     let info = BootInfo {
         scale: machine.scale,
         pci_config: machine.pci_config,
+        iommu: machine.iommu,
         image_window: machine.image_window.start,
         image_window_size: machine.image_window.end - machine.image_window.start,
         cpus: machine.cpus as u64,

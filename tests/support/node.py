@@ -79,7 +79,7 @@ class Bulkhead:
     def logs(self) -> str:
         return self("node", "logs").out
 
-    def qmp(self, command: str, arguments: dict[str, str] | None = None) -> Any:
+    def qmp(self, command: str, arguments: dict[str, Any] | None = None) -> Any:
         """Acts on the virtual machine from outside, as a suspend or a hardware fault would."""
         with socket.socket(socket.AF_UNIX) as monitor:
             monitor.settimeout(TIMEOUT)

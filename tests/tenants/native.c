@@ -9,7 +9,8 @@ __asm__(".text; .global first_instruction; first_instruction: .set at, 0;"
         "mov %\\name, first_registers + at(%rip); .set at, at + 8; .endr;"
         "mov $7, %eax; xsave first_vector_state(%rip); jmp _start");
 
-/* Only a `syscall` in the common range reaches the kernel. This one is followed by `pop rbp; ret`. */
+/* Only a `syscall` in the common range reaches the kernel. The one in `yield_now` is followed by
+ * `pop rbp; ret`. */
 char *borrowed_syscall(void) {
     static char *found;
     if (!found) found = memmem((char *)PERSONALITY_CODE, 1 << 20, "\x0f\x05\x5d\xc3", 4);

@@ -59,6 +59,8 @@ plain! {
         pub scale: TscScale,
         /// The physical address of PCI configuration space.
         pub pci_config: u64,
+        /// That of the IOMMU's registers, or zero if there is none.
+        pub iommu: u64,
         pub image_window: u64,
         pub image_window_size: u64,
         pub cpus: u64,

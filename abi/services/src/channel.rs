@@ -142,20 +142,14 @@ plain! {
     }
 }
 
-/// The key on the driver's Port for its device and its control gate. Others are session numbers.
-pub const DEVICE_KEY: u64 = 1 << 32;
+/// The driver's own bell, on its Port.
+pub const MARK_KEY: u64 = crate::tasks::DEVICE_KEY + 1;
 
-/// The pages of the driver's device memory. The first lists the physical address of each.
+/// The pages of the driver's device memory. The first lists the device's address for each.
 pub const DEVICE_PAGES: usize = 52;
 
-numbered! {
-    /// The first word of a message to the channel driver's control gate.
-    pub enum ChannelRequest {
-        /// Serves session `words[1]`, whose inbound control ring holds `words[2]` bytes already.
-        /// Carries the session's Memory, the client's doorbell and the Budget that pays. The reply
-        /// carries the driver's doorbell, or else an [`Error`](crate::call::Error) in `words[0]`.
-        Open,
-        /// Sends what session `words[1]` has left, and then forgets it.
-        Finish,
-    }
-}
+/// The slots of its roster. The terms of each are the session's number, and how many bytes its
+/// inbound control ring holds to begin with.
+pub const MAX_SESSIONS: usize = 1 << 20;
+/// Of the Memory in which it keeps all that its successor must know.
+pub const NOTES_SIZE: u64 = 128 * MAX_SESSIONS as u64;

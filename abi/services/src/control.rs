@@ -40,8 +40,9 @@ numbered! {
         NewBudget,
         /// A budget's number, as a `u32`. Ends whatever is in it. There is no answer.
         RemoveBudget,
-        /// No body. Kills the network driver, which is then started again. There is no answer.
-        KillNetworkDriver,
+        /// A [`Service`](crate::tasks::Service), as a `u32`. Kills that task, which is then started
+        /// again. There is no answer.
+        Restart,
         /// A [`Snapshot`]: keeps a frozen copy of a compartment, which must not be paused. The
         /// answer is `Done` or `Refused`.
         Snapshot,
@@ -50,8 +51,6 @@ numbered! {
         /// An [`Equip`](crate::storage::Equip): gives a running compartment a folder, a volume or a
         /// disk.
         Equip,
-        /// No body. Kills the disk driver, which is then started again. There is no answer.
-        KillDiskDriver,
         /// A [`Join`]: as `Attach`, and the session comes with a Budget beneath the compartment's.
         /// `Measure` tells of that.
         Join,
@@ -199,9 +198,10 @@ plain! {
         pub cpus: u32,
         /// Compartments that have been started and not yet released.
         pub compartments: u32,
-        /// How often those drivers have been started again.
-        pub network_restarts: u64,
-        pub disk_restarts: u64,
+        /// How often each [`Service`](crate::tasks::Service) has been started, in their order.
+        pub starts: [u64; crate::tasks::SERVICES],
+        /// Not zero if each device reaches only its own driver's buffers.
+        pub has_iommu: u64,
     }
 
     pub struct Refused {

@@ -11,9 +11,11 @@ extern crate bulkhead_kernel_abi;
 
 pub mod channel;
 pub mod control;
+pub mod features;
 pub mod fuse;
 pub mod launch;
 pub mod network;
 pub mod storage;
+pub mod tasks;
 
 pub use bulkhead_kernel_abi::{boot, call, layout};

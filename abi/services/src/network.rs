@@ -143,6 +143,11 @@ plain! {
     }
 }
 
+/// A port's terms are its [`PortSpec`] and its [`Rule`]s, and from this offset on what each switch has
+/// learnt of it.
+pub const JOURNAL_OFFSET: u64 = 8 << 10;
+pub const TERMS_SIZE: u64 = 64 << 10;
+
 /// The key on the switch's Port for its control gate. Others are the numbers of ports.
 pub const CONTROL_KEY: u64 = 1 << 32;
 
@@ -150,15 +155,17 @@ numbered! {
     /// The first word of a message to the switch's control gate. That of the reply is zero or an
     /// [`Error`](crate::call::Error).
     pub enum SwitchRequest {
-        /// Carries the ring pair, the client's doorbell, the Budget that pays, and a Memory with a
-        /// [`PortSpec`] and its [`Rule`]s. The reply carries the switch's doorbell, and the port's
-        /// number in `words[1]`. The first port that is opened is the uplink.
+        /// Opens port `words[1]`, of which zero is the uplink. `words[2]` tells it from earlier ones
+        /// with its address. Carries the ring pair, the client's doorbell, the Budget that pays, and
+        /// a Memory of [`TERMS_SIZE`].
         Open,
         /// Lets go of all that belongs to port `words[1]`.
         Close,
+        /// A new switch carries nothing before this, since it would not know every neighbour.
+        Run,
     }
 }
 
-/// The pages of the network driver's device memory. The first lists the physical address of each, and
-/// then that of each page of its ring pair.
+/// The pages of the network driver's device memory. The first lists the device's address for each, and
+/// then for each page of its ring pair.
 pub const DEVICE_PAGES: usize = 132;

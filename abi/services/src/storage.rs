@@ -8,7 +8,6 @@
 //! says why not, and ends with [`OutcomeKind::JobFailed`](crate::launch::OutcomeKind). It holds a
 //! client's session until all that the client wrote is durable, and only then is that client released.
 
-use crate::call::Handle;
 use crate::fuse::MAX_MESSAGE;
 use crate::layout::PAGE_SIZE;
 
@@ -46,7 +45,8 @@ plain! {
         pub image: crate::control::Extent,
     }
 
-    /// The slot is the session's until its compartment has been released.
+    /// The slot is the session's until its compartment has been released. These are its terms in the
+    /// driver's roster.
     pub struct DiskTerms {
         /// Below [`MAX_DISKS`]. The disk starts at `slot * SLOT_SIZE` on the block device.
         pub slot: u32,
@@ -157,30 +157,7 @@ plain! {
         pub unused: u32,
         pub requests: [DiskRequest; RING_LENGTH],
     }
-
-    /// An entry of the table that the supervisor and the disk driver share, at the index of its slot.
-    /// The slot is also the key of the session's doorbell.
-    pub struct DiskEntry {
-        pub terms: DiskTerms,
-        pub memory: Handle,
-        /// The physical address of each block of the buffer, as a `u64`.
-        pub addresses: Handle,
-        pub doorbell: Handle,
-        pub payer: Handle,
-        /// A [`DiskState`], or zero. It is written last.
-        pub state: u64,
-    }
 }
 
-numbered! {
-    pub enum DiskState {
-        Open,
-        /// Says the supervisor. The device may still be using the buffer.
-        Closing,
-        /// Says the driver, which has closed its handles.
-        Closed,
-    }
-}
-
-/// The pages of the driver's device memory. The first lists the physical address of each.
+/// The pages of the driver's device memory. The first lists the device's address for each.
 pub const DEVICE_PAGES: usize = 35;

@@ -55,7 +55,7 @@ pub struct Path {
 
 #[inline]
 pub fn ethernet_address(is_v4: bool) -> Option<Ip> {
-    let interface = INTERFACE.get()?;
+    let interface = INTERFACE.get().filter(|_| bulkhead_abi::features::NETWORK)?;
     let ip = if is_v4 { Ip::v4(Ipv4Addr::from(interface.v4)) } else { Ip::from(interface.v6) };
     (!is_any(ip)).then_some(ip)
 }

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::net::{IpAddr, Ipv6Addr};
 
+use bulkhead_abi::features;
 use bulkhead_abi::launch::NoticeKind;
 use bulkhead_abi::network::Interface;
 use bulkhead_base::{Credentials, Errno, Result};
@@ -21,7 +22,7 @@ const LONGEST_HOSTS: u64 = 64 << 10;
 
 /// Nothing is mapped or started before a program or a packet needs it.
 pub fn attach(grants: Grants, interface: Interface) {
-    if interface.v4 == [0; 4] && interface.v6 == [0; 16] {
+    if !features::NETWORK || interface.v4 == [0; 4] && interface.v6 == [0; 16] {
         NO_NETWORK_HOOK.set(|| _ = FIRST_SESSION.notify(NoticeKind::NoNetwork, &[]));
     } else if let Some((packets, doorbell)) = grants.find("packets").zip(grants.find("switch")) {
         PORT.set(Port { packets, doorbell });
@@ -30,7 +31,7 @@ pub fn attach(grants: Grants, interface: Interface) {
 }
 
 pub fn files() -> Option<NetworkFiles> {
-    let interface = INTERFACE.get()?;
+    let interface = INTERFACE.get().filter(|_| features::NETWORK)?;
     let servers = interface.name_servers.into_iter().filter(|&server| server != [0; 16]);
     let line = |server| format!("nameserver {}\n", Ipv6Addr::from(server).to_canonical());
     Some(NetworkFiles { addresses: addresses(interface), resolver: servers.map(line).collect() })

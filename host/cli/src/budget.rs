@@ -22,6 +22,9 @@ pub enum Command {
         parent: Option<String>,
         #[command(flatten)]
         limits: LimitFlags,
+        /// Keep all other tenants off the CPUs of --cpuset-cpus
+        #[arg(long)]
+        exclusive: bool,
         name: String,
     },
     /// List budgets
@@ -43,9 +46,12 @@ pub enum Command {
 
 pub fn execute(home: &Home, command: Command) -> Result<ExitCode> {
     match command {
-        Command::Create { parent, limits, name } => {
+        Command::Create { parent, limits, exclusive, name } => {
             let limits = limits.settle()?;
-            client::query(home, Query::CreateBudget { name: name.clone(), parent, limits })?;
+            client::query(
+                home,
+                Query::CreateBudget { name: name.clone(), parent, limits, exclusive },
+            )?;
             output::line(name)?;
         }
         Command::Ls { quiet, format } => list(home, quiet, format)?,
@@ -75,7 +81,7 @@ fn set(limit: u64) -> Option<u64> {
     (limit != 0).then_some(limit)
 }
 
-fn json_row(Budget { name, parent, limits, created, .. }: &Budget) -> serde_json::Value {
+fn json_row(Budget { name, parent, limits, exclusive, created, .. }: &Budget) -> serde_json::Value {
     serde_json::json!({
         "name": name,
         "parent": parent,
@@ -85,6 +91,7 @@ fn json_row(Budget { name, parent, limits, created, .. }: &Budget) -> serde_json
         "cpus": set(limits.quota).map(|quota| quota as f64 / 1000.0),
         "cpu_shares": set(limits.shares),
         "cpuset_cpus": set(limits.cpus).map(cpu_list),
+        "exclusive": exclusive,
         "pids_limit": set(limits.threads),
     })
 }

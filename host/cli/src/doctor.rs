@@ -88,14 +88,14 @@ fn firmware(qemu: &Path) -> Result<Finding> {
 
 fn devices(qemu: &Path) -> Result<Finding> {
     let known = ask(qemu, &["-device", "help"])?;
-    let mut missing = qemu::DEVICES.to_vec();
+    let mut missing = qemu::devices();
     missing.retain(|device| !known.contains(&format!("name \"{device}\"")));
     ensure!(
         missing.is_empty(),
         "this QEMU lacks {}; install the package qemu-system-x86",
         missing.join(", ")
     );
-    Ok(Fine(qemu::DEVICES.join(", ")))
+    Ok(Fine(qemu::devices().join(", ")))
 }
 
 fn acceleration() -> Finding {

@@ -34,6 +34,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use bulkhead_bundle::notation::size;
 use bulkhead_node::daemon;
+use bulkhead_node::features::{Feature, require};
 use bulkhead_node::home::Home;
 use bulkhead_node::protocol::Action;
 use bulkhead_node::state::Exit;
@@ -173,6 +174,14 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Network(_) | Command::Port(_) | Command::Uplink => require(Feature::Network)?,
+        Command::Volume(_) => require(Feature::Volumes)?,
+        Command::Snapshot(_) | Command::Snapshots(_) | Command::Clone(_) | Command::Rms(_) => {
+            require(Feature::Snapshots)?
+        }
+        _ => {}
+    }
     // The network process is given no environment, and so has no home.
     if let Command::Uplink = command {
         return Ok(bulkhead_uplink::serve().map(|()| ExitCode::SUCCESS)?);

@@ -6,7 +6,7 @@ use bulkhead_node::home::Home;
 use bulkhead_node::protocol::{self, Reply, Request};
 use bulkhead_node::settings::{Accel, Wishes};
 use bulkhead_node::{BUILD, client};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use indicatif::HumanBytes;
 
 use crate::output::{self, Format};
@@ -25,6 +25,9 @@ pub enum Command {
         /// Hardware virtualisation or emulation [default: kvm where it works]
         #[arg(long, value_parser = accel_parser())]
         accel: Option<Accel>,
+        /// Whether an IOMMU confines each device to its driver's buffers [default: on]
+        #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new())]
+        iommu: Option<bool>,
     },
     /// Kill the compartments, save the files of those that are kept, and stop the node
     Stop,
@@ -40,7 +43,7 @@ pub enum Command {
         #[arg(short, long)]
         follow: bool,
     },
-    /// Kill one of the node's drivers, which is then started again
+    /// Kill one of the node's drivers or its switch, which is then started again
     RestartDriver {
         #[arg(default_value = "network")]
         driver: Driver,
@@ -52,8 +55,14 @@ pub enum Driver {
     /// The network device's
     #[value(alias = "net")]
     Network,
-    /// The block device's, which holds volumes and spilled files
+    /// Those of the block devices, which hold volumes and spilled files
     Disk,
+    /// That of the channel to the host
+    Channel,
+    /// The one that gives free memory back to the host
+    Balloon,
+    /// The switch between compartments
+    Switch,
 }
 
 fn accel_parser() -> impl TypedValueParser<Value = Accel> {
@@ -63,7 +72,9 @@ fn accel_parser() -> impl TypedValueParser<Value = Accel> {
 
 pub fn execute(home: &Home, command: Command) -> Result<()> {
     match command {
-        Command::Start { cpus, memory, accel } => start(home, &Wishes { cpus, memory, accel }),
+        Command::Start { cpus, memory, accel, iommu } => {
+            start(home, &Wishes { cpus, memory, accel, iommu })
+        }
         Command::Stop => Ok(client::stop(home).map(drop)?),
         Command::Status { format: Format::Table } => show(&client::status(home)?),
         Command::Status { format: Format::Json } => {
@@ -74,6 +85,9 @@ pub fn execute(home: &Home, command: Command) -> Result<()> {
             let driver = match driver {
                 Driver::Network => protocol::Driver::Network,
                 Driver::Disk => protocol::Driver::Disk,
+                Driver::Channel => protocol::Driver::Channel,
+                Driver::Balloon => protocol::Driver::Balloon,
+                Driver::Switch => protocol::Driver::Switch,
             };
             Ok(client::restart_driver(home, driver)?)
         }
@@ -108,6 +122,16 @@ fn show(status: &Status) -> Result<()> {
         BUILD => build.to_owned(),
         _ => format!("{build} (another build: `bulkhead node stop` makes way for this one)"),
     });
+    let drivers = status.iommu.map(|has_iommu| match has_iommu {
+        true => "confined by an IOMMU".to_owned(),
+        false => "trusted, since there is no IOMMU".to_owned(),
+    });
+    let features = status.features.as_ref().map(|names| match names[..] {
+        [] => "none".to_owned(),
+        _ => names.join(", "),
+    });
+    let count = |count: Option<u64>| count.map(|count| count.to_string());
+    let if_any = |restarts: Option<u64>| count(restarts.filter(|&restarts| restarts != 0));
     let number = |number: Option<u32>| number.map(|number| number.to_string());
     let rows = [
         ("Node:", Some(state.to_owned())),
@@ -115,8 +139,13 @@ fn show(status: &Status) -> Result<()> {
         ("CPUs:", number(status.cpus)),
         ("Memory:", memory),
         ("Compartments:", number(status.compartments)),
-        ("Driver restarts:", status.network_driver_restarts.map(|count| count.to_string())),
-        ("Disk restarts:", status.disk_restarts.map(|count| count.to_string())),
+        ("Features:", features),
+        ("Drivers:", drivers),
+        ("Driver restarts:", count(status.network_driver_restarts)),
+        ("Disk restarts:", count(status.disk_restarts)),
+        ("Channel restarts:", if_any(status.channel_restarts)),
+        ("Balloon restarts:", if_any(status.balloon_restarts)),
+        ("Switch restarts:", if_any(status.switch_restarts)),
         ("Daemon's pid:", number(status.pid)),
         ("QEMU's pid:", number(status.qemu_pid)),
         ("Build:", build),

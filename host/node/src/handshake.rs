@@ -34,7 +34,7 @@ pub struct Greeting {
 #[serde(default)]
 pub struct Status {
     pub running: bool,
-    /// Whether the node answered in time. The last five fields come from its answer.
+    /// Whether the node answered in time. The fields from `memory_total` on come from its answer.
     pub responding: bool,
     pub build: Option<String>,
     pub pid: Option<u32>,
@@ -43,11 +43,18 @@ pub struct Status {
     pub cpus: Option<u32>,
     /// The size of the virtual machine.
     pub memory: Option<u64>,
+    /// What it was built with.
+    pub features: Option<Vec<String>>,
     pub memory_total: Option<u64>,
     pub memory_free: Option<u64>,
     pub compartments: Option<u32>,
     pub network_driver_restarts: Option<u64>,
     pub disk_restarts: Option<u64>,
+    pub channel_restarts: Option<u64>,
+    pub balloon_restarts: Option<u64>,
+    pub switch_restarts: Option<u64>,
+    /// Without one, its drivers are trusted.
+    pub iommu: Option<bool>,
 }
 
 pub(crate) fn json_line(value: &impl Serialize) -> String {

@@ -8,6 +8,7 @@
 
 pub mod client;
 pub mod daemon;
+pub mod features;
 pub mod handshake;
 pub mod hardware;
 pub mod home;

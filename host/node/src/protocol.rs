@@ -80,6 +80,9 @@ pub enum Request {
 pub enum Driver {
     Network,
     Disk,
+    Channel,
+    Balloon,
+    Switch,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -127,6 +130,7 @@ pub enum Query {
         name: String,
         parent: Option<String>,
         limits: Limits,
+        exclusive: bool,
     },
     RemoveBudget(String),
     Networks,

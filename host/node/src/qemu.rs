@@ -9,21 +9,29 @@ use anyhow::ensure;
 use bulkhead_abi::boot::{LOG_PORT, PHYSICAL_LIMIT};
 use bulkhead_abi::channel::PORT_NAME;
 use bulkhead_abi::storage::BLOCK_SIZE;
+use bulkhead_abi::tasks::Service;
 use rustix::fs::Access;
 
+use crate::features::Feature;
 use crate::home::QMP_SOCKET;
 use crate::settings::{Accel, Settings};
 
 pub const FIRMWARE: &str = "qboot.rom";
-pub const DEVICES: [&str; 7] = [
-    "isa-debugcon",
-    "virtio-serial-pci",
-    "virtserialport",
-    "virtio-pmem-pci",
-    "virtio-balloon-pci",
-    "virtio-net-pci",
-    "virtio-blk-pci",
-];
+
+/// QEMU's names for those that a node of this build may have.
+pub fn devices() -> Vec<&'static str> {
+    let mut devices = vec![
+        "intel-iommu",
+        "isa-debugcon",
+        "virtio-serial-pci",
+        "virtserialport",
+        "virtio-pmem-pci",
+        "virtio-balloon-pci",
+    ];
+    devices.extend(Feature::Network.is_built().then_some("virtio-net-pci"));
+    devices.extend(Feature::Volumes.is_built().then_some("virtio-blk-pci"));
+    devices
+}
 
 const PROGRAM: &str = "qemu-system-x86_64";
 const GIB: u64 = 1 << 30;
@@ -67,7 +75,7 @@ pub(crate) struct Files {
     pub window: RawFd,
     pub channel: RawFd,
     pub log: RawFd,
-    pub disks: RawFd,
+    pub disks: Vec<(Service, RawFd)>,
 }
 
 /// QEMU must run in the node's folder, where it creates its QMP socket.
@@ -75,9 +83,9 @@ pub(crate) fn arguments(
     settings: &Settings,
     files: &Files,
     window_size: u64,
-    netdev: &str,
+    netdev: Option<String>,
 ) -> anyhow::Result<Vec<String>> {
-    let Settings { cpus, memory, accel, .. } = *settings;
+    let Settings { cpus, memory, accel, iommu, .. } = *settings;
     let Files { kernel, bundle, window, channel, log, disks } = files;
 
     // QEMU's range for memory devices starts at the first GiB boundary above RAM, which is at
@@ -96,31 +104,50 @@ pub(crate) fn arguments(
     };
     let accel = accel.name();
 
-    // Devices that the node has no use for slow its boot, and the PIT ticks even when it is idle.
+    let virtio = |name: &str, service: Service| {
+        let (slot, confined) = (service as u32, if iommu { "on" } else { "off" });
+        format!(
+            "-device virtio-{name}-pci,addr={slot:x},disable-legacy=on,iommu_platform={confined}"
+        )
+    };
+    let (serial, balloon) =
+        (virtio("serial", Service::Channel), virtio("balloon", Service::Balloon));
+    let iommu = if iommu { "-device intel-iommu,intremap=off" } else { "" };
+    let net = virtio("net", Service::Network);
+    let net = netdev.map(|netdev| format!("-netdev {netdev} {net},romfile=,netdev=uplink"));
     // Without a geometry, QEMU would read the disk to guess one. A merged request could span slots.
+    let disks = disks.iter().map(|&(service, socket)| {
+        format!(
+            "-blockdev driver=nbd,node-name={service:?},server.type=fd,server.str={socket}
+             {},drive={service:?},num-queues=1,queue-size=256,\
+             logical_block_size={BLOCK_SIZE},physical_block_size={BLOCK_SIZE},cyls=1,heads=1,secs=8,\
+             write-cache=on,werror=report,rerror=report,discard=off,request-merging=off",
+            virtio("blk", service)
+        )
+    });
+    let optional = disks.chain(net).collect::<Vec<_>>().join(" ");
+
+    // Devices that the node has no use for slow its boot, and the PIT ticks even when it is idle.
+    // The IOMMU must come before the devices that it confines.
     let arguments = format!(
-        "-nodefaults -no-user-config -no-reboot -display none
+        "-nodefaults -no-user-config -no-reboot -display none -name debug-threads=on
+         -sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny
          -machine q35,memory-backend=ram,sata=off,smbus=off,vmport=off,smm=off,i8042=off,usb=off,\
          pit=off,hpet=off
          -accel {accel} -cpu {cpu} -smp {cpus} -m {memory}B,maxmem={maxmem}B
          -object memory-backend-ram,id=ram,size={memory},reserve=off,merge=off
          -bios {FIRMWARE} -kernel /proc/self/fd/{kernel} -initrd /proc/self/fd/{bundle}
          -append images={window_address:x},{window_size:x}
+         {iommu}
          -chardev file,id=log,path=/proc/self/fd/{log}
          -device isa-debugcon,iobase={LOG_PORT:#x},chardev=log
          -chardev socket,id=channel,fd={channel}
-         -device virtio-serial-pci,disable-legacy=on,max_ports=2
+         {serial},max_ports=2
          -device virtserialport,nr=1,name={PORT_NAME},chardev=channel
          -object memory-backend-file,id=images,size={window_size},share=on,readonly=on,\
          mem-path=/proc/self/fd/{window}
-         -device virtio-pmem-pci,memdev=images,memaddr={window_address:#x}
-         -device virtio-balloon-pci,disable-legacy=on
-         -netdev {netdev}
-         -device virtio-net-pci,disable-legacy=on,romfile=,netdev=uplink
-         -blockdev driver=nbd,node-name=disks,server.type=fd,server.str={disks}
-         -device virtio-blk-pci,disable-legacy=on,drive=disks,num-queues=1,queue-size=256,\
-         logical_block_size={BLOCK_SIZE},physical_block_size={BLOCK_SIZE},cyls=1,heads=1,secs=8,\
-         write-cache=on,werror=report,rerror=report,discard=off,request-merging=off
+         -device virtio-pmem-pci,addr=10,memdev=images,memaddr={window_address:#x}
+         {balloon} {optional}
          -qmp unix:{QMP_SOCKET},server=on,wait=off"
     );
     Ok(arguments.split_whitespace().map(str::to_owned).collect())

@@ -34,6 +34,7 @@ pub struct Wishes {
     pub cpus: Option<u32>,
     pub memory: Option<u64>,
     pub accel: Option<Accel>,
+    pub iommu: Option<bool>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +43,7 @@ pub struct Settings {
     pub cpus: u32,
     pub memory: u64,
     pub accel: Accel,
+    pub iommu: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +63,7 @@ impl Wishes {
         self.cpus.is_none_or(|cpus| node.cpus == Some(cpus))
             && self.memory.is_none_or(|memory| node.memory == Some(whole_mebibytes(memory)))
             && self.accel.is_none_or(|accel| node.accel.as_deref() == Some(accel.name()))
+            && self.iommu.is_none_or(|iommu| node.iommu == Some(iommu))
     }
 
     pub fn settle(&self) -> Result<Settings, Error> {
@@ -78,7 +81,8 @@ impl Wishes {
             Some(Accel::Kvm) => hardware::check_kvm().map(|()| Accel::Kvm)?,
             None => hardware::check_kvm().map_or(Accel::Tcg, |()| Accel::Kvm),
         };
-        Ok(Settings { qemu: qemu::find()?, cpus, memory: whole_mebibytes(memory), accel })
+        let iommu = self.iommu.unwrap_or(true);
+        Ok(Settings { qemu: qemu::find()?, cpus, memory: whole_mebibytes(memory), accel, iommu })
     }
 }
 

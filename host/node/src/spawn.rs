@@ -63,3 +63,14 @@ pub fn tether(command: &mut Command, descriptors: Vec<RawFd>) {
     // SAFETY: `prepare` makes system calls only, and neither allocates nor locks.
     unsafe { command.pre_exec(prepare) };
 }
+
+/// From now on, the other threads of a core stay idle while that thread runs there.
+pub(crate) fn keep_core_to_itself(thread: libc::c_ulong) -> io::Result<()> {
+    let [create, scope] = [libc::PR_SCHED_CORE_CREATE, libc::PR_SCHED_CORE_SCOPE_THREAD];
+    let [create, scope, null] = [create, scope, 0].map(|it| it as libc::c_ulong);
+    // SAFETY: this request takes no pointer.
+    match unsafe { libc::prctl(libc::PR_SCHED_CORE, create, thread, scope, null) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}

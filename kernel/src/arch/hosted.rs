@@ -136,7 +136,12 @@ pub fn interrupt(_: usize, _: Vector) {}
 pub fn acknowledge(_: Vector) {}
 pub fn set_timer(_: u64) {}
 pub fn set_bounce(_: Bounce) {}
+pub fn separate_domains() {}
 pub fn log(_: &[u8]) {}
+
+pub fn confine(index: u64, bound: u64) -> u64 {
+    if index < bound { index } else { 0 }
+}
 
 pub fn unguard() -> bool {
     false

@@ -14,7 +14,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use bulkhead_kernel_abi::call::{Call, Cause, Error, Rights};
 use bulkhead_kernel_abi::layout::COMMON;
 
-use crate::arch::Trap;
+use crate::arch::{self, Trap};
 use crate::objects::{Body, Chance, Queue};
 use crate::{Result, Stop};
 
@@ -117,7 +117,9 @@ fn dispatch(body: &mut Body) -> Result<u64> {
     let registers = &body.context.registers;
     let [a, b, c, d, e] =
         [registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8];
-    match Call::from_number(registers.rax).ok_or(Error::NoSuchCall)? {
+    // It indexes two tables.
+    let number = arch::confine(registers.rax, Call::NodeHalt as u64 + 1);
+    match Call::from_number(number).ok_or(Error::NoSuchCall)? {
         Call::HandleClose => domain::close(body, a),
         Call::HandleDuplicate => domain::duplicate(body, a, b),
         Call::HandleReserve => domain::reserve(body, a),
@@ -137,6 +139,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::DomainExit => domain::exit(body, a),
         Call::DomainFreeze => domain::freeze(body, a),
         Call::DomainThaw => domain::thaw(body, a),
+        Call::DomainClone if !cfg!(feature = "cloning") => Err(Error::NoSuchCall.into()),
         Call::DomainClone => domain::clone(body, a, b, c, d),
 
         Call::SpaceCreate => space::create(body, a),
@@ -171,7 +174,7 @@ fn dispatch(body: &mut Body) -> Result<u64> {
         Call::ThreadYield => thread::make_way(body),
         Call::ThreadTime => thread::time(body, a),
         Call::ThreadUsage => thread::usage(body, a, b),
-        Call::ThreadCpu => Ok(crate::arch::cpu() as u64),
+        Call::ThreadCpu => Ok(arch::cpu() as u64),
         Call::ThreadBind => thread::bind(body, a, b),
         Call::ThreadFence => thread::fence(body),
         Call::ThreadResume => thread::resume(body, a, b),

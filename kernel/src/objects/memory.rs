@@ -7,7 +7,7 @@ use bulkhead_kernel_abi::call::{Error, MAX_MEMORY_SIZE, MemoryInfo, MemoryKind, 
 use bulkhead_kernel_abi::layout::PAGE_SIZE;
 
 use super::{Budget, Eviction, Purpose};
-use crate::arch::{Lock, Viewers};
+use crate::arch::{self, Lock, Viewers};
 use crate::pages::{Object, Page, PageTree, Physical, Ref};
 use crate::{Result, Stop, require};
 
@@ -115,11 +115,10 @@ impl Memory {
         let paged = match &**this {
             Memory::Paged(paged) => paged,
             Memory::Physical(range, _) => {
-                require(index < (range.end - range.start) / PAGE_SIZE, Error::OutOfRange)?;
-                return Ok(Page::outside(
-                    Physical(range.start + index * PAGE_SIZE),
-                    this.is_device(),
-                ));
+                let count = (range.end - range.start) / PAGE_SIZE;
+                require(index < count, Error::OutOfRange)?;
+                let address = range.start + arch::confine(index, count) * PAGE_SIZE;
+                return Ok(Page::outside(Physical(address), this.is_device()));
             }
         };
         let contents = &mut *paged.contents.lock();

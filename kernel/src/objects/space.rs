@@ -113,6 +113,9 @@ impl Space {
         if let Some(new) = new {
             new.viewers.join();
             new.common_space().viewers.join();
+            if !loaded.as_ref().is_some_and(|old| old.is_related_to(new)) {
+                arch::separate_domains();
+            }
         }
         arch::load_tables(new.map(|new| new.root));
         if let Some(old) = core::mem::replace(&mut *loaded, new.cloned()) {

@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use bulkhead_abi::network::Address;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::{Endpoint, Headers, ICMP_V4, ICMP_V6, TCP, UDP};
 
@@ -11,7 +12,8 @@ const WAYS: usize = 8;
 const MOST_SETS: usize = 128;
 
 /// The default is an empty place.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(C)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
 pub struct Caller {
     address: Address,
     /// Tells a port from a later one with the same address.
@@ -20,7 +22,7 @@ pub struct Caller {
     /// identifier.
     port: u16,
     local_port: u16,
-    protocol: u8,
+    protocol: u32,
 }
 
 impl Caller {
@@ -52,7 +54,7 @@ impl Caller {
             UDP => peer.port,
             _ => u16::from_be_bytes(*head.get(headers.transport + 4..)?.first_chunk()?),
         };
-        let (address, protocol) = (peer.ip.octets(), headers.protocol);
+        let (address, protocol) = (peer.ip.octets(), headers.protocol.into());
         Some(Caller { address, serial, port, local_port, protocol })
     }
 

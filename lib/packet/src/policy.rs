@@ -74,6 +74,10 @@ impl Policy {
         Policy { confined, rules, admitted: VecDeque::new() }
     }
 
+    pub fn has_admitted(&self, rule: &Rule) -> bool {
+        self.admitted.contains(rule)
+    }
+
     /// Beyond [`MAX_RULES`], the one that was admitted longest ago is forgotten.
     pub fn admit(&mut self, rule: Rule) -> Result<(), TryReserveError> {
         self.admitted.retain(|old| *old != rule);

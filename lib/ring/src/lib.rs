@@ -56,6 +56,11 @@ impl End {
         End { lane, produces: false, position: 0 }
     }
 
+    /// The channel driver's side, when it has passed on that many bytes.
+    pub const fn of_driver(lane: Lane, position: u32) -> Self {
+        End { lane, produces: !lane.to_host(), position }
+    }
+
     /// The bytes that this side has passed on, modulo 2^32.
     pub fn position(&self) -> u32 {
         self.position
@@ -122,25 +127,36 @@ impl End {
 
     /// Returns how much fitted, and whether to ring.
     pub fn send(&mut self, store: &impl Store, bytes: &[u8]) -> Result<(usize, bool)> {
-        self.transfer(store, bytes.len(), |offset, part| store.write(offset, &bytes[part]))
+        let count = self.stage(store, bytes)?;
+        Ok((count, count > 0 && self.advance(store, count)?))
     }
 
     /// Returns how much there was, and whether to ring.
     pub fn receive(&mut self, store: &impl Store, buffer: &mut [u8]) -> Result<(usize, bool)> {
+        let count = self.peek(store, buffer)?;
+        Ok((count, count > 0 && self.advance(store, count)?))
+    }
+
+    /// As `send`, but it passes nothing on.
+    pub fn stage(&self, store: &impl Store, bytes: &[u8]) -> Result<usize> {
+        self.transfer(store, bytes.len(), |offset, part| store.write(offset, &bytes[part]))
+    }
+
+    /// As `receive`, but it passes nothing on.
+    pub fn peek(&self, store: &impl Store, buffer: &mut [u8]) -> Result<usize> {
         self.transfer(store, buffer.len(), |offset, part| store.read(offset, &mut buffer[part]))
     }
 
     fn transfer(
-        &mut self,
+        &self,
         store: &impl Store,
         limit: usize,
         mut copy: impl FnMut(u64, core::ops::Range<usize>) -> Result<()>,
-    ) -> Result<(usize, bool)> {
+    ) -> Result<usize> {
         let view = self.look(store)?;
         let (count, first) = (limit.min(view.total), limit.min(view.contiguous));
         copy(view.offset, 0..first)?;
-        copy(self.lane.data_offset(), first..count)?;
-        Ok((count, count > 0 && self.advance(store, count)?))
+        copy(self.lane.data_offset(), first..count).and(Ok(count))
     }
 }
 

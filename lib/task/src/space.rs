@@ -1,12 +1,13 @@
 use core::ops::Range;
 
 use bulkhead_abi::call::{
-    Call, MapRequest, MappingInfo, PageInfo, Protection, SURVEY_PAGES, SpaceUsage,
+    Call, MapFlags, MapRequest, MappingInfo, PageInfo, Protection, SURVEY_PAGES, SpaceUsage,
 };
+use bulkhead_abi::layout::COMMON;
 
 use crate::handle::{capability, create};
 use crate::raw::{address_of, call, harmless, query};
-use crate::{Budget, Result};
+use crate::{Budget, Capability, Memory, Result};
 
 capability! {
     /// An address space.
@@ -32,6 +33,20 @@ impl Space {
     pub unsafe fn map(&self, request: &MapRequest) -> Result<u64> {
         // SAFETY: the caller's promise.
         unsafe { call(Call::SpaceMap, [self.0, address_of(request)]) }
+    }
+
+    /// Maps all of it for reading and writing, wherever there is room in the common range.
+    pub fn share(&self, memory: &Memory) -> Result<u64> {
+        let request = MapRequest {
+            address: COMMON.end,
+            size: memory.info()?.size,
+            memory: memory.handle(),
+            protection: Protection::READ | Protection::WRITE,
+            flags: MapFlags::SHARED,
+            ..MapRequest::default()
+        };
+        // SAFETY: the mapping replaces nothing.
+        unsafe { self.map(&request) }
     }
 
     /// # Safety

@@ -54,6 +54,7 @@ pub fn exit(running: &'static AtomicU32) -> ! {
     }
 }
 
+#[inline(never)]
 pub fn yield_now() {
     let _ = harmless(Call::ThreadYield, []);
 }

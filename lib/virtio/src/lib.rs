@@ -1,18 +1,21 @@
 //! A virtio device on PCI (Virtio 1.2, section 4.1), as the supervisor grants it: `registers`, and
-//! `buffers`, whose first page lists the physical address of each.
+//! `buffers`, whose first page lists the device's address for each.
 
 #![no_std]
 
 mod queue;
 
-use bulkhead_abi::call::{MapFlags, MapRequest, Protection};
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
-use bulkhead_task::{Capability, Error, Grants, Memory, Result, Space};
+use core::sync::atomic::{Ordering::SeqCst, compiler_fence};
+
+use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_task::{Error, Grants, Result, Space};
 
 use crate::queue::Layout;
 pub use crate::queue::{BUFFER_SIZE, Descriptor, QUEUE_LENGTH, Queue};
 
 // Offsets in the common configuration.
+const OFFER_SELECT: u64 = 0x00;
+const OFFER: u64 = 0x04;
 const FEATURE_SELECT: u64 = 0x08;
 const FEATURES: u64 = 0x0c;
 const STATUS: u64 = 0x14;
@@ -26,8 +29,9 @@ const QUEUE_ADDRESSES: u64 = 0x20;
 const FOUND: u8 = 0b11;
 const FEATURES_OK: u8 = FOUND | 8;
 const DRIVER_OK: u8 = FEATURES_OK | 4;
-/// In the second word of features.
+/// In the second word of features. The latter is offered by a device that is behind an IOMMU.
 const VERSION_1: u32 = 1;
+const ACCESS_PLATFORM: u32 = 2;
 
 pub struct Device {
     common: u64,
@@ -36,22 +40,6 @@ pub struct Device {
     pages: u64,
     page_count: usize,
     pub addresses: &'static [u64; BUFFER_SIZE / 8],
-}
-
-fn map(space: &Space, memory: &Memory) -> Result<u64> {
-    let (protection, flags, size) =
-        (Protection::READ | Protection::WRITE, MapFlags::SHARED, memory.info()?.size);
-    // SAFETY: the mapping replaces nothing.
-    unsafe {
-        space.map(&MapRequest {
-            address: COMMON.end,
-            size,
-            memory: memory.handle(),
-            protection,
-            flags,
-            ..MapRequest::default()
-        })
-    }
 }
 
 impl Device {
@@ -63,8 +51,9 @@ impl Device {
 
     /// Leaves the device as it is.
     pub fn find(grants: Grants, space: &Space) -> Result<Self> {
-        let (registers, buffers) = (map(space, &grants.take("registers"))?, grants.take("buffers"));
-        let pages = map(space, &buffers)?;
+        let (registers, buffers) =
+            (space.share(&grants.take("registers"))?, grants.take("buffers"));
+        let pages = space.share(&buffers)?;
         let page_count = (buffers.info()?.size / PAGE_SIZE) as usize;
         Ok(Device {
             common: registers + grants.value("common"),
@@ -88,9 +77,14 @@ impl Device {
             while self.read::<u8>(STATUS) != 0 {}
         }
         self.write(STATUS, FOUND);
-        for (word, features) in (0u32..).zip([features, VERSION_1]) {
+        for (word, needed, welcome) in [(0u32, features, 0), (1, VERSION_1, ACCESS_PLATFORM)] {
+            self.write(OFFER_SELECT, word);
+            let offer = self.read::<u32>(OFFER);
+            if offer & needed != needed {
+                return Err(Error::Denied);
+            }
             self.write(FEATURE_SELECT, word);
-            self.write(FEATURES, features);
+            self.write(FEATURES, needed | offer & welcome);
         }
         self.write(STATUS, FEATURES_OK);
         if self.read::<u8>(STATUS) == FEATURES_OK { Ok(()) } else { Err(Error::Denied) }
@@ -102,6 +96,8 @@ impl Device {
     }
 
     fn write<T>(&self, offset: u64, value: T) {
+        // The device may look at its queues at once.
+        compiler_fence(SeqCst);
         // SAFETY: as in `read`.
         unsafe { ((self.common + offset) as *mut T).write_volatile(value) }
     }
@@ -116,6 +112,7 @@ impl Device {
     ) -> Queue<N> {
         let mut queue = self.existing_queue(number, page);
         queue.clear(&self.addresses[first_buffer..self.page_count], inbound);
+        assert!(usize::from(self.read::<u16>(QUEUE_SIZE)) >= N, "the device's queue is too short");
         self.write(QUEUE_SIZE, N as u16);
         self.write(QUEUE_VECTOR, 0u16);
         for (register, offset) in (QUEUE_ADDRESSES..).step_by(8).zip(Layout::<N>::OFFSETS) {

@@ -75,6 +75,12 @@ impl<const N: usize> Queue<N> {
         Queue { layout, doorbell, number, offered, notified, collected }
     }
 
+    /// For a driver that has kept its own counts.
+    pub fn resume(&mut self, offered: u16, collected: u16) {
+        (self.offered, self.notified, self.collected) =
+            (offered, offered.wrapping_sub(1), collected);
+    }
+
     pub(crate) fn clear(&mut self, buffers: &[u64], inbound: bool) {
         let Layout { descriptors, available, used } = self.layout;
         for (descriptor, &address) in descriptors.iter().zip(buffers) {

@@ -1,32 +1,40 @@
-//! Starting the balloon's driver, and telling it when to look for free pages.
+//! The balloon's driver, and telling it when to look for free pages.
 
-use bulkhead_task::{Capability, Domain, Result, Signal};
+use bulkhead_abi::tasks::Service;
+use bulkhead_task::{Capability, Result};
 
-use crate::driver::Bay;
-use crate::manifest::{BALLOON_DRIVER, DRIVER_BUDGET};
+use crate::bay::Bay;
+use crate::keeper::{Keeper, Kept};
+use crate::manifest::{BALLOON_DRIVER, reservation};
 use crate::system::System;
 
-const VIRTIO_BALLOON: u32 = 0x1045_1af4;
+const VIRTIO_BALLOON: u32 = 5;
 /// Their table of addresses, the queue and one buffer.
-const PAGES: u64 = 3;
+const PAGES: usize = 3;
 
-pub struct Balloon {
-    pub driver: Domain,
-    pub doorbell: Signal,
-    _bay: Bay,
+pub struct Balloon(Bay);
+
+impl Kept for Balloon {
+    fn keeper(&mut self) -> &mut Keeper {
+        &mut self.0.keeper
+    }
+
+    fn start_task(&mut self, system: &System) -> Result<()> {
+        // Its forerunner may have been cut short.
+        if self.0.keeper.starts > 0 {
+            self.ring();
+        }
+        self.0.start(system, &BALLOON_DRIVER, &[system.node.handle()], |_| Ok(()))
+    }
 }
 
 impl Balloon {
-    pub fn start(system: &System, when_ended: &Signal) -> Result<Self> {
-        let bay = Bay::new(system, VIRTIO_BALLOON, PAGES, &DRIVER_BUDGET)?;
-        let driver = bay.start(
-            system,
-            &BALLOON_DRIVER,
-            &bay.budget,
-            &[system.node.handle()],
-            when_ended,
-            false,
-        )?;
-        Ok(Balloon { driver, doorbell: Signal::new(&bay.port, &bay.budget, 0)?, _bay: bay })
+    pub fn start(system: &System) -> Result<Self> {
+        let keeper = Keeper::new(system, Service::Balloon, reservation(Service::Balloon, 0))?;
+        Balloon(Bay::new(system, keeper, (VIRTIO_BALLOON, PAGES), None)?).started(system)
+    }
+
+    pub fn ring(&self) {
+        self.0.wake_up.raise();
     }
 }

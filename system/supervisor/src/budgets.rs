@@ -4,9 +4,10 @@ use alloc::collections::BTreeMap;
 
 use bulkhead_abi::call::{BudgetSpec, HEADROOM};
 use bulkhead_abi::control::{Limits, NewBudget};
+use bulkhead_abi::tasks::Service;
 use bulkhead_task::{Budget, Error, Result};
 
-use crate::manifest::{SYSTEM_SHARE, all_reservations};
+use crate::manifest::{self, SYSTEM_SHARE};
 use crate::system::System;
 
 /// As many as Linux has process numbers by default.
@@ -74,7 +75,8 @@ impl Budgets {
     /// Takes what is left once the drivers, and the growth of the system tasks, are allowed for.
     pub fn new(system: &System) -> Result<Self> {
         let usage = system.root.usage()?;
-        let taken = usage.memory + all_reservations(usage.limit) + usage.limit / SYSTEM_SHARE;
+        let reserved = Service::ALL.map(|service| manifest::reservation(service, usage.limit));
+        let taken = usage.memory + reserved.iter().sum::<u64>() + usage.limit / SYSTEM_SHARE;
         let limit = usage.limit.checked_sub(taken).ok_or(Error::NoMemory)?;
         let budget = Budget::new(&system.root, &BudgetSpec { limit, ..BudgetSpec::UNLIMITED })?;
         let cpus = u64::MAX >> (64 - system.info.cpus);

@@ -5,15 +5,16 @@ use alloc::vec::Vec;
 use bulkhead_abi::call::{BudgetSpec, Handle, HandleInfo, MemoryKind};
 use bulkhead_abi::channel::{BELL_KEY, CLONED_KEY, DOORBELL_KEY};
 use bulkhead_abi::control::{Exited, Extent, Holding, MAX_HOLDINGS, Measured, Released, Start};
-use bulkhead_abi::network::{NETWORK_KEY, Rule};
+use bulkhead_abi::features;
+use bulkhead_abi::network::{NETWORK_KEY, PAIR_SIZE, Rule};
 use bulkhead_abi::storage::CALL_KEY;
 use bulkhead_task::{Budget, Capability, Endpoint, Error, Memory, Result, Signal, padded_name};
 
-use crate::Services;
 use crate::manifest::{COMPARTMENT, FILE_SERVER, SESSION_GRANTS};
 use crate::member::measure;
+use crate::services::Services;
 use crate::sessions::{Offer, Sessions, Tie};
-use crate::spawn::{Spawned, spawn};
+use crate::spawn::{Spawned, load};
 use crate::system::System;
 use crate::template::Template;
 
@@ -27,7 +28,7 @@ pub struct Compartment {
     /// Until it has ended.
     running: Option<Running>,
     /// The number of its port on the switch, while that is open.
-    port: Option<u64>,
+    port: Option<usize>,
 }
 
 struct Running {
@@ -43,8 +44,8 @@ pub type Task = Spawned<{ COMPARTMENT.grants.len() }>;
 
 impl Compartment {
     /// `rest` is what follows `start` in the request.
-    pub fn start(services: &Services, start: &Start, rest: &[u8]) -> Result<Self> {
-        let Services { system, budgets, channel, .. } = services;
+    pub fn start(services: &mut Services, start: &Start, rest: &[u8]) -> Result<Self> {
+        let Services { system, budgets, .. } = services;
         let (session, started_at) = (start.session, system.now());
         let progress = Signal::new(&system.port, budgets.tenants(), session.into())?;
         let (budget, BudgetSpec { cpus, reservation, .. }) =
@@ -64,7 +65,7 @@ impl Compartment {
                 compartment.progress.revoke()?;
                 compartment.kill()?;
                 compartment.close_port(services)?;
-                channel.finish(session)?;
+                services.tasks.channel.finish(session)?;
                 return Err(error);
             }
         }
@@ -73,36 +74,32 @@ impl Compartment {
 
     fn populate(
         &mut self,
-        services: &Services,
+        services: &mut Services,
         start: &Start,
         cpus: u64,
         rest: &[u8],
     ) -> Result<Running> {
-        if start.is_file_server != 0 {
+        if features::VOLUMES && start.is_file_server != 0 {
             return self.populate_file_server(services);
         }
         let (rules, rest) = rest.split_at(start.port.rule_count as usize * size_of::<Rule>());
         let (launch, orders) = rest.split_at(rest.len() - start.orders_size as usize);
         let (budget, sessions) = (&self.budget, Sessions::new(&self.budget)?);
         let signal = |key| Signal::new(&sessions.port, budget, key);
-        let session =
-            services.channel.open(self.session, budget, &signal(DOORBELL_KEY)?, orders)?;
-        let mut port = None;
-        if let Some(network) = services.network.as_ref().filter(|_| start.port.v4 != [0; 4]) {
-            let opened = network.switch.open(&start.port, rules, budget, &signal(NETWORK_KEY)?)?;
-            self.port = Some(port.insert(opened).number);
+        let Services { system, tasks, .. } = services;
+        let session = tasks.channel.open(self.session, budget, signal(DOORBELL_KEY)?, orders)?;
+        let (rings, doorbell) = (session.memory.handle(), session.doorbell.handle());
+        let (bell, mut port) = (signal(BELL_KEY)?, [Handle::NONE; 2]);
+        if start.port.v4 != [0; 4] {
+            let switch = &mut tasks.need_network(system)?.switch;
+            let packets = Memory::new(budget, PAIR_SIZE, MemoryKind::Shared)?;
+            let opened =
+                switch.open((&start.port, rules), budget, packets, signal(NETWORK_KEY)?)?;
+            (self.port, port) = (Some(opened.0), opened.1);
         }
-        let bell = signal(BELL_KEY)?;
-        let handles = [
-            session.rings.handle(),
-            session.doorbell.handle(),
-            sessions.port.handle(),
-            bell.handle(),
-            sessions.table.handle(),
-            port.as_ref().map_or(Handle::NONE, |port| port.packets.handle()),
-            port.as_ref().map_or(Handle::NONE, |port| port.doorbell.handle()),
-        ];
-        if start.template == 0 {
+        let (events, table) = (sessions.port.handle(), sessions.table.handle());
+        let handles = [rings, doorbell, events, bell.handle(), table, port[0], port[1]];
+        if !features::SNAPSHOTS || start.template == 0 {
             let task = self.launch(services, start, cpus, launch, handles)?;
             return Ok(Running { task, sessions, clients: None, _cloned: None });
         }
@@ -113,17 +110,17 @@ impl Compartment {
         Ok(Running { task, sessions, clients: None, _cloned: Some(cloned) })
     }
 
-    fn populate_file_server(&self, services: &Services) -> Result<Running> {
-        let (Services { system, budgets, channel, .. }, budget) = (services, &self.budget);
+    fn populate_file_server(&self, services: &mut Services) -> Result<Running> {
+        let (Services { system, budgets, tasks, .. }, budget) = (services, &self.budget);
         // Its clients' Gates hold on to these, and must not keep it from being freed.
         let sessions = Sessions::new(budgets.tenants())?;
         let on_call = Signal::new(&sessions.port, budgets.tenants(), CALL_KEY)?;
         let clients = Endpoint::new(budgets.tenants(), Some(&on_call))?;
         let doorbell = Signal::new(&sessions.port, budget, DOORBELL_KEY)?;
-        let session = channel.open(self.session, budget, &doorbell, &[])?;
+        let session = tasks.channel.open(self.session, budget, doorbell, &[])?;
         let handles = [
             system.clock.handle(),
-            session.rings.handle(),
+            session.memory.handle(),
             session.doorbell.handle(),
             sessions.port.handle(),
             sessions.table.handle(),
@@ -131,7 +128,7 @@ impl Compartment {
         ];
         let code = system.find(FILE_SERVER.program)?;
         let Spawned { domain, space, .. } =
-            spawn(&FILE_SERVER, &code, budget, &self.progress, handles, &[])?;
+            load(&FILE_SERVER, &code, budget, &self.progress, handles, &[])?.run()?;
         let task = Task { domain, space, handles: Default::default() };
         Ok(Running { task, sessions, clients: Some(clients), _cloned: None })
     }
@@ -167,11 +164,11 @@ impl Compartment {
             ("image size", start.image.size),
             ("launch size", text.len() as u64),
         ];
-        spawn(&COMPARTMENT, personality, budget, &self.progress, handles, &facts)
+        load(&COMPARTMENT, personality, budget, &self.progress, handles, &facts)?.run()
     }
 
-    fn close_port(&mut self, services: &Services) -> Result<()> {
-        let open = services.network.as_ref().zip(self.port.take());
+    fn close_port(&mut self, services: &mut Services) -> Result<()> {
+        let open = services.tasks.network().zip(self.port.take());
         open.map_or(Ok(()), |(network, port)| network.switch.close(port))
     }
 
@@ -193,6 +190,10 @@ impl Compartment {
 
     pub fn sessions(&self) -> Result<&Sessions> {
         Ok(&self.running.as_ref().ok_or(Error::Dead)?.sessions)
+    }
+
+    pub fn is_file_server(&self) -> bool {
+        self.clients().is_ok()
     }
 
     pub fn clients(&self) -> Result<&Endpoint> {
@@ -240,12 +241,12 @@ impl Compartment {
 
     /// For a compartment that has just ended. `None` if that has been seen to already. The caller
     /// must undo the ties.
-    pub fn wind_up(&mut self, services: &Services) -> Result<Option<(Exited, Vec<Tie>)>> {
+    pub fn wind_up(&mut self, services: &mut Services) -> Result<Option<(Exited, Vec<Tie>)>> {
         let Some(Running { task, sessions, .. }) = self.running.take() else { return Ok(None) };
         let status = task.domain.status()?;
         self.budget.kill(Some(&self.progress))?;
         self.close_port(services)?;
-        services.channel.finish(self.session)?;
+        services.tasks.channel.finish(self.session)?;
         let exited =
             Exited { session: self.session, ending: status.ending as u32, detail: status.detail };
         Ok(Some((exited, sessions.into_ties())))

@@ -2,21 +2,22 @@
 
 use alloc::vec::Vec;
 
-use bulkhead_abi::call::BudgetSpec;
+use bulkhead_abi::call::{BudgetSpec, Rights};
 use bulkhead_abi::channel::{Lane, RING_SIZE, SUPERVISOR_SESSION};
 use bulkhead_abi::control::{Event, MessageHeader, Request};
 use bulkhead_ring::End;
-use bulkhead_task::{Budget, Error, Result, Signal};
+use bulkhead_task::{Budget, Capability, Error, Memory, Result, Signal};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::channel::{Channel, Session};
+use crate::channel::Channel;
 use crate::system::System;
 
 /// Enough for both rings when they are full.
 const RESERVATION: u64 = 3 * RING_SIZE as u64;
 
 pub struct Host {
-    session: Session,
+    rings: Memory,
+    doorbell: Signal,
     requests: End,
     events: End,
     /// The part of the next request that has arrived.
@@ -26,7 +27,7 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn connect(system: &System, channel: &Channel, doorbell: &Signal) -> Result<Self> {
+    pub fn connect(system: &System, channel: &mut Channel, doorbell: Signal) -> Result<Self> {
         let spec = BudgetSpec {
             reservation: RESERVATION,
             limit: RESERVATION,
@@ -36,9 +37,10 @@ impl Host {
         let session =
             channel.open(SUPERVISOR_SESSION, &Budget::new(&system.root, &spec)?, doorbell, &[])?;
         let (requests, events) = (End::consumer(Lane::ControlIn), End::producer(Lane::ControlOut));
-        requests.set_waiting(&session.rings, true)?;
+        requests.set_waiting(&session.memory, true)?;
         Ok(Host {
-            session,
+            rings: session.memory.duplicate(Rights::READ | Rights::WRITE)?,
+            doorbell: session.doorbell.duplicate(Rights::WRITE)?,
             requests,
             events,
             incoming: Vec::new(),
@@ -52,11 +54,10 @@ impl Host {
         let had = self.incoming.len();
         if had < length {
             self.incoming.resize(length.min(had + RING_SIZE as usize), 0);
-            let (count, ring) =
-                self.requests.receive(&self.session.rings, &mut self.incoming[had..])?;
+            let (count, ring) = self.requests.receive(&self.rings, &mut self.incoming[had..])?;
             self.incoming.truncate(had + count);
             if ring {
-                self.session.doorbell.raise();
+                self.doorbell.raise();
             }
         }
         Ok(self.incoming.len() >= length)
@@ -85,16 +86,16 @@ impl Host {
     /// Sends what fits. The doorbell rings when there is room for the rest.
     pub fn flush(&mut self) -> Result<()> {
         while !self.outgoing.is_empty() {
-            let (count, ring) = self.events.send(&self.session.rings, &self.outgoing)?;
+            let (count, ring) = self.events.send(&self.rings, &self.outgoing)?;
             self.outgoing.drain(..count);
             if ring {
-                self.session.doorbell.raise();
+                self.doorbell.raise();
             }
             let must_wait = !self.outgoing.is_empty();
             if must_wait == core::mem::replace(&mut self.is_waiting_for_room, must_wait) {
                 break;
             }
-            self.events.set_waiting(&self.session.rings, must_wait)?;
+            self.events.set_waiting(&self.rings, must_wait)?;
         }
         Ok(())
     }

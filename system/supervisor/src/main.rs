@@ -7,18 +7,21 @@
 extern crate alloc;
 
 mod balloon;
+mod bay;
 mod budgets;
 mod channel;
 mod compartment;
 mod disks;
-mod driver;
 mod host;
+mod iommu;
 mod keeper;
 mod manifest;
 mod member;
 mod network;
 mod pci;
 mod requests;
+mod roster;
+mod services;
 mod sessions;
 mod spawn;
 mod switch;
@@ -31,75 +34,31 @@ use alloc::collections::BTreeMap;
 use bulkhead_abi::boot::BootInfo;
 use bulkhead_abi::call::NEVER;
 use bulkhead_abi::control::Event;
+use bulkhead_abi::tasks::Service;
 use bulkhead_task::{Error, Result, Signal};
 
-use crate::balloon::Balloon;
-use crate::budgets::Budgets;
-use crate::channel::Channel;
 use crate::compartment::Compartment;
-use crate::disks::Disks;
 use crate::host::Host;
+use crate::keeper::Reason;
 use crate::member::Member;
-use crate::network::Network;
-use crate::system::{Loadable, System};
-use crate::template::Template;
+use crate::services::Services;
+use crate::system::System;
 
 bulkhead_task::entry!(supervise, &'static BootInfo);
 bulkhead_task::system_task!("supervisor");
 
 /// The keys of the supervisor's Signals. Any other is a compartment's session number.
 const HOST: u64 = 1 << 32;
-const DRIVER_ENDED: u64 = HOST + 1;
-const NETWORK_DRIVER_ENDED: u64 = HOST + 2;
-const DISK_DRIVER_ENDED: u64 = HOST + 3;
-const DISK_CLOSED: u64 = HOST + 4;
+const TRESPASS: u64 = HOST + 1;
+/// The number of a [`Service`] is added to these.
+const ENDED: u64 = 2 << 32;
+const CLOSED: u64 = 3 << 32;
 
 /// How often free pages go back to the host while there are compartments, and once more after.
 const TIDYING_PERIOD: u64 = 2_000_000_000;
 
-/// What compartments are made from.
-struct Services {
-    system: System,
-    budgets: Budgets,
-    channel: Channel,
-    personality: Loadable,
-    templates: BTreeMap<u32, Template>,
-    /// Each from the first compartment that has one.
-    network: Option<Network>,
-    disks: Option<Disks>,
-}
-
-impl Services {
-    /// Returns when the next is due.
-    fn restart_drivers(&mut self) -> Result<u64> {
-        let (Services { system, network, disks, .. }, mut next) = (self, NEVER);
-        if let Some(network) = network {
-            if network.keeper.take_due_restart(system) {
-                network.start_driver(system)?;
-            }
-            next = network.keeper.restart_at;
-        }
-        if let Some(disks) = disks {
-            if disks.keeper.take_due_restart(system) {
-                disks.start_driver(system)?;
-            }
-            next = next.min(disks.keeper.restart_at);
-        }
-        Ok(next)
-    }
-
-    fn end_network_driver(&mut self) -> Result<()> {
-        self.network.as_mut().map_or(Ok(()), |network| network.keeper.end(&self.system))
-    }
-
-    fn end_disk_driver(&mut self) -> Result<()> {
-        self.disks.as_mut().map_or(Ok(()), |disks| disks.keeper.end(&self.system))
-    }
-}
-
 struct Supervisor {
     services: Services,
-    balloon: Balloon,
     host: Host,
     compartments: BTreeMap<u32, Compartment>,
     members: BTreeMap<u32, Member>,
@@ -117,20 +76,12 @@ fn supervise(info: &'static BootInfo) -> ! {
 
 impl Supervisor {
     fn start(info: &'static BootInfo) -> Result<Self> {
-        let system = System::new(info)?;
-        let (budgets, personality) =
-            (Budgets::new(&system)?, system.find(manifest::COMPARTMENT.program)?);
-        let driver_ended = Signal::new(&system.port, &system.root, DRIVER_ENDED)?;
-        let (channel, balloon) =
-            (Channel::start(&system, &driver_ended)?, Balloon::start(&system, &driver_ended)?);
-        let host =
-            Host::connect(&system, &channel, &Signal::new(&system.port, &system.root, HOST)?)?;
-        let (templates, network, disks) = Default::default();
-        let services =
-            Services { system, budgets, channel, personality, templates, network, disks };
+        let mut services = Services::start(System::new(info)?)?;
+        let Services { system, tasks, .. } = &mut services;
+        let doorbell = Signal::new(&system.port, &system.root, HOST)?;
+        let host = Host::connect(system, &mut tasks.channel, doorbell)?;
         let (compartments, members) = Default::default();
-        let mut supervisor =
-            Supervisor { services, balloon, host, compartments, members, tidy_at: NEVER };
+        let mut supervisor = Supervisor { services, host, compartments, members, tidy_at: NEVER };
         supervisor.report_status()?;
         Ok(supervisor)
     }
@@ -140,26 +91,23 @@ impl Supervisor {
         if !self.compartments.is_empty() {
             self.tidy_soon();
         }
-        let restart_at = self.services.restart_drivers()?;
+        if self.services.tasks.restart_at != NEVER {
+            self.services.revive_tasks()?;
+        }
+        let restart_at = self.services.tasks.restart_at;
+        let service = |key| Service::from_number(key % HOST).ok_or(Error::BadArgument);
         match self.services.system.port.wait(self.tidy_at.min(restart_at)) {
             Ok(HOST) => {
                 while let Some((request, body)) = self.host.next_request()? {
                     self.serve(request, &body)?;
                 }
             }
-            Ok(DRIVER_ENDED) => {
-                let statuses = [&self.services.channel.driver, &self.balloon.driver]
-                    .map(|driver| driver.status());
-                panic!(
-                    "the switch, or the channel's or the balloon's driver, has ended: {statuses:x?}"
-                )
-            }
-            Ok(NETWORK_DRIVER_ENDED) => self.services.end_network_driver()?,
-            Ok(DISK_DRIVER_ENDED) => self.services.end_disk_driver()?,
-            Ok(DISK_CLOSED) => self.services.disks.iter_mut().for_each(Disks::forget_closed),
+            Ok(TRESPASS) => self.services.stop_trespassers()?,
+            Ok(key @ CLOSED..) => self.services.sweep(service(key)?)?,
+            Ok(key @ ENDED..) => self.services.end_task(service(key)?, Reason::Crashed)?,
             Err(Error::TimedOut) if restart_at < self.tidy_at => {}
             Err(Error::TimedOut) => {
-                self.balloon.doorbell.raise();
+                self.services.tasks.balloon.ring();
                 self.tidy_at = NEVER;
             }
             session => self.follow(session? as u32)?,
@@ -176,7 +124,7 @@ impl Supervisor {
     /// A compartment's Signal is raised when it ends, and again when all of it is free.
     fn follow(&mut self, session: u32) -> Result<()> {
         let Some(compartment) = self.compartments.get_mut(&session) else { return Ok(()) };
-        if let Some((exited, ties)) = compartment.wind_up(&self.services)? {
+        if let Some((exited, ties)) = compartment.wind_up(&mut self.services)? {
             ties.into_iter().try_for_each(|tie| self.untie(tie))?;
             self.host.send(Event::Exited, &exited);
         } else if let Some(compartment) = self.compartments.remove(&session) {

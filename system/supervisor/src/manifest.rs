@@ -2,8 +2,10 @@
 //!
 //! The supervisor itself is started by the kernel, and holds the machine, all memory and the bundle.
 
-use bulkhead_abi::call::{BudgetSpec, Rights};
+use bulkhead_abi::call::Rights;
+use bulkhead_abi::features;
 use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_abi::tasks::Service;
 
 const READ: Rights = Rights::READ;
 const WRITE: Rights = Rights::WRITE;
@@ -20,16 +22,21 @@ pub struct Task<const N: usize> {
 }
 
 /// It reaches a client's rings, doorbell and Budget only when the supervisor opens a session.
-pub const CHANNEL_DRIVER: Task<5> = Task {
+pub const CHANNEL_DRIVER: Task<8> = Task {
     program: "channel-driver",
     grants: [
         // The one BAR with the serial device's virtio registers. Its MSI-X table is in another.
         ("registers", READ_WRITE),
         // The queues and buffers that the device reads and writes.
         ("buffers", READ_WRITE),
-        // Where its interrupt, its control gate's calls and its clients' doorbells arrive.
+        // Where its interrupt and its clients' doorbells arrive.
         ("port", MANAGE),
-        ("control", MANAGE),
+        // Where it finds its clients, and how it says that it has closed one.
+        ("roster", READ_WRITE),
+        ("closed", WRITE),
+        // What it leaves its successor, and a bell of its own.
+        ("notes", READ_WRITE),
+        ("mark", WRITE),
         // The Node, with no right but to write to the log.
         ("log", WRITE),
     ],
@@ -68,37 +75,34 @@ pub const DISK_DRIVER: Task<6> = Task {
         ("buffers", READ_WRITE),
         // Where its interrupt and its sessions' doorbells arrive.
         ("port", MANAGE),
-        // Where it finds its sessions, and how it says that it has closed one.
-        ("table", READ_WRITE),
+        ("roster", READ_WRITE),
         ("closed", WRITE),
         ("log", WRITE),
     ],
 };
 
-/// What the disk driver holds of each session.
-pub const DISK_CLIENT: [(&str, Rights); 4] =
-    [("ring", READ_WRITE), ("addresses", READ), ("doorbell", WRITE), ("payer", WRITE)];
+/// What a driver holds of each client in its roster.
+pub const DRIVERS_CLIENT: [(&str, Rights); 4] =
+    [("memory", READ_WRITE), ("doorbell", WRITE), ("payer", WRITE), ("addresses", READ)];
 
 /// It reaches a client's rings, doorbell and Budget only while the supervisor keeps that port open.
 pub const SWITCH: Task<3> =
     Task { program: "switch", grants: [("port", MANAGE), ("control", MANAGE), ("log", WRITE)] };
 
-/// A system task's memory is reserved, so no tenant can leave it short.
-pub const DRIVER_BUDGET: BudgetSpec =
-    BudgetSpec { reservation: 1 << 20, threads: 1, ..BudgetSpec::UNLIMITED };
-/// For a device's buffers, its driver, and earlier ones that have yet to be freed.
-pub const RESTARTABLE_BUDGET: BudgetSpec =
-    BudgetSpec { reservation: 2 << 20, ..BudgetSpec::UNLIMITED };
-
-/// It grows with the number of ports, and so with the node's memory. This is also its limit.
-pub const fn switch_reservation(node_memory: u64) -> u64 {
-    DRIVER_BUDGET.reservation + (node_memory / 256).next_multiple_of(PAGE_SIZE)
-}
-
-/// Set aside at boot, though the tasks for networks and disks start only when they are needed.
-pub const fn all_reservations(node_memory: u64) -> u64 {
-    2 * (DRIVER_BUDGET.reservation + RESTARTABLE_BUDGET.reservation)
-        + switch_reservation(node_memory)
+/// A system task's memory is set aside at boot, so no tenant can leave it short. It covers a device's
+/// buffers, and a forerunner that has yet to be freed.
+pub const fn reservation(service: Service, node_memory: u64) -> u64 {
+    const MIB: u64 = 1 << 20;
+    match service {
+        Service::Channel | Service::Balloon => MIB,
+        Service::VolumeDisk | Service::SpillDisk if features::VOLUMES => MIB,
+        Service::Network if features::NETWORK => 2 * MIB,
+        // It grows with the number of ports. This is also its limit.
+        Service::Switch if features::NETWORK => {
+            MIB + (node_memory / 256).next_multiple_of(PAGE_SIZE)
+        }
+        _ => 0,
+    }
 }
 
 /// A compartment cannot kill its Budget, make another Domain, log, or pass any of this on.

@@ -1,38 +1,45 @@
-//! The switch and its uplink.
+//! The network's driver, which is the switch's uplink.
 
-use bulkhead_abi::network::{DEVICE_PAGES, PortSpec};
-use bulkhead_task::{Capability, Result, Signal};
+use bulkhead_abi::call::{Handle, MemoryKind, Rights};
+use bulkhead_abi::network::{DEVICE_PAGES, PAIR_SIZE, PortSpec};
+use bulkhead_abi::tasks::Service;
+use bulkhead_task::{Capability, Memory, Result};
 
-use crate::driver::Bay;
-use crate::keeper::Keeper;
-use crate::manifest::{NETWORK_DRIVER, RESTARTABLE_BUDGET};
-use crate::switch::{OpenPort, Switch};
+use crate::bay::Bay;
+use crate::keeper::{Keeper, Kept};
+use crate::manifest::{NETWORK_DRIVER, reservation};
+use crate::switch::Switch;
 use crate::system::System;
-use crate::{DRIVER_ENDED, NETWORK_DRIVER_ENDED};
 
-const VIRTIO_NET: u32 = 0x1041_1af4;
+const VIRTIO_NET: u32 = 1;
 
 pub struct Network {
     pub switch: Switch,
-    pub keeper: Keeper,
-    uplink: OpenPort,
+    bay: Bay,
+    /// Its rings and the switch's doorbell, which the switch's record holds.
+    uplink: [Handle; 2],
+}
+
+impl Kept for Network {
+    fn keeper(&mut self) -> &mut Keeper {
+        &mut self.bay.keeper
+    }
+
+    fn start_task(&mut self, system: &System) -> Result<()> {
+        let others = [self.uplink[0], self.uplink[1], system.node.handle()];
+        self.bay.start(system, &NETWORK_DRIVER, &others, |_| Ok(()))
+    }
 }
 
 impl Network {
     pub fn start(system: &System) -> Result<Self> {
-        let bay = Bay::new(system, VIRTIO_NET, DEVICE_PAGES as u64, &RESTARTABLE_BUDGET)?;
-        let switch =
-            Switch::start(system, &Signal::new(&system.port, &system.root, DRIVER_ENDED)?)?;
-        let uplink = switch.open(&PortSpec::default(), &[], &bay.budget, &bay.wake_up)?;
-        bay.list_pages(system, &uplink.packets, DEVICE_PAGES as u64)?;
-        let keeper = Keeper::new("network", NETWORK_DRIVER_ENDED, bay);
-        let mut network = Network { switch, keeper, uplink };
-        network.start_driver(system).and(Ok(network))
-    }
-
-    pub fn start_driver(&mut self, system: &System) -> Result<()> {
-        let OpenPort { packets, doorbell, .. } = &self.uplink;
-        let others = [packets.handle(), doorbell.handle(), system.node.handle()];
-        self.keeper.start(system, &NETWORK_DRIVER, &others)
+        let keeper = Keeper::new(system, Service::Network, reservation(Service::Network, 0))?;
+        let packets = Memory::new(&keeper.budget, PAIR_SIZE, MemoryKind::Shared)?;
+        let bay = Bay::new(system, keeper, (VIRTIO_NET, DEVICE_PAGES), Some(&packets))?;
+        let (mut switch, doorbell) =
+            (Switch::start(system)?, bay.wake_up.duplicate(Rights::WRITE | Rights::DELEGATE)?);
+        let (_, uplink) =
+            switch.open((&PortSpec::default(), &[]), &bay.keeper.budget, packets, doorbell)?;
+        Network { switch, bay, uplink }.started(system)
     }
 }

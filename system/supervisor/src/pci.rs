@@ -1,16 +1,15 @@
-//! Finding a virtio device on the root bus, and setting up all that its driver must not touch:
-//! where its registers lie, and where its interrupt goes.
+//! Setting up all of a virtio device that its driver must not touch: where
+//! its registers lie, and where its interrupt goes.
 
-use bulkhead_abi::call::{MapFlags, MapRequest, Msi, PhysicalKind, Protection};
-use bulkhead_abi::layout::{COMMON, PAGE_SIZE};
-use bulkhead_task::{Capability, Error, Memory, Result};
+use bulkhead_abi::call::{Msi, PhysicalKind};
+use bulkhead_abi::layout::PAGE_SIZE;
+use bulkhead_task::{Error, Memory, Result};
 
 use crate::system::System;
 
 /// The bottom of the chipset's window for 32-bit devices.
 const DEVICE_WINDOW: u64 = 0xc000_0000;
 const WINDOW_PER_SLOT: u64 = 16 << 20;
-const BUS_SIZE: u64 = 1 << 20;
 const SLOT_SIZE: u64 = 1 << 15;
 
 // PCI Local Bus 3.0, sections 6.1, 6.7 and 6.8.2.
@@ -22,36 +21,37 @@ const ENABLED: u32 = 0b110 | 1 << 10;
 const VENDOR_SPECIFIC: u8 = 0x09;
 const MSI_X: u8 = 0x11;
 const MSI_X_ENABLE: u32 = 1 << 31;
-// Virtio 1.2, section 4.1.4.
+// Virtio 1.2, sections 4.1.2 and 4.1.4.
+const VIRTIO: u32 = 0x1040_1af4;
 const COMMON_CONFIGURATION: u8 = 1;
 const NOTIFICATIONS: u8 = 2;
 
 /// Registers that are mapped for good.
 #[derive(Clone, Copy)]
-struct Registers(u64);
+pub struct Registers(u64);
 
 impl Registers {
-    fn map(system: &System, address: u64, size: u64) -> Result<Self> {
+    pub fn map(system: &System, address: u64, size: u64) -> Result<Self> {
         let memory = system.node.memory(&system.root, address, size, PhysicalKind::Device)?;
-        let (protection, flags) = (Protection::READ | Protection::WRITE, MapFlags::SHARED);
-        let request = MapRequest {
-            address: COMMON.end,
-            size,
-            memory: memory.handle(),
-            protection,
-            flags,
-            ..MapRequest::default()
-        };
-        // SAFETY: the mapping replaces nothing.
-        unsafe { system.space.map(&request) }.map(Registers)
+        system.space.share(&memory).map(Registers)
     }
 
-    fn read(self, offset: u64) -> u32 {
-        // SAFETY: this module keeps within what it mapped.
+    pub fn read_wide(self, offset: u64) -> u64 {
+        u64::from(self.read(offset)) | u64::from(self.read(offset + 4)) << 32
+    }
+
+    /// The high half comes last.
+    pub fn write_wide(self, offset: u64, value: u64) {
+        self.write(offset, value as u32);
+        self.write(offset + 4, (value >> 32) as u32);
+    }
+
+    pub fn read(self, offset: u64) -> u32 {
+        // SAFETY: the offsets are those of registers within what was mapped.
         unsafe { ((self.0 + offset) as *const u32).read_volatile() }
     }
 
-    fn write(self, offset: u64, value: u32) {
+    pub fn write(self, offset: u64, value: u32) {
         // SAFETY: as in `read`.
         unsafe { ((self.0 + offset) as *mut u32).write_volatile(value) }
     }
@@ -69,16 +69,11 @@ pub struct Virtio {
 }
 
 impl Function {
-    /// `identity` is the device id and the vendor id together.
-    pub fn find(system: &System, identity: u32) -> Result<Self> {
-        let bus = Registers::map(system, system.info.pci_config, BUS_SIZE)?;
-        let at = |slot| {
-            Function(Registers(bus.0 + slot * SLOT_SIZE), DEVICE_WINDOW + slot * WINDOW_PER_SLOT)
-        };
-        (0..BUS_SIZE / SLOT_SIZE)
-            .map(at)
-            .find(|function| function.0.read(0) == identity)
-            .ok_or(Error::OutOfRange)
+    /// `kind` is virtio's number for the device that must be in that slot of the root bus.
+    pub fn find(system: &System, slot: u64, kind: u32) -> Result<Self> {
+        let space = Registers::map(system, system.info.pci_config + slot * SLOT_SIZE, PAGE_SIZE)?;
+        let function = Function(space, DEVICE_WINDOW + slot * WINDOW_PER_SLOT);
+        (space.read(0) == VIRTIO + (kind << 16)).then_some(function).ok_or(Error::OutOfRange)
     }
 
     /// The offset of the first capability whose first four bytes satisfy `wanted`.

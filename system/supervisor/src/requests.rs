@@ -3,13 +3,15 @@
 use bulkhead_abi::control::{
     Event, ListHoldings, Refused, Request, Session, SetClock, Snapshot, Start, Status,
 };
+use bulkhead_abi::features;
+use bulkhead_abi::tasks::Service;
 use bulkhead_task::{Error, Result};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::Supervisor;
 use crate::compartment::Compartment;
+use crate::keeper::Reason;
 use crate::member::measure;
-use crate::network::Network;
 use crate::template::Template;
 
 fn parse<T: FromBytes>(body: &[u8]) -> T {
@@ -27,8 +29,10 @@ impl Supervisor {
             Request::NewBudget => self.services.budgets.add(&parse(body)).or(Ok(())),
             Request::RemoveBudget => self.services.budgets.remove(parse(body)),
             Request::Kill => self.compartments.get(&parse(body)).map_or(Ok(()), Compartment::kill),
-            Request::KillNetworkDriver => self.services.end_network_driver(),
-            Request::KillDiskDriver => self.services.end_disk_driver(),
+            Request::Restart => {
+                let service = Service::from_number(parse::<u32>(body).into());
+                self.services.end_task(service.ok_or(Error::BadArgument)?, Reason::Asked)
+            }
             Request::RemoveTemplate => {
                 self.tidy_soon();
                 self.services.templates.remove(&parse(body)).map_or(Ok(()), Template::remove)
@@ -52,9 +56,6 @@ impl Supervisor {
         match request {
             Request::Start => {
                 let start: Start = parse(body);
-                if start.port.v4 != [0; 4] && services.network.is_none() {
-                    services.network = Some(Network::start(&services.system)?);
-                }
                 compartments.insert(
                     session,
                     Compartment::start(services, &start, &body[size_of::<Start>()..])?,
@@ -76,6 +77,7 @@ impl Supervisor {
             Request::Equip => {
                 self.equip(parse(body)).map(|()| self.host.send(Event::Done, &subject))?
             }
+            Request::Snapshot if !features::SNAPSHOTS => return Err(Error::Denied),
             Request::Snapshot => {
                 let Snapshot { template, budget, .. } = parse(body);
                 let taken = compartment?.snapshot(services, budget)?;
@@ -107,8 +109,8 @@ impl Supervisor {
             memory_free: usage.free_memory(),
             cpus: system.info.cpus as u32,
             compartments: self.compartments.len() as u32,
-            network_restarts: self.services.network.as_ref().map_or(0, |it| it.keeper.restarts),
-            disk_restarts: self.services.disks.as_ref().map_or(0, |it| it.keeper.restarts),
+            starts: self.services.tasks.starts(),
+            has_iommu: system.iommu.is_some().into(),
         };
         self.host.send(Event::Status, &status);
         Ok(())

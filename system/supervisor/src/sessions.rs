@@ -5,6 +5,7 @@ use core::mem::offset_of;
 
 use bulkhead_abi::call::{Handle, MemoryKind};
 use bulkhead_abi::channel::{MAX_ENTRIES, SessionEntry, TABLE_CHANGED_KEY};
+use bulkhead_abi::tasks::Service;
 use bulkhead_task::{Budget, Domain, Error, Memory, Port, Result, Signal};
 use zerocopy::IntoBytes;
 
@@ -35,11 +36,12 @@ pub struct Tie {
 }
 
 pub enum Peer {
-    /// With the driver's doorbell, and the compartment's. A pod's member counts as one.
-    Job([Signal; 2]),
+    /// A pod's member counts as one.
+    Job,
     Image,
     Folder,
     Disk {
+        device: Service,
         slot: u32,
     },
     Volume {
@@ -68,7 +70,7 @@ impl Sessions {
     }
 
     pub fn jobs(&self) -> usize {
-        self.entries.iter().flatten().filter(|it| matches!(it.tie.to, Peer::Job(_))).count()
+        self.entries.iter().flatten().filter(|it| matches!(it.tie.to, Peer::Job)).count()
     }
 
     /// If it fails, the tie comes back.

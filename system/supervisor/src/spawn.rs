@@ -18,16 +18,30 @@ pub struct Spawned<const N: usize> {
     pub space: Handle,
 }
 
+/// All but its thread.
+pub struct Loaded<const N: usize>(Spawned<N>, ThreadSpec);
+
+impl<const N: usize> Loaded<N> {
+    pub fn domain(&self) -> &Domain {
+        &self.0.domain
+    }
+
+    pub fn run(self) -> Result<Spawned<N>> {
+        // SAFETY: the thread is another Domain's.
+        unsafe { Thread::start(Some(self.domain()), None, &self.1) }.and(Ok(self.0))
+    }
+}
+
 /// `handles` are the supervisor's own, in the manifest's order, with `Handle::NONE` for what this
 /// Domain goes without. `facts` are numbers, and carry no authority.
-pub fn spawn<const N: usize>(
+pub fn load<const N: usize>(
     task: &Task<N>,
     code: &Loadable,
     budget: &Budget,
     when_ended: &Signal,
     handles: [Handle; N],
     facts: &[(&str, u64)],
-) -> Result<Spawned<N>> {
+) -> Result<Loaded<N>> {
     let domain = Domain::new(budget, Some(when_ended))?;
     let space = domain.common_space()?;
     let stack = (FIRST_STACK, Protection::READ | Protection::WRITE, false);
@@ -71,12 +85,9 @@ pub fn spawn<const N: usize>(
         argument: top,
         ..ThreadSpec::default()
     };
-    // SAFETY: the Space and the thread are another Domain's.
-    unsafe {
-        space.write(top, table.as_bytes())?;
-        Thread::start(Some(&domain), None, &spec)?;
-    }
-    Ok(Spawned { domain, handles: granted, space: own_space })
+    // SAFETY: the Space is another Domain's.
+    unsafe { space.write(top, table.as_bytes()) }?;
+    Ok(Loaded(Spawned { domain, handles: granted, space: own_space }, spec))
 }
 
 /// Returns how the Domain knows them. `Handle::NONE` stays as it is.

@@ -9,6 +9,7 @@ use bulkhead_task::{Budget, Capability, Error, Memory, Node, Port, Result, Space
 use zerocopy::IntoBytes;
 
 use crate::RUNTIME;
+use crate::iommu::Iommu;
 
 pub struct System {
     pub info: &'static BootInfo,
@@ -18,6 +19,7 @@ pub struct System {
     pub port: Port,
     pub images: Memory,
     pub clock: Memory,
+    pub iommu: Option<Iommu>,
     bundle: Memory,
 }
 
@@ -35,7 +37,7 @@ impl System {
         let clock = Memory::new(&root, PAGE_SIZE, MemoryKind::Shared)?;
         clock.write(0, ClockPage { scale: info.scale, realtime_offset: 0 }.as_bytes())?;
 
-        Ok(System {
+        let mut system = System {
             info,
             node,
             space,
@@ -48,8 +50,11 @@ impl System {
             )?,
             clock,
             bundle: Memory::adopt(info.bundle),
+            iommu: None,
             root,
-        })
+        };
+        system.iommu = (info.iommu != 0).then(|| Iommu::start(&system)).transpose()?;
+        Ok(system)
     }
 
     pub fn find(&self, name: &str) -> Result<Loadable> {

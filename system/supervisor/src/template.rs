@@ -25,7 +25,7 @@ impl Template {
         }
     }
 
-    /// `sessions` are as for [`spawn`](crate::spawn::spawn).
+    /// `sessions` are as for [`load`](crate::spawn::load).
     pub fn start_clone(
         &self,
         budget: &Budget,

@@ -3,12 +3,13 @@
 use bulkhead_abi::call::Handle;
 use bulkhead_abi::channel::{DOORBELL_KEY, FIRST_ENTRY_KEY, HOST, MAX_JOBS, MEMBER, SessionEntry};
 use bulkhead_abi::control::{Attach, Join};
+use bulkhead_abi::features;
 use bulkhead_abi::storage::{DISK, Equip, Equipment, FOLDER, IMAGE, READER, VOLUME, WRITER};
+use bulkhead_abi::tasks::Service;
 use bulkhead_task::{Capability, Error, Gate, Port, Result, Signal};
 
 use crate::Supervisor;
 use crate::budgets::admit_member;
-use crate::disks::Disks;
 use crate::manifest::{
     DISK_SESSION, FOLDER_SESSION, IMAGE_SESSION, JOB_SESSION, MEMBER_SESSION, SessionGrants,
     VOLUME_SESSION,
@@ -51,11 +52,10 @@ impl Supervisor {
         }
         let key = FIRST_ENTRY_KEY + sessions.free_index()? as u64;
         let doorbell = Signal::new(&sessions.port, &it.budget, key)?;
-        let session = self.services.channel.open(number, &it.budget, &doorbell, &[])?;
+        let session = self.services.tasks.channel.open(number, &it.budget, doorbell, &[])?;
         (offer.entry.rings, offer.entry.doorbell) =
-            (session.rings.handle(), session.doorbell.handle());
-        let to = Peer::Job([session.doorbell, doorbell]);
-        self.tie(compartment, offer, Tie { number, to })
+            (session.memory.handle(), session.doorbell.handle());
+        self.tie(compartment, offer, Tie { number, to: Peer::Job })
     }
 
     pub fn equip(&mut self, request: Equip) -> Result<()> {
@@ -68,24 +68,25 @@ impl Supervisor {
             Ok((Signal::new(&port, budget, DOORBELL_KEY)?, port))
         };
         match Equipment::from_number(request.kind.into()).ok_or(Error::BadArgument)? {
-            Equipment::Folder => {
+            Equipment::Folder if features::FOLDERS => {
                 let (doorbell, port) = own_port()?;
-                let session = services.channel.open(number, budget, &doorbell, &[])?;
-                let own = [session.rings.handle(), session.doorbell.handle(), port.handle()];
+                let session = services.tasks.channel.open(number, budget, doorbell, &[])?;
+                let own = [session.memory.handle(), session.doorbell.handle(), port.handle()];
                 let offer = offer(FOLDER, &FOLDER_SESSION, own, 0);
                 self.tie(compartment, offer, Tie { number, to: Peer::Folder })
             }
-            Equipment::Disk => {
-                let ((doorbell, port), system) = (own_port()?, &services.system);
-                let disks = match &mut services.disks {
-                    Some(disks) => disks,
-                    none => none.insert(Disks::start(system)?),
-                };
-                let disk = disks.open(system, terms, budget, doorbell)?;
+            Equipment::Disk if features::VOLUMES => {
+                let ((doorbell, port), system, slot) = (own_port()?, &services.system, terms.slot);
+                let device =
+                    if it.is_file_server() { Service::VolumeDisk } else { Service::SpillDisk };
+                let disk = services
+                    .tasks
+                    .need_disks(system, device)?
+                    .open(system, terms, budget, doorbell)?;
                 let own = [disk.memory.handle(), disk.doorbell.handle(), port.handle()];
-                let tie = Tie { number, to: Peer::Disk { slot: terms.slot } };
+                let tie = Tie { number, to: Peer::Disk { device, slot } };
                 self.tie(compartment, offer(DISK, &DISK_SESSION, own, terms.blocks), tie)?;
-                self.services.disks.as_ref().map_or(Ok(()), |disks| disks.admit(terms.slot))
+                self.services.tasks.disks(device).map_or(Ok(()), |disks| disks.roster.publish(slot))
             }
             Equipment::Image => {
                 let memory = services.system.images.slice(budget, image.offset, image.size)?;
@@ -93,7 +94,7 @@ impl Supervisor {
                 let offer = offer(IMAGE, &IMAGE_SESSION, own, image.size);
                 self.tie(compartment, offer, Tie { number, to: Peer::Image })
             }
-            Equipment::Volume => {
+            Equipment::Volume if features::VOLUMES => {
                 let clients = compartments.get(&server).ok_or(Error::Dead)?.clients()?;
                 let gate = Gate::new(clients, budget, number.into())?;
                 // The server must know of a client before that can call.
@@ -104,6 +105,7 @@ impl Supervisor {
                 let offer = offer(VOLUME, &VOLUME_SESSION, own, 0);
                 self.tie(compartment, offer, Tie { number, to: Peer::Volume { server } })
             }
+            _ => Err(Error::Denied),
         }
     }
 
@@ -122,15 +124,13 @@ impl Supervisor {
     }
 
     pub fn untie(&mut self, Tie { number, to }: Tie) -> Result<()> {
-        let services = &mut self.services;
+        let tasks = &mut self.services.tasks;
         match to {
-            Peer::Job(doorbells) => {
-                doorbells.iter().try_for_each(Signal::revoke)?;
-                services.channel.finish(number)?;
-                self.dismiss_member(number)
+            Peer::Job => tasks.channel.finish(number).and_then(|()| self.dismiss_member(number)),
+            Peer::Folder => tasks.channel.finish(number),
+            Peer::Disk { device, slot } => {
+                tasks.disks(device).map_or(Ok(()), |it| it.roster.close(slot))
             }
-            Peer::Folder => services.channel.finish(number),
-            Peer::Disk { slot } => services.disks.as_mut().map_or(Ok(()), |it| it.close(slot)),
             Peer::Volume { server } => {
                 self.detach(Attach { session: number, compartment: server, member: 0 })
             }

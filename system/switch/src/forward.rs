@@ -11,7 +11,7 @@ use bulkhead_packet_ring::Packet;
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::outlet::Admission;
-use crate::{Switch, UPLINK, Wire};
+use crate::{Lesson, Switch, UPLINK, Wire};
 
 /// What is copied, and what comes back of a packet that is refused.
 const HEAD: usize = 64;
@@ -82,7 +82,11 @@ impl<W: Wire> Switch<W> {
             for index in 0..(length as usize / size_of::<Rule>()).min(MAX_RULES) {
                 let mut rule = Rule::default();
                 frame.read(LINK + index * size_of::<Rule>(), rule.as_mut_bytes());
-                self.ports[number].policy.admit(rule).ok()?;
+                let port = &mut self.ports[number];
+                if !port.policy.has_admitted(&rule) {
+                    port.wire.note(Lesson::Admitted(rule));
+                }
+                port.policy.admit(rule).ok()?;
             }
             return Some((number, false));
         }
@@ -124,6 +128,9 @@ impl<W: Wire> Switch<W> {
         if !port.policy.allows(place, headers.protocol, headers.source)
             && let Some(caller) = Caller::behind(headers, head, serial)
         {
+            if !port.callers.contains(&caller) {
+                port.wire.note(Lesson::Caller(caller));
+            }
             port.callers.remember(caller);
         }
     }

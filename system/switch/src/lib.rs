@@ -18,6 +18,7 @@ mod turn;
 use alloc::vec::Vec;
 
 use bulkhead_abi::network::{PortSpec, Rule};
+use bulkhead_packet::Caller;
 use bulkhead_packet_ring::Pair;
 use bulkhead_task::{Error, Result};
 
@@ -27,7 +28,7 @@ pub use crate::grace::LONGEST_GRACE;
 pub use crate::outlet::PATIENCE;
 use crate::ports::{Port, Ports};
 
-/// The number of the first port that is opened.
+/// The number of the port that leads to the host.
 pub const UPLINK: usize = 0;
 
 /// Enough to empty a ring of the smallest packets.
@@ -40,6 +41,14 @@ pub trait Wire {
     fn ring(&self);
     /// Charges the port for the switch's CPU time since it last charged anyone.
     fn bill(&self);
+    /// Keeps it for the switch's successor.
+    fn note(&mut self, _: Lesson) {}
+}
+
+/// What the switch learns of a port from packets.
+pub enum Lesson {
+    Admitted(Rule),
+    Caller(Caller),
 }
 
 pub struct Switch<W> {
@@ -67,15 +76,29 @@ impl<W> Default for Switch<W> {
 }
 
 impl<W: Wire> Switch<W> {
-    /// What the next port to be opened will have.
-    pub fn next_number(&self) -> usize {
-        self.ports.next_number()
+    pub fn is_open(&self, number: usize) -> bool {
+        self.ports.is_open(number)
     }
 
-    pub fn open(&mut self, spec: &PortSpec, rules: Vec<Rule>, wire: W) -> Result<()> {
+    /// `serial` tells it from earlier ports with its address, and is zero only for the uplink.
+    pub fn open(
+        &mut self,
+        (number, serial): (usize, u32),
+        spec: &PortSpec,
+        rules: Vec<Rule>,
+        wire: W,
+    ) -> Result<()> {
         self.touched.try_reserve(turn::MOST_PACKETS).or(Err(Error::NoMemory))?;
-        self.agenda.make_room(self.next_number()).or(Err(Error::NoMemory))?;
-        self.ports.insert(Port::new(spec, rules, wire))
+        self.agenda.make_room(number).or(Err(Error::NoMemory))?;
+        self.ports.insert(number, Port::new(serial, spec, rules, wire))
+    }
+
+    /// For what an earlier switch has noted of a port that is open.
+    pub fn recall(&mut self, number: usize, lesson: Lesson) {
+        match lesson {
+            Lesson::Admitted(rule) => _ = self.ports[number].policy.admit(rule),
+            Lesson::Caller(caller) => self.ports[number].callers.remember(caller),
+        }
     }
 
     pub fn close(&mut self, number: usize) {

@@ -1,18 +1,23 @@
 //! The switch as a task: its control gate, and the handles behind each port.
+//!
+//! It can be killed at any time. A packet leaves its sender's ring only once its copy has been
+//! published, or is held back by a rate. So a successor may repeat some, and loses only those.
 
 #![cfg_attr(target_os = "none", no_std, no_main)]
 
 extern crate alloc;
 
+mod journal;
+
 use alloc::vec::Vec;
 use core::convert::Infallible;
 
 use bulkhead_abi::boot::TscScale;
-use bulkhead_abi::call::{HEADROOM, Handle, MESSAGE_HANDLES, Message};
+use bulkhead_abi::call::{HEADROOM, MESSAGE_HANDLES, Message, NEVER, Rights};
 use bulkhead_abi::layout::FIRST_STACK;
 use bulkhead_abi::network::{CONTROL_KEY, PAIR_SIZE, PortSpec, Rule, SwitchRequest};
 use bulkhead_packet_ring::{Pair, Side};
-use bulkhead_switch::{Switch, Wire};
+use bulkhead_switch::{Lesson, Switch, Wire};
 use bulkhead_task::{
     Budget, Capability, Domain, Endpoint, Error, Grants, Memory, Port, Result, Signal, Space,
     nanoseconds,
@@ -25,7 +30,7 @@ bulkhead_task::system_task!("switch");
 /// A call's handles, and its reply's. There must always be room for them, if only to refuse it.
 const CALL_HANDLES: usize = MESSAGE_HANDLES + 1;
 
-/// Committed at the start: the ports' tables may fill the Budget, and a fault would then end the node.
+/// Committed at the start: the ports' tables may fill the Budget, and a fault would then end the switch.
 const STACK_SIZE: u64 = 32 << 10;
 
 struct Client<'a> {
@@ -34,6 +39,7 @@ struct Client<'a> {
     mapped_at: Option<u64>,
     doorbell: Signal,
     payer: Budget,
+    terms: Memory,
 }
 
 impl Wire for Client<'_> {
@@ -43,7 +49,9 @@ impl Wire for Client<'_> {
         if owed > 0 && usage.memory + owed + HEADROOM > usage.limit {
             return Err(Error::NoMemory);
         }
-        let (pair, address) = Pair::map(self.space, &self.packets, Side::Switch)?;
+        let (mut pair, address) = Pair::map(self.space, &self.packets, Side::Switch)?;
+        pair.sender.resume();
+        pair.receiver.resume();
         self.mapped_at = Some(address);
         Ok(pair)
     }
@@ -54,6 +62,10 @@ impl Wire for Client<'_> {
 
     fn bill(&self) {
         Budget::bill(Some(&self.payer));
+    }
+
+    fn note(&mut self, lesson: Lesson) {
+        journal::add(&self.terms, lesson);
     }
 }
 
@@ -87,45 +99,51 @@ impl Task<'_> {
     fn run(&mut self, scale: &TscScale) -> Result<Infallible> {
         self.space.populate(FIRST_STACK.end - STACK_SIZE..FIRST_STACK.end)?;
         Domain::reserve_handles(CALL_HANDLES)?;
+        while self.answer_call(NEVER)? != SwitchRequest::Run {}
         loop {
-            match self.port.wait(self.switch.step(nanoseconds(scale))) {
-                Ok(CONTROL_KEY) => self.answer_call()?,
-                Err(Error::TimedOut) => {}
-                number => self.switch.rung(number? as usize),
+            let served = match self.port.wait(self.switch.step(nanoseconds(scale))) {
+                // The supervisor makes one call at a time, and each raises the Signal.
+                Ok(CONTROL_KEY) => self.answer_call(0).map(drop),
+                number => number.map(|number| self.switch.rung(number as usize)),
+            };
+            if served != Err(Error::TimedOut) {
+                served?;
             }
         }
     }
 
-    /// The supervisor makes one call at a time, and each raises the Signal.
-    fn answer_call(&mut self) -> Result<()> {
-        let (message, reply) = self.control.receive(0)?;
+    fn answer_call(&mut self, deadline: u64) -> Result<SwitchRequest> {
+        let (message, reply) = self.control.receive(deadline)?;
+        let request = SwitchRequest::from_number(message.words[0]).ok_or(Error::BadArgument)?;
         let mut answer = Message::default();
-        let mut opened = None;
-        match SwitchRequest::from_number(message.words[0]).ok_or(Error::BadArgument)? {
+        match request {
+            SwitchRequest::Run => {}
             SwitchRequest::Close => self.switch.close(message.words[1] as usize),
-            SwitchRequest::Open => match self.open(message.handles) {
-                Ok((number, doorbell)) => {
-                    answer.words[1] = number as u64;
-                    answer.handles[0] = opened.insert(doorbell).handle();
-                }
-                Err(error) => answer.words[0] = error as u64,
-            },
+            SwitchRequest::Open => {
+                answer.words[0] = self.open(&message).err().map_or(0, |it| it as u64)
+            }
         }
-        reply.send(&answer)
+        reply.send(&answer).and(Ok(request))
     }
 
-    fn open(&mut self, [packets, doorbell, payer, terms]: [Handle; 4]) -> Result<(usize, Signal)> {
+    fn open(&mut self, Message { words, handles, .. }: &Message) -> Result<()> {
+        let ([packets, doorbell, payer, terms], number) = (*handles, words[1] as usize);
         let (packets, terms) = (Memory::adopt(packets), Memory::adopt(terms));
         let (doorbell, payer) = (Signal::adopt(doorbell), Budget::adopt(payer));
-        let (mut spec, mut rules) = (PortSpec::default(), Vec::new());
-        terms.read(0, spec.as_mut_bytes())?;
+        let (spec, mut rules) = (journal::read::<PortSpec>(&terms, 0)?, Vec::new());
         rules.try_reserve_exact(spec.rule_count as usize).or(Err(Error::NoMemory))?;
         rules.resize(spec.rule_count as usize, Rule::default());
         terms.read(size_of::<PortSpec>() as u64, rules.as_mut_bytes())?;
-        let number = self.switch.next_number();
-        let own_doorbell = Signal::new(&self.port, &payer, number as u64)?;
+        let used =
+            (packets.info()?.committed > 0).then(|| terms.duplicate(Rights::READ)).transpose()?;
         Domain::reserve_handles(CALL_HANDLES)?;
-        let client = Client { space: self.space, packets, mapped_at: None, doorbell, payer };
-        self.switch.open(&spec, rules, client).and(Ok((number, own_doorbell)))
+        let client = Client { space: self.space, packets, mapped_at: None, doorbell, payer, terms };
+        self.switch.open((number, words[2] as u32), &spec, rules, client)?;
+        // An earlier switch may have taken its doorbell, and not answered it.
+        if let Some(terms) = used {
+            journal::lessons(&terms).for_each(|lesson| self.switch.recall(number, lesson));
+            self.switch.rung(number);
+        }
+        Ok(())
     }
 }

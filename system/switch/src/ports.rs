@@ -23,7 +23,6 @@ pub struct Port<W> {
     pub network: u32,
     /// See [`PortSpec::is_joined`].
     pub is_joined: bool,
-    /// Counts the ports that were opened before, so the uplink's is zero.
     pub serial: u32,
     pub policy: Policy,
     pub callers: Callers,
@@ -41,13 +40,13 @@ pub struct Port<W> {
 }
 
 impl<W: Wire> Port<W> {
-    pub fn new(spec: &PortSpec, rules: Vec<Rule>, wire: W) -> Self {
+    pub fn new(serial: u32, spec: &PortSpec, rules: Vec<Rule>, wire: W) -> Self {
         Port {
             v4: Ip::v4(Ipv4Addr::from(spec.v4)),
             v6: spec.v6.into(),
             network: spec.network,
             is_joined: spec.is_joined != 0,
-            serial: 0,
+            serial,
             policy: Policy::new(spec.confined != 0, rules),
             callers: Callers::default(),
             bucket: Bucket::new(spec.rate),
@@ -108,15 +107,10 @@ pub struct Ports<W> {
     by_number: Vec<Option<Port<W>>>,
     /// Sorted.
     by_address: Vec<(Ip, usize)>,
-    opened: u32,
 }
 
 impl<W> Ports<W> {
-    pub const EMPTY: Self = Ports { by_number: Vec::new(), by_address: Vec::new(), opened: 0 };
-
-    pub fn next_number(&self) -> usize {
-        self.by_number.iter().take_while(|port| port.is_some()).count()
-    }
+    pub const EMPTY: Self = Ports { by_number: Vec::new(), by_address: Vec::new() };
 
     pub fn is_open(&self, number: usize) -> bool {
         self.by_number.get(number).is_some_and(Option::is_some)
@@ -128,13 +122,13 @@ impl<W> Ports<W> {
         Some(self.by_address[place].1)
     }
 
-    pub fn insert(&mut self, port: Port<W>) -> Result<()> {
-        let (number, addresses) = (self.next_number(), [port.v4, port.v6]);
-        if addresses.iter().any(|&ip| self.find(ip).is_some()) {
+    pub fn insert(&mut self, number: usize, port: Port<W>) -> Result<()> {
+        let addresses = [port.v4, port.v6];
+        if self.is_open(number) || addresses.iter().any(|&ip| self.find(ip).is_some()) {
             return Err(Error::Occupied);
         }
         self.by_address.try_reserve(2).or(Err(Error::NoMemory))?;
-        if number == self.by_number.len() {
+        while number >= self.by_number.len() {
             self.by_number.try_reserve(1).or(Err(Error::NoMemory))?;
             self.by_number.push(None);
         }
@@ -142,8 +136,7 @@ impl<W> Ports<W> {
             let place = self.by_address.partition_point(|entry| entry.0 < ip);
             self.by_address.insert(place, (ip, number));
         }
-        self.by_number[number] = Some(Port { serial: self.opened, ..port });
-        self.opened = self.opened.wrapping_add(1);
+        self.by_number[number] = Some(port);
         Ok(())
     }
 

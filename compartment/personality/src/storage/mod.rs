@@ -12,6 +12,7 @@ use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 use bulkhead_abi::channel::SessionEntry;
+use bulkhead_abi::features;
 use bulkhead_abi::launch::{NoticeKind, Tmpfs};
 use bulkhead_abi::storage::{DISK, FOLDER, Mount, MountFlags, VOLUME};
 use bulkhead_base::container::is_pod;
@@ -58,7 +59,7 @@ fn await_entry(deadline: Deadline, is_it: impl Fn(&SessionEntry) -> bool) -> Opt
 }
 
 pub fn offer_disk(size: u64) {
-    if size != 0 {
+    if features::VOLUMES && size != 0 {
         OVERFLOW.set(Overflow { size, request: request_disk });
     }
 }
@@ -104,7 +105,7 @@ enum Wanted<'a> {
 /// Outer ones first, so that none hides another. That goes for each tmpfs beneath one too.
 pub fn mount_all(view: &View, surroundings: &Surroundings) -> Result<()> {
     let Surroundings { mounts, tmpfs, .. } = surroundings;
-    if mounts.is_empty() {
+    if !(features::VOLUMES || features::FOLDERS) || mounts.is_empty() {
         return Ok(());
     }
     HAS_MOUNTS.store(true, Relaxed);
@@ -132,8 +133,9 @@ fn connect(mount: Mount) -> Result<(Arc<dyn Service>, Terms)> {
     let deadline = if Container::current().is_first() { Deadline::NEVER } else { Deadline(0) };
     let entry = await_entry(deadline, is_it).ok_or(Errno::ENOTCONN)?;
     let (service, source): (Arc<dyn Service>, _) = match is_volume {
-        true => (Arc::new(Volume::connect(&entry)?), "volume"),
-        false => (Arc::new(Folder::new(&entry)), "folder"),
+        true if features::VOLUMES => (Arc::new(Volume::connect(&entry)?), "volume"),
+        false if features::FOLDERS => (Arc::new(Folder::new(&entry)), "folder"),
+        _ => return Err(Errno::ENODEV),
     };
     let (source, type_name) = (source.into(), format!("fuse.{source}"));
     Ok((service, Terms { source, type_name, is_coherent: is_volume, ..Terms::default() }))
@@ -163,7 +165,10 @@ fn mount(view: &View, path: &[u8], mount: Mount) -> Result<()> {
     options.set(Options::NOSUID, mount.flags.contains(MountFlags::NO_SUID));
     options.set(Options::NOEXEC, mount.flags.contains(MountFlags::NO_EXEC));
     let top = view.mount_granted(path, &top_of(mount)?, options)?;
-    if mount.flags.contains(MountFlags::COPY) && top.next_child(view, 0, Scope::All)?.is_none() {
+    if features::VOLUMES
+        && mount.flags.contains(MountFlags::COPY)
+        && top.next_child(view, 0, Scope::All)?.is_none()
+    {
         let root = founder(view.copy(), Credentials::new(0, 0, Vec::new()));
         bulkhead_archive::copy_from_image(&root, path).map_err(|error| error.errno)?;
     }

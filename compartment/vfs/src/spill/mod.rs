@@ -12,6 +12,7 @@ use alloc::sync::{Arc, Weak};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+use bulkhead_abi::features;
 use bulkhead_base::platform::memory_usage;
 use bulkhead_base::{Errno, Mutex, Once, Result, clock};
 use bulkhead_disk::Disk;
@@ -38,12 +39,17 @@ pub struct Overflow {
 
 pub static OVERFLOW: Once<Overflow> = Once::unset();
 
+#[inline]
+pub(crate) fn overflow() -> Option<&'static Overflow> {
+    OVERFLOW.get().filter(|_| features::VOLUMES || cfg!(not(target_os = "none")))
+}
+
 /// The files that may have pages in memory, in the order of their first writes.
 static WRITTEN: Mutex<VecDeque<Weak<Node>>> = Mutex::new(VecDeque::new());
 static ALLOWANCE: AtomicU64 = AtomicU64::new(UNASKED);
 
 pub(crate) fn capacity() -> Capacity {
-    let total = OVERFLOW.get().map_or(0, |overflow| overflow.size);
+    let total = overflow().map_or(0, |overflow| overflow.size);
     Capacity { total, free: total - SCRATCH.lock().as_ref().map_or(0, Scratch::used).min(total) }
 }
 

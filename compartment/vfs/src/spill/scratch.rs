@@ -7,8 +7,6 @@ use core::ops::Range;
 use bulkhead_base::{Errno, Mutex, Result, clock};
 use bulkhead_disk::{BLOCK_SIZE, Disk, Run};
 
-use super::OVERFLOW;
-
 pub(super) static SCRATCH: Mutex<Option<Scratch>> = Mutex::new(None);
 
 /// After a request in vain, so that not every write waits for another.
@@ -34,7 +32,7 @@ impl Scratch {
         if SCRATCH.lock().is_some() {
             return Ok(());
         }
-        let overflow = OVERFLOW.get().filter(|_| clock::monotonic() >= *refused_until);
+        let overflow = super::overflow().filter(|_| clock::monotonic() >= *refused_until);
         let Some(disk) = (overflow.ok_or(Errno::ENOSPC)?.request)(patience) else {
             *refused_until = clock::monotonic() + PAUSE;
             return Err(Errno::ENOSPC);

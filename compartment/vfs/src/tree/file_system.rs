@@ -15,7 +15,7 @@ use linux_raw_sys::general::{
 use super::{Location, View};
 use crate::node::{Body, Node, Ownership, Quota};
 use crate::served::{Attachment, Connection};
-use crate::spill::{self, OVERFLOW};
+use crate::spill;
 
 const MQUEUE_MAGIC: u32 = 0x1980_0202;
 
@@ -185,7 +185,7 @@ impl Location {
     #[inline]
     pub(crate) fn spilling_node(&self) -> Option<&Arc<Node>> {
         let spills =
-            matches!(self.mount.file_system.kind, Kind::Overlay(_)) && OVERFLOW.get().is_some();
+            matches!(self.mount.file_system.kind, Kind::Overlay(_)) && spill::overflow().is_some();
         spills.then_some(&self.dentry.node)
     }
 

@@ -6,6 +6,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::features::Feature;
+
 const TARGET: &str = "x86_64-unknown-none";
 
 /// Prefixes of the variables that describe the outer build, and must not shape the node.
@@ -25,12 +27,11 @@ const OUTER_SETTINGS: [&str; 12] = [
 ];
 
 /// Builds the named binaries, and returns the folder that holds them.
-pub fn node<'a>(
-    workspace: &Path,
-    out: &Path,
-    binaries: impl Iterator<Item = &'a str>,
-) -> Result<PathBuf> {
-    let target_folder = target_folder(out);
+pub fn node(workspace: &Path, out: &Path, binaries: &[&str]) -> Result<PathBuf> {
+    let (built, left_out): (Vec<_>, Vec<_>) =
+        Feature::ALL.into_iter().partition(|it| it.is_built());
+    let name: String = left_out.iter().map(|it| format!("-no-{}", it.name())).collect();
+    let target_folder = top_folder(out).join(format!("embedded{name}"));
     let mut cargo = Command::new(env::var_os("CARGO").context("CARGO is not set")?);
     for (name, _) in env::vars_os() {
         if OUTER_SETTINGS.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
@@ -40,7 +41,10 @@ pub fn node<'a>(
     cargo.current_dir(workspace).args(["build", "--profile", "node", "--target", TARGET]);
     cargo.arg("--target-dir").arg(&target_folder);
     cargo.arg("--config").arg(format!("target.{TARGET}.rustflags={:?}", flags(workspace)));
-    cargo.args(binaries.map(|name| format!("--package=bulkhead-{name}")));
+    cargo.args(binaries.iter().map(|name| format!("--package=bulkhead-{name}")));
+    cargo.arg("--no-default-features");
+    cargo.args(built.iter().map(|it| format!("--features=bulkhead-abi/{}", it.name())));
+    cargo.args(Feature::Snapshots.is_built().then_some("--features=bulkhead-kernel/cloning"));
 
     if !rustc_path(&["target-libdir", "--target", TARGET])?.is_dir() {
         ensure!(
@@ -57,12 +61,12 @@ pub fn node<'a>(
     Ok(target_folder.join(TARGET).join("node"))
 }
 
-/// A folder of its own, since the outer Cargo has locked the usual one. It lies at the top of the
+/// The node has a folder of its own, since the outer Cargo has locked the usual one. It lies at the top of the
 /// outer target folder, so that every outer profile shares one node. `out` has the form
 /// `TOP/PROFILE/build/PACKAGE/out`.
-fn target_folder(out: &Path) -> PathBuf {
+fn top_folder(out: &Path) -> PathBuf {
     let build = out.ancestors().nth(2).filter(|build| build.ends_with("build"));
-    build.and_then(|build| build.ancestors().nth(2)).unwrap_or(out).join("embedded")
+    build.and_then(|build| build.ancestors().nth(2)).unwrap_or(out).to_owned()
 }
 
 /// Backtraces follow frame pointers. Remapped paths keep the builder's folders out of the node.

@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod compile;
+#[path = "../src/features.rs"]
+mod features;
 mod pack;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -11,18 +13,20 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
+use crate::features::Feature;
+
 const KERNEL: &str = "kernel";
 
-/// In the bundle's order. Each is the binary of the package `bulkhead-NAME`.
-const PROGRAMS: [&str; 8] = [
-    "supervisor",
-    "channel-driver",
-    "balloon-driver",
-    "net-driver",
-    "disk-driver",
-    "switch",
-    "personality",
-    "file-server",
+/// In the bundle's order, with what each is for. Each is the binary of the package `bulkhead-NAME`.
+const PROGRAMS: [(&str, Option<Feature>); 8] = [
+    ("supervisor", None),
+    ("channel-driver", None),
+    ("balloon-driver", None),
+    ("net-driver", Some(Feature::Network)),
+    ("disk-driver", Some(Feature::Volumes)),
+    ("switch", Some(Feature::Network)),
+    ("personality", None),
+    ("file-server", Some(Feature::Volumes)),
 ];
 
 const NODE_SOURCES: [&str; 7] =
@@ -52,12 +56,14 @@ fn build() -> Result<()> {
         println!("cargo::rerun-if-changed={}", source.display());
     }
 
-    let binaries = compile::node(workspace, &out, [KERNEL].into_iter().chain(PROGRAMS))?;
+    let programs = PROGRAMS.into_iter().filter(|(_, need)| need.is_none_or(Feature::is_built));
+    let names: Vec<_> = [KERNEL].into_iter().chain(programs.map(|(name, _)| name)).collect();
+    let binaries = compile::node(workspace, &out, &names)?;
     let read = |name: &'static str| {
         let file = fs::read(binaries.join(name)).with_context(|| format!("cannot read {name}"))?;
         Ok((name, file))
     };
-    let files = [KERNEL].into_iter().chain(PROGRAMS).map(read).collect::<Result<Vec<_>>>()?;
+    let files = names.into_iter().map(read).collect::<Result<Vec<_>>>()?;
 
     let mut hasher = DefaultHasher::new();
     for (name, contents) in [

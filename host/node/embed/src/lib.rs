@@ -2,8 +2,10 @@
 
 #![forbid(unsafe_code)]
 
+mod features;
 mod symbols;
 
+pub use features::Feature;
 pub use symbols::{Symbol, symbol_at};
 
 /// The kernel's ELF file, cut down to what QEMU loads.

@@ -30,6 +30,7 @@ impl Service {
     }
 
     pub fn check_spec(&self, spec: &Spec) -> Result<()> {
+        spec.check_features()?;
         spec.check_membership()?;
         self.check_limits(&spec.limits)?;
         let mut cpus = if spec.limits.cpus == 0 { u64::MAX } else { spec.limits.cpus };
@@ -39,6 +40,12 @@ impl Service {
             cpus &= if budget.limits.cpus == 0 { u64::MAX } else { budget.limits.cpus };
             ensure!(cpus != 0, "--cpuset-cpus leaves no CPU {}", in_budget());
         }
+        let all = self.facts.cpus.map_or(u64::MAX, |count| u64::MAX >> (64 - count));
+        let denied = self.records.cpus_denied_to(spec.budget.as_deref())?;
+        ensure!(
+            cpus & all & !denied != 0,
+            "an exclusive budget has all of the CPUs that it may use"
+        );
         Ok(())
     }
 

@@ -14,7 +14,7 @@ use super::compartment::{self, Client};
 use super::service::{Halt, Service, Stage};
 use super::{drivers, function, queries};
 use crate::handshake::{self, Greeting, Status};
-use crate::protocol::{self, Reply, Request};
+use crate::protocol::{self, Driver, Reply, Request};
 use crate::state::Snapshot;
 use crate::state::log::{Cursor, Log};
 
@@ -23,7 +23,11 @@ type Writer<'a> = tokio::net::unix::WriteHalf<'a>;
 
 /// An error here means that the command has left, and there is nobody to tell.
 pub async fn serve(service: Rc<Service>, stream: UnixStream) {
-    let _ = converse(&service, stream).await;
+    // The socket's mode says so too, but its folder may have been opened up, or bound elsewhere.
+    let owner = rustix::process::geteuid().as_raw();
+    if stream.peer_cred().is_ok_and(|peer| [owner, 0].contains(&peer.uid())) {
+        let _ = converse(&service, stream).await;
+    }
 }
 
 async fn converse(service: &Rc<Service>, mut stream: UnixStream) -> io::Result<()> {
@@ -68,14 +72,19 @@ async fn status(service: &Service) -> Option<Status> {
         answer = service.probe() => answer,
         _ = service.stage_where(Stage::is_final) => return None,
     };
+    let restarts = |driver| answer.map(|node| drivers::restarts(&node, driver));
     Some(Status {
         responding: answer.is_some(),
         cpus: answer.map(|node| node.cpus).or(service.facts.cpus),
         memory_total: answer.map(|node| node.memory_total),
         memory_free: answer.map(|node| node.memory_free),
         compartments: answer.map(|node| node.compartments),
-        network_driver_restarts: answer.map(|node| node.network_restarts),
-        disk_restarts: answer.map(|node| node.disk_restarts),
+        network_driver_restarts: restarts(Driver::Network),
+        disk_restarts: restarts(Driver::Disk),
+        channel_restarts: restarts(Driver::Channel),
+        balloon_restarts: restarts(Driver::Balloon),
+        switch_restarts: restarts(Driver::Switch),
+        iommu: answer.map(|node| node.has_iommu != 0),
         ..service.facts.clone()
     })
 }

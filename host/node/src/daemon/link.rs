@@ -101,7 +101,7 @@ impl Link {
             template: template.as_ref().map_or(0, |template| template.number),
             image: images.root.extent(),
             code: images.code.as_ref().map(|code| code.extent()).unwrap_or_default(),
-            limits: spec.limits.into(),
+            limits: service.keep_off_others_cpus(spec.limits.into(), spec.budget.as_deref())?,
             port: port.spec,
             ..Start::default()
         };
@@ -119,6 +119,7 @@ impl Link {
     pub fn file_server(service: &Rc<Service>, asker: mpsc::Sender<()>) -> Result<Self> {
         let (memory, reservation) = (FILE_SERVER_MEMORY, FILE_SERVER_RESERVATION);
         let limits = Limits { memory, reservation, ..Limits::default() };
+        let limits = service.keep_off_others_cpus(limits, None)?;
         let start = Start { is_file_server: 1, limits, ..Start::default() };
         let role =
             Role::First { _images: None, is_function: false, asker: Some(asker), _commons: None };
@@ -173,6 +174,7 @@ impl Service {
         for each in self.records.lineage(name)? {
             let new = NewBudget { number: each.number, parent: number, limits: each.limits.into() };
             self.router.borrow_mut().supervisor.send(Request::NewBudget, &[new.as_bytes()]);
+            self.seclude(if each.exclusive { each.limits.cpus } else { 0 });
             number = each.number;
         }
         Ok(number)

@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bulkhead_abi::tasks::Service;
 use bulkhead_uplink::Link;
 use bulkhead_volumes::Device;
 use rustix::fs::{MemfdFlags, memfd_create};
@@ -21,6 +22,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::log::Log;
+use crate::features::Feature;
 use crate::qemu::{self, Files};
 use crate::settings::Settings;
 use crate::spawn;
@@ -48,26 +50,28 @@ impl Machine {
         let (channel, nodes_channel) = net::UnixStream::pair()?;
         let (node_log, node_log_writer) = io::pipe()?;
         let (qemu_log, qemu_log_writer) = io::pipe()?;
-        let disks = device.connect()?;
+        let services = [Service::VolumeDisk, Service::SpillDisk].into_iter();
+        let services = services.filter(|_| Feature::Volumes.is_built());
+        let disks = services.map(|it| Ok((it, device.connect()?))).collect::<Result<Vec<_>>>()?;
+        let link = Some(link).filter(|_| Feature::Network.is_built());
         let files = Files {
             kernel: kernel.as_raw_fd(),
             bundle: bundle.as_raw_fd(),
             window: window.as_raw_fd(),
             channel: nodes_channel.as_raw_fd(),
             log: node_log_writer.as_raw_fd(),
-            disks: disks.as_raw_fd(),
+            disks: disks.iter().map(|(service, socket)| (*service, socket.as_raw_fd())).collect(),
         };
 
         let mut command = Command::new(&settings.qemu);
-        command.args(qemu::arguments(settings, &files, window_size, &link.netdev())?);
+        command.args(qemu::arguments(settings, &files, window_size, link.map(Link::netdev))?);
         command.stdin(Stdio::null()).stdout(qemu_log_writer.try_clone()?).stderr(qemu_log_writer);
         // `$BULKHEAD_QEMU` may be a script with children of its own.
         command.process_group(0);
         let inherited = [files.kernel, files.bundle, files.window, files.channel, files.log];
-        spawn::tether(
-            &mut command,
-            [&inherited[..], &[link.node.as_raw_fd(), files.disks]].concat(),
-        );
+        let optional =
+            files.disks.iter().map(|disk| disk.1).chain(link.map(|it| it.node.as_raw_fd()));
+        spawn::tether(&mut command, inherited.into_iter().chain(optional).collect());
         let qemu = (tokio::process::Command::from(command).spawn())
             .with_context(|| format!("cannot run {}", settings.qemu.display()))?;
 

@@ -8,6 +8,7 @@ mod channel;
 mod clock;
 mod compartment;
 mod connection;
+mod cores;
 mod drivers;
 mod function;
 mod lane;
@@ -51,6 +52,7 @@ use self::machine::Machine;
 use self::network::Networks;
 use self::service::{Halt, Server};
 use self::window::Window;
+use crate::features::Feature;
 use crate::handshake::Status;
 use crate::home::Home;
 use crate::settings::Settings;
@@ -189,6 +191,7 @@ impl Daemon<'_> {
     }
 
     fn facts(&self, qemu_pid: Option<u32>) -> Status {
+        let built = Feature::ALL.into_iter().filter(|feature| feature.is_built());
         Status {
             running: true,
             build: Some(crate::BUILD.to_owned()),
@@ -197,6 +200,7 @@ impl Daemon<'_> {
             accel: Some(self.settings.accel.name().to_owned()),
             cpus: Some(self.settings.cpus),
             memory: Some(self.settings.memory),
+            features: Some(built.map(|feature| feature.name().to_owned()).collect()),
             ..Status::default()
         }
     }

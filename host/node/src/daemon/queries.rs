@@ -24,7 +24,13 @@ pub async fn answer(service: &Rc<Service>, query: &Query) -> Result<Vec<Reply>> 
                 }
             }
         }
-        Query::CreateBudget { limits, .. } => service.check_limits(limits)?,
+        Query::CreateBudget { limits, exclusive, .. } => {
+            service.check_limits(limits)?;
+            ensure!(
+                !exclusive || !service.router.borrow().has_sessions(),
+                "compartments are running, and may be on those CPUs; stop them first"
+            );
+        }
         Query::RemoveBudget(name) => {
             let what = format!("the budget {name}");
             service.snapshots.check_unused(&what, |spec| spec.budget.as_ref() == Some(name))?;

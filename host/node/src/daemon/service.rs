@@ -85,6 +85,8 @@ pub struct Service {
     pub halting: Cell<bool>,
     /// A stop outranks a restart that was asked for before it.
     pub stop_wanted: Cell<bool>,
+    /// The CPUs that have been given a core of the host's each.
+    pub secluded: Cell<u64>,
     halts: mpsc::UnboundedSender<Halt>,
     outbox: Rc<Outbox>,
 }
@@ -181,6 +183,7 @@ impl Server {
             session_opened: Notify::new(),
             halting: Cell::new(false),
             stop_wanted: Cell::new(false),
+            secluded: Cell::new(0),
             halts: sender,
             outbox,
         });

@@ -12,6 +12,7 @@ use super::link::Ended;
 use super::service::Service;
 use super::session::Session;
 use super::window::Images;
+use crate::features::{Feature, require};
 
 /// How long a personality that has all the CPU it needs may take to keep still.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -32,6 +33,7 @@ pub struct Sitting<'a> {
 
 impl<'a> Sitting<'a> {
     pub async fn begin(service: &'a Rc<Service>, session: u32, patience: Duration) -> Result<Self> {
+        require(Feature::Snapshots)?;
         let number = service.router.borrow_mut().next_number();
         let number = number.context("the node has used every session number; stop it")?;
         let asked = service.router.borrow_mut().update(session, |it| it.keep_still(number));

@@ -23,9 +23,9 @@ impl Records {
                 Ok(replies.collect())
             }
             Query::Budgets => Ok(self.budgets()?.into_iter().map(Reply::Budget).collect()),
-            Query::CreateBudget { name, parent, limits } => {
-                self.create_budget(name, parent.as_deref(), *limits).map(|()| Vec::new())
-            }
+            Query::CreateBudget { name, parent, limits, exclusive } => self
+                .create_budget(name, parent.as_deref(), *limits, *exclusive)
+                .map(|()| Vec::new()),
             Query::RemoveBudget(name) => Ok(vec![Reply::Budget(self.remove_budget(name)?)]),
             Query::Networks => Ok(self.networks()?.into_iter().map(Reply::Network).collect()),
             Query::CreateNetwork(blueprint) => self.create_network(blueprint).map(|_| Vec::new()),

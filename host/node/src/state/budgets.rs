@@ -18,6 +18,9 @@ pub struct Budget {
     pub number: u32,
     pub parent: Option<String>,
     pub limits: Limits,
+    /// Nothing outside it runs on its CPUs.
+    #[serde(default)]
+    pub exclusive: bool,
     pub created: u64,
 }
 
@@ -27,7 +30,14 @@ struct Catalog {
     budgets: Vec<Budget>,
 }
 
-impl Format for Catalog {}
+impl Format for Catalog {
+    const NEWEST: u32 = 2;
+
+    /// An older reader would let others onto an exclusive budget's CPUs.
+    fn version(&self) -> u32 {
+        if self.budgets.iter().any(|budget| budget.exclusive) { 2 } else { 1 }
+    }
+}
 
 impl Records {
     fn budgets_path(&self) -> PathBuf {
@@ -55,15 +65,39 @@ impl Records {
         Ok(lineage)
     }
 
-    pub fn create_budget(&self, name: &str, parent: Option<&str>, limits: Limits) -> Result<()> {
+    /// The CPUs that exclusive budgets keep from whatever is in that budget.
+    pub fn cpus_denied_to(&self, budget: Option<&str>) -> Result<u64> {
+        let own = self.lineage(budget)?.first().map(|outermost| outermost.number);
+        let others =
+            self.budgets()?.into_iter().filter(|it| it.exclusive && Some(it.number) != own);
+        Ok(others.fold(0, |cpus, other| cpus | other.limits.cpus))
+    }
+
+    pub fn create_budget(
+        &self,
+        name: &str,
+        parent: Option<&str>,
+        limits: Limits,
+        exclusive: bool,
+    ) -> Result<()> {
         check_name(name)?;
+        if exclusive {
+            ensure!(parent.is_none(), "an exclusive budget cannot be inside another");
+            ensure!(limits.cpus != 0, "an exclusive budget needs --cpuset-cpus");
+            ensure!(
+                limits.cpus & 1 == 0,
+                "CPU 0 takes the node's interrupts, and cannot be exclusive"
+            );
+            let is_free = limits.cpus & self.cpus_denied_to(None)? == 0;
+            ensure!(is_free, "another exclusive budget has one of those CPUs");
+        }
         let depth = self.lineage(parent)?.len();
         ensure!(depth < MAX_DEPTH, "budgets nest at most {MAX_DEPTH} deep");
         let mut catalog = self.catalog()?;
         ensure!(position(&catalog.budgets, name).is_err(), "the budget {name} exists already");
         let number = catalog.last_number.checked_add(1).context("no budget number is left")?;
         let (name, parent) = (name.to_owned(), parent.map(str::to_owned));
-        catalog.budgets.push(Budget { name, number, parent, limits, created: now() });
+        catalog.budgets.push(Budget { name, number, parent, limits, exclusive, created: now() });
         catalog.last_number = number;
         write_json(&self.budgets_path(), &catalog)
     }

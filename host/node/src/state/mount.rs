@@ -11,6 +11,7 @@ use bulkhead_volumes::DEFAULT_BANDWIDTH;
 use serde::{Deserialize, Serialize};
 
 use super::{Id, Record, Records, Spec, Text};
+use crate::features::Feature;
 
 const DEFAULT_QUOTA: u64 = 10 << 30;
 
@@ -82,7 +83,10 @@ impl Text {
 }
 
 impl Spill {
-    pub fn quota(self) -> u64 {
+    pub fn quota(&self) -> u64 {
+        if !Feature::Volumes.is_built() {
+            return 0;
+        }
         self.size.unwrap_or(DEFAULT_QUOTA)
     }
 

@@ -10,13 +10,13 @@ use super::local::{Local, TaskState};
 use super::memory::trap_stack_tops;
 
 const KERNEL_CODE: u64 = 0x10;
-const KERNEL_DATA: u64 = 0x18;
+pub const KERNEL_DATA: u64 = 0x18;
 /// `sysret` counts from the 32-bit code segment, which is left out so that nothing can run in it.
 const USER_BASE: u64 = 0x23;
 const TASK: u64 = 0x38;
 /// TF, IF, DF, IOPL, NT and AC.
 const CLEARED_BY_SYSCALL: u64 = 0x4_7700;
-const STUB_SIZE: u64 = 16;
+const STUB_SIZE: u64 = 32;
 
 static mut LOCALS: [MaybeUninit<Local>; MAX_CPUS] = [const { MaybeUninit::zeroed() }; _];
 static mut IDT: [[u64; 2]; 256] = [[0; 2]; 256];
@@ -83,7 +83,8 @@ pub fn load(cpu: usize) {
             "push {code}", "lea {scratch}, [rip + 2f]", "push {scratch}", "retfq",
             "2: mov ss, {data:e}",
             "mov ds, {null:e}", "mov es, {null:e}", "mov fs, {null:e}", "mov gs, {null:e}",
-            "ltr {task:x}",
+            // Until then, the CPU would take whatever is at address zero for a table of segments.
+            "lldt {null:x}", "ltr {task:x}",
             gdt = in(reg) &gdt, idt = in(reg) &idt, code = const KERNEL_CODE, scratch = out(reg) _,
             data = in(reg) KERNEL_DATA, null = in(reg) 0, task = in(reg) TASK,
         );

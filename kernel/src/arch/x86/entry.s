@@ -72,17 +72,18 @@ syscall_entry:
     push {call_vector}
     return_to_kernel
 
-.balign 16
+.balign 32
 .global trap_stubs
 trap_stubs:
     .set vector, 0
     .rept 256
-    .balign 16
-    // The mask has a bit for each exception for which the CPU pushes an error code.
-    .if vector > 31 || ((0x60227d00 >> (vector & 31)) & 1) == 0
+    .balign 32
+    // The stack was aligned, so it shows whether the CPU has pushed an error code. The vector
+    // would not, since a device can raise an exception's.
+    test spl, 8
+    jz 2f
     push 0
-    .endif
-    .byte 0x68 // push
+2:  .byte 0x68 // push
     .long vector
     .if vector == 2 || vector == 8 || vector == 18
     jmp fatal_trap

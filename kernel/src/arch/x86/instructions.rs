@@ -4,6 +4,8 @@ use core::arch::asm;
 use core::arch::x86_64::{__cpuid, __cpuid_count};
 
 pub const EFER: u32 = 0xc000_0080;
+/// SCE, LME, LMA and NXE.
+pub const PLAIN_EFER: u64 = 0xd01;
 pub const STAR: u32 = 0xc000_0081;
 pub const LSTAR: u32 = 0xc000_0082;
 pub const FMASK: u32 = 0xc000_0084;
@@ -54,13 +56,13 @@ pub fn enable_features(cpu: usize) {
     // PAE, MCE, PGE, OSFXSR, OSXMMEXCPT, FSGSBASE, OSXSAVE, SMEP and SMAP; UMIP where it exists.
     let cr4: u64 = 0x0035_06e0 | u64::from(has(structured.ecx, 2)) << 11;
     let vector_features = __cpuid_count(0xd, 0).eax & VECTOR_FEATURES;
-    // SAFETY: the CPU has each of these. EFER gets SCE, LME, LMA and NXE.
+    // SAFETY: the CPU has each of these.
     unsafe {
         asm!("mov cr0, {}", "mov cr4, {}", in(reg) cr0, in(reg) cr4);
         asm!("xsetbv", in("ecx") 0, in("eax") vector_features, in("edx") 0);
-        write_msr(EFER, 0xd01);
         write_msr(TSC_AUX, cpu as u64);
     }
+    super::speculation::restrict();
     let size = __cpuid_count(0xd, 0).ebx as usize;
     assert!(size <= VECTOR_STATE_SIZE, "this CPU's vector state takes {size} bytes");
 }

@@ -11,7 +11,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bulkhead_bytes::try_copy;
 use bulkhead_kernel_abi::boot::MAX_CPUS;
-use bulkhead_kernel_abi::layout::PAGE_SIZE;
+use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE};
 
 use super::instructions::fault_address;
 use crate::arch::UserFault;
@@ -179,8 +179,9 @@ pub unsafe fn copy_user(
     size: usize,
     access: Access,
 ) -> Result<(), UserFault> {
-    // Clearing the top bit keeps the address in ring 3's half under speculation too.
-    let user = (user & i64::MAX as u64) as *mut u8;
+    // This keeps the address in ring 3's half under speculation too, where some of AMD's CPUs
+    // overlook the top 16 bits.
+    let user = super::confine(user, COMMON.end) as *mut u8;
     let (to, from) = if access == Access::Write { (user, kernel) } else { (kernel, user) };
     // SAFETY: the caller's promise. A fault makes `try_copy` return.
     let result = unsafe {

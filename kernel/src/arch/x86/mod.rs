@@ -11,6 +11,7 @@ mod memory;
 mod panic;
 mod pvh;
 mod root;
+mod speculation;
 mod start;
 
 pub use apic::{acknowledge, interrupt, msi, set_timer};
@@ -24,3 +25,4 @@ pub use panic::{log, reset};
 pub use pvh::is_free_for_devices;
 pub(super) use root::{forget_all_pages, forget_page};
 pub use root::{guard, load_tables, unguard};
+pub use speculation::{confine, separate_domains};

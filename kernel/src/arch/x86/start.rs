@@ -64,6 +64,7 @@ extern "C" fn first_cpu(start_info: u64) -> ! {
         cpus: tables.cpu_count,
         scale,
         pci_config: tables.pci_config,
+        iommu: tables.iommu,
         supervisor: memory::read_physical(handover.bundle.start),
         bundle: handover.bundle,
         image_window: handover.image_window,

@@ -1,6 +1,7 @@
 //! Gives free pages back to the host, through a virtio balloon (Virtio 1.2, section 5.5).
 //!
 //! The device is not told when a page is used again: without `MUST_TELL_HOST`, it need not be.
+//! A new driver resets the device before it borrows, and so before its forerunner's loan ends.
 
 #![cfg_attr(target_os = "none", no_std, no_main)]
 

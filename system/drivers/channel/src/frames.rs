@@ -3,37 +3,31 @@
 use bulkhead_abi::channel::{FrameHeader, FrameKind};
 use zerocopy::IntoBytes;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Deframer {
     header: FrameHeader,
     header_filled: usize,
 }
 
 impl Deframer {
-    /// Calls `accept` once for a frame without a payload, and once for each piece of a payload.
-    pub fn feed(&mut self, mut bytes: &[u8], mut accept: impl FnMut(&FrameHeader, &[u8])) {
-        while !bytes.is_empty() {
-            let missing = &mut self.header.as_mut_bytes()[self.header_filled..];
-            let (part, rest) = bytes.split_at(missing.len().min(bytes.len()));
-            missing[..part.len()].copy_from_slice(part);
-            self.header_filled += part.len();
-            if self.header_filled < size_of::<FrameHeader>() {
-                return;
-            }
-            let mut left = if self.header.kind == FrameKind::Data as u16 {
-                self.header.count as usize
-            } else {
-                0
-            };
-            let payload;
-            (payload, bytes) = rest.split_at(left.min(rest.len()));
-            accept(&self.header, payload);
-            left -= payload.len();
-            self.header.count = left as u32;
-            if left == 0 {
-                self.header_filled = 0;
-            }
+    /// Takes the next piece off `bytes`: a frame without a payload, or some of a payload. `None` if
+    /// they end within a header.
+    pub fn cut<'a>(&mut self, bytes: &mut &'a [u8]) -> Option<(FrameHeader, &'a [u8])> {
+        let missing = &mut self.header.as_mut_bytes()[self.header_filled..];
+        let part = bytes.split_off(..missing.len().min(bytes.len()))?;
+        missing[..part.len()].copy_from_slice(part);
+        self.header_filled += part.len();
+        if self.header_filled < size_of::<FrameHeader>() {
+            return None;
         }
+        let header = self.header;
+        let left = if header.kind == FrameKind::Data as u16 { header.count as usize } else { 0 };
+        let payload = bytes.split_off(..left.min(bytes.len()))?;
+        self.header.count = (left - payload.len()) as u32;
+        if self.header.count == 0 {
+            self.header_filled = 0;
+        }
+        Some((header, payload))
     }
 }
 
@@ -60,11 +54,13 @@ mod tests {
         for size in 1..=stream.len() {
             let (mut deframer, mut data, mut credits) =
                 (Deframer::default(), Vec::new(), Vec::new());
-            for piece in stream.chunks(size) {
-                deframer.feed(piece, |header, payload| match header.session {
-                    2 => credits.push(header.count),
-                    session => data.extend(payload.iter().map(|&byte| (session, byte))),
-                });
+            for mut bytes in stream.chunks(size) {
+                while let Some((header, payload)) = deframer.cut(&mut bytes) {
+                    match header.session {
+                        2 => credits.push(header.count),
+                        session => data.extend(payload.iter().map(|&byte| (session, byte))),
+                    }
+                }
             }
             let expected: Vec<_> = [1, 1, 1, 1, 1, 3, 3].into_iter().zip(*b"hellook").collect();
             assert_eq!((data, credits), (expected, vec![77]));

@@ -2,10 +2,11 @@
 //!
 //! Port 0 would need no set-up, but QEMU drops a console's output when the host is slow to read it.
 
-use bulkhead_abi::call::NEVER;
 use bulkhead_abi::channel::DEVICE_PAGES;
-use bulkhead_task::{Grants, Port, Result, Space};
+use bulkhead_task::{Error, Grants, Result, Space};
 use bulkhead_virtio::{BUFFER_SIZE, Device, QUEUE_LENGTH, Queue};
+
+use crate::notes::{Notes, Stream};
 
 const MULTIPORT: u32 = 1 << 1;
 
@@ -20,104 +21,105 @@ const GREETING: [[u16; 4]; 3] = [[0, 0, 0, 1], [1, 0, 3, 1], [1, 0, 6, 1]];
 const FIRST_LAYOUT: usize = 1;
 const FIRST_OUT: usize = 4;
 const FIRST_IN: usize = FIRST_OUT + QUEUE_LENGTH;
+const INBOUND: u16 = (DEVICE_PAGES - FIRST_IN) as u16;
 
+/// Buffers are used in turn, and QEMU finishes with them in that order.
 pub struct Serial {
     device: Device,
     inbound: Queue,
     outbound: Queue,
-    /// One bit for each outbound buffer that is ours and empty.
-    free: u32,
-    /// The outbound buffer being filled, and how full it is.
-    current: Option<(usize, usize)>,
+}
+
+fn layout_page(queue: u16) -> usize {
+    FIRST_LAYOUT + usize::from(queue - CONTROL_OUT)
+}
+
+fn greet(device: &mut Device) -> Result<()> {
+    device.reset(MULTIPORT)?;
+    // The greeting borrows outbound buffers.
+    let [mut control, mut inbound, _]: [Queue; 3] =
+        [(CONTROL_OUT, FIRST_OUT), (PORT_IN, FIRST_IN), (PORT_OUT, FIRST_OUT)]
+            .map(|(queue, first)| device.queue(queue, layout_page(queue), first, queue == PORT_IN));
+    device.start();
+    for (buffer, message) in GREETING.iter().map(zerocopy::IntoBytes::as_bytes).enumerate() {
+        // SAFETY: the queues lie below that page, and it has not been offered.
+        let page = unsafe { device.buffer(FIRST_OUT + buffer) };
+        page[..message.len()].copy_from_slice(message);
+        control.offer(buffer, message.len());
+    }
+    control.notify();
+    while usize::from(control.used()) < GREETING.len() {
+        bulkhead_task::thread::yield_now();
+    }
+    (0..INBOUND).for_each(|buffer| inbound.offer(buffer.into(), BUFFER_SIZE));
+    Ok(())
 }
 
 impl Serial {
-    pub fn start(grants: Grants, space: &Space, port: &Port) -> Result<Self> {
-        let device = Device::open(grants, space, MULTIPORT)?;
-        let make_queue = |number: u16, first_buffer: usize| {
-            device.queue(
-                number,
-                FIRST_LAYOUT + usize::from(number - CONTROL_OUT),
-                first_buffer,
-                number == PORT_IN,
-            )
-        };
-        // The greeting borrows an outbound buffer.
-        let mut control = make_queue(CONTROL_OUT, FIRST_OUT);
-        let (inbound, outbound) = (make_queue(PORT_IN, FIRST_IN), make_queue(PORT_OUT, FIRST_OUT));
-        device.start();
-
-        let mut serial = Serial { device, inbound, outbound, free: u32::MAX, current: None };
-        for (buffer, message) in GREETING.iter().map(zerocopy::IntoBytes::as_bytes).enumerate() {
-            serial.buffer(FIRST_OUT + buffer)[..message.len()].copy_from_slice(message);
-            control.offer(buffer, message.len());
+    /// Fails if the device has given up, since a reset would lose a part of the stream.
+    pub fn start(grants: Grants, space: &Space, notes: &mut Notes) -> Result<Self> {
+        let mut device = Device::find(grants, space)?;
+        if notes.stream.is_started == 0 {
+            greet(&mut device)?;
+            notes.stream.is_started = 1;
+            notes.commit(None);
         }
-        control.notify();
-        for _ in GREETING {
-            while control.collect().is_none() {
-                port.wait(NEVER)?;
+        let [mut inbound, mut outbound]: [Queue; 2] =
+            [PORT_IN, PORT_OUT].map(|queue| device.existing_queue(queue, layout_page(queue)));
+        inbound.resume(notes.stream.taken.wrapping_add(INBOUND), notes.stream.taken);
+        outbound.resume(notes.stream.sealed, 0);
+        outbound.set_interrupts(false);
+        device.is_running().then_some(Serial { device, inbound, outbound }).ok_or(Error::Dead)
+    }
+
+    /// Some bytes from the host, which the caller must count in the stream's `offset`.
+    pub fn unread(&mut self, notes: &mut Notes) -> Option<&[u8]> {
+        while let Some((buffer, length)) = self.inbound.peek(0) {
+            if notes.stream.offset < length {
+                // SAFETY: the queues lie below that page, and the device has finished with it.
+                let page = unsafe { self.device.buffer(FIRST_IN + buffer) };
+                return Some(&page[notes.stream.offset..length]);
             }
-        }
-        (0..DEVICE_PAGES - FIRST_IN).for_each(|buffer| serial.inbound.offer(buffer, BUFFER_SIZE));
-        serial.inbound.notify();
-        serial.outbound.set_interrupts(false);
-        Ok(serial)
-    }
-
-    /// For a page that the device does not have at the moment.
-    fn buffer(&mut self, page: usize) -> &mut [u8; BUFFER_SIZE] {
-        assert!((FIRST_OUT..DEVICE_PAGES).contains(&page));
-        // SAFETY: the queues lie below those pages.
-        unsafe { self.device.buffer(page) }
-    }
-
-    pub fn receive(&mut self, mut consume: impl FnMut(&[u8])) {
-        while let Some((buffer, length)) = self.inbound.collect() {
-            consume(&self.buffer(FIRST_IN + buffer)[..length]);
+            self.inbound.collect();
             self.inbound.offer(buffer, BUFFER_SIZE);
+            (notes.stream.taken, notes.stream.offset) = (notes.stream.taken.wrapping_add(1), 0);
+            notes.commit(None);
         }
         self.inbound.notify();
+        None
     }
 
-    /// At least `wanted` bytes to fill and then `commit`. Without room, an interrupt will follow.
-    pub fn room(&mut self, wanted: usize) -> Option<&mut [u8]> {
-        if self.current.is_some_and(|(_, filled)| filled + wanted > BUFFER_SIZE) {
-            self.offer_current();
+    /// At least `wanted` bytes to fill, which the caller must count in the stream's `filled`. Without
+    /// room, an interrupt will follow.
+    pub fn room(&mut self, wanted: usize, notes: &mut Notes) -> Option<&mut [u8]> {
+        if notes.stream.filled + wanted > BUFFER_SIZE {
+            self.seal(notes);
         }
-        if self.current.is_none() {
-            if !self.reclaim() {
+        let Stream { sealed, filled, .. } = notes.stream;
+        let is_free = || usize::from(sealed.wrapping_sub(self.outbound.used())) < QUEUE_LENGTH;
+        if filled == 0 {
+            if !is_free() {
                 self.outbound.set_interrupts(true);
-                self.reclaim().then_some(())?;
+                is_free().then_some(())?;
             }
             self.outbound.set_interrupts(false);
-            self.current = Some((self.free.trailing_zeros() as usize, 0));
-            self.free &= self.free - 1;
         }
-        let (buffer, filled) = self.current?;
-        Some(&mut self.buffer(FIRST_OUT + buffer)[filled..])
+        // SAFETY: the queues lie below that page, and the device has finished with it.
+        let page = unsafe { self.device.buffer(FIRST_OUT + usize::from(sealed) % QUEUE_LENGTH) };
+        Some(&mut page[filled..])
     }
 
-    fn reclaim(&mut self) -> bool {
-        while let Some((buffer, _)) = self.outbound.collect() {
-            self.free |= 1 << buffer;
-        }
-        self.free != 0
-    }
-
-    pub fn commit(&mut self, count: usize) {
-        if let Some((_, filled)) = &mut self.current {
-            *filled += count;
+    fn seal(&mut self, notes: &mut Notes) {
+        let Stream { sealed, filled, .. } = &mut notes.stream;
+        if *filled > 0 {
+            self.outbound.offer(usize::from(*sealed) % QUEUE_LENGTH, *filled);
+            (*sealed, *filled) = (sealed.wrapping_add(1), 0);
+            notes.commit(None);
         }
     }
 
-    fn offer_current(&mut self) {
-        if let Some((buffer, filled)) = self.current.take_if(|(_, filled)| *filled > 0) {
-            self.outbound.offer(buffer, filled);
-        }
-    }
-
-    pub fn flush(&mut self) {
-        self.offer_current();
+    pub fn flush(&mut self, notes: &mut Notes) {
+        self.seal(notes);
         self.outbound.notify();
     }
 }

@@ -1,73 +1,84 @@
 //! All sessions, and whose turn it is to send.
 
-use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
+use alloc::vec::Vec;
 
 use bulkhead_abi::channel::{FrameHeader, FrameKind, SUPERVISOR_SESSION};
-use bulkhead_task::Budget;
+use bulkhead_task::{Budget, Roster};
 
+use crate::notes::Notes;
 use crate::serial::Serial;
 use crate::session::{Congested, Session};
 
-#[derive(Default)]
 pub struct Sessions {
-    by_number: BTreeMap<u32, Box<Session>>,
+    roster: Roster,
+    by_slot: Vec<Option<Session>>,
+    /// By number.
+    slots: BTreeMap<u32, u32>,
     /// Those that may have something to send. They take turns, but the supervisor's goes first.
     ready: VecDeque<u32>,
 }
 
 impl Sessions {
-    pub fn insert(&mut self, number: u32, session: Session) -> &Session {
-        self.by_number.entry(number).insert_entry(Box::new(session)).into_mut()
+    pub fn new(roster: Roster) -> Self {
+        Sessions { roster, by_slot: Vec::new(), slots: BTreeMap::new(), ready: VecDeque::new() }
     }
 
     pub fn payer(&self, key: u64) -> Option<&Budget> {
-        Some(&self.by_number.get(&key.try_into().ok()?)?.payer)
+        Some(&self.by_slot.get(key as usize)?.as_ref()?.payer)
     }
 
-    pub fn mark_ready(&mut self, number: u32) {
-        let Some(session) = self.by_number.get_mut(&number).filter(|session| !session.queued)
-        else {
+    pub fn knows(&self, number: u32) -> bool {
+        self.slots.contains_key(&number)
+    }
+
+    pub fn answer_doorbell(&mut self, slot: u32, notes: &mut Notes) {
+        let Some(is_closing) = self.roster.is_closing(slot) else { return };
+        self.by_slot.resize_with(self.by_slot.len().max(slot as usize + 1), || None);
+        let session = self.by_slot[slot as usize].get_or_insert_with(|| {
+            let session = Session::open(slot, &self.roster.entry(slot), notes);
+            self.slots.insert(session.number, slot);
+            session
+        });
+        session.finishing = is_closing;
+        self.mark_ready(slot);
+    }
+
+    fn mark_ready(&mut self, slot: u32) {
+        let Some(session) = self.by_slot[slot as usize].as_mut().filter(|it| !it.queued) else {
             return;
         };
         session.queued = true;
-        if number == SUPERVISOR_SESSION {
-            self.ready.push_front(number)
-        } else {
-            self.ready.push_back(number)
+        match session.number {
+            SUPERVISOR_SESSION => self.ready.push_front(slot),
+            _ => self.ready.push_back(slot),
         }
     }
 
-    pub fn finish(&mut self, number: u32) {
-        if let Some(session) = self.by_number.get_mut(&number) {
-            session.finishing = true;
-            self.mark_ready(number);
-        }
-    }
-
-    pub fn accept(&mut self, header: &FrameHeader, payload: &[u8]) {
-        if let Some(session) = self.by_number.get_mut(&header.session) {
-            session.accept(header, payload);
-            if header.kind != FrameKind::Data as u16 {
-                self.mark_ready(header.session);
-            }
+    pub fn accept(&mut self, header: &FrameHeader, payload: &[u8], notes: &mut Notes) {
+        let Some(&slot) = self.slots.get(&header.session) else { return };
+        self.by_slot[slot as usize].iter().for_each(|it| it.accept(header, payload, notes));
+        if header.kind != FrameKind::Data as u16 {
+            self.mark_ready(slot);
         }
     }
 
     /// Sends until nothing is left, or the device has no room.
-    pub fn send(&mut self, serial: &mut Serial) {
-        while let Some(number) = self.ready.pop_front() {
-            let Some(session) = self.by_number.get_mut(&number) else { continue };
+    pub fn send(&mut self, serial: &mut Serial, notes: &mut Notes) {
+        while let Some(slot) = self.ready.pop_front() {
+            let Some(session) = &mut self.by_slot[slot as usize] else { continue };
             let Ok(more) =
-                session.send_some(serial).map_err(|Congested| self.ready.push_front(number))
+                session.send_some(serial, notes).map_err(|Congested| self.ready.push_front(slot))
             else {
-                return serial.flush();
+                return serial.flush(notes);
             };
             session.queued = false;
-            if session.is_over() {
-                self.by_number.remove(&number);
+            if session.is_over(notes) {
+                self.slots.remove(&session.number);
+                self.by_slot[slot as usize] = None;
+                self.roster.report_closed(slot);
             } else if more {
-                self.mark_ready(number);
+                self.mark_ready(slot);
             }
         }
     }

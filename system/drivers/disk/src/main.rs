@@ -16,14 +16,11 @@ use alloc::boxed::Box;
 use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::convert::Infallible;
-use core::mem::offset_of;
 
 use bulkhead_abi::boot::TscScale;
 use bulkhead_abi::call::NEVER;
-use bulkhead_abi::channel::DEVICE_KEY;
-use bulkhead_abi::storage::{DiskEntry, DiskState};
-use bulkhead_task::{Budget, Error, Grants, Memory, Port, Result, Signal, Space, nanoseconds};
-use zerocopy::IntoBytes;
+use bulkhead_abi::tasks::DEVICE_KEY;
+use bulkhead_task::{Budget, Error, Grants, Port, Result, Roster, Space, nanoseconds};
 
 use crate::block::BlockDevice;
 use crate::session::Session;
@@ -33,8 +30,7 @@ bulkhead_task::system_task!("disk-driver");
 
 struct Driver {
     device: BlockDevice,
-    table: Memory,
-    supervisor: Signal,
+    roster: Roster,
     sessions: BTreeMap<u32, Box<Session>>,
     /// The slots that have more to issue, in the order of their turns. Each is here or below once.
     ready: VecDeque<u32>,
@@ -55,8 +51,7 @@ fn run(grants: Grants, space: &Space) -> Result<Infallible> {
     let (sessions, ready, throttled) = Default::default();
     let mut driver = Driver {
         device: BlockDevice::start(grants, space)?,
-        table: grants.take("table"),
-        supervisor: grants.take("closed"),
+        roster: Roster::open(grants, space)?,
         sessions,
         ready,
         throttled,
@@ -66,36 +61,23 @@ fn run(grants: Grants, space: &Space) -> Result<Infallible> {
         let mut payer = None;
         match port.wait(deadline) {
             Ok(DEVICE_KEY) | Err(Error::TimedOut) => {}
-            key => driver.answer_doorbell(*payer.insert(key? as u32))?,
+            key => driver.answer_doorbell(*payer.insert(key? as u32)),
         }
         while let Some((slot, has_failed)) = driver.device.collect() {
             driver.sessions.get_mut(&slot).into_iter().for_each(|it| it.land(has_failed));
-            driver.settle(*payer.insert(slot))?;
+            driver.settle(*payer.insert(slot));
         }
-        deadline = driver.issue(nanoseconds(&scale))?;
+        deadline = driver.issue(nanoseconds(&scale));
         Budget::bill(payer.and_then(|slot| driver.sessions.get(&slot)).map(|it| &it.payer));
     }
 }
 
-fn entry_offset(slot: u32) -> u64 {
-    u64::from(slot) * size_of::<DiskEntry>() as u64
-}
-
 impl Driver {
-    /// The supervisor rings it too, when it has changed the slot's entry.
-    fn answer_doorbell(&mut self, slot: u32) -> Result<()> {
-        let mut entry = DiskEntry::default();
-        self.table.read(entry_offset(slot), entry.as_mut_bytes())?;
-        let state = DiskState::from_number(entry.state);
-        if !self.sessions.contains_key(&slot) {
-            if state.is_none_or(|state| state == DiskState::Closed) {
-                return Ok(());
-            }
-            // The state is written last, so only a second reading is sure to be whole.
-            self.table.read(entry_offset(slot), entry.as_mut_bytes())?;
-        }
-        let session = self.sessions.entry(slot).or_insert_with(|| Session::open(&entry).into());
-        if state == Some(DiskState::Closing) {
+    fn answer_doorbell(&mut self, slot: u32) {
+        let Some(is_closing) = self.roster.is_closing(slot) else { return };
+        let open = || Session::open(&self.roster.entry(slot)).into();
+        let session = self.sessions.entry(slot).or_insert_with(open);
+        if is_closing {
             session.is_closing = true;
             self.ready.retain(|&other| other != slot);
             self.throttled.retain(|&other| other != slot);
@@ -106,18 +88,15 @@ impl Driver {
     }
 
     /// Completes a session's batch, or its closing, if nothing is left in flight.
-    fn settle(&mut self, slot: u32) -> Result<()> {
+    fn settle(&mut self, slot: u32) {
         if self.sessions.get_mut(&slot).is_some_and(|session| session.settle()) {
             self.sessions.remove(&slot);
-            let state = entry_offset(slot) + offset_of!(DiskEntry, state) as u64;
-            self.table.write(state, (DiskState::Closed as u64).as_bytes())?;
-            self.supervisor.raise();
+            self.roster.report_closed(slot);
         }
-        Ok(())
     }
 
     /// Returns when it must be called again at the latest.
-    fn issue(&mut self, now: u64) -> Result<u64> {
+    fn issue(&mut self, now: u64) -> u64 {
         self.ready.extend(self.throttled.drain(..));
         let mut deadline = NEVER;
         while self.device.has_room()
@@ -130,10 +109,10 @@ impl Driver {
             } else if session.issue_piece(&mut self.device, now) {
                 self.ready.push_back(slot);
             } else {
-                self.settle(slot)?;
+                self.settle(slot);
             }
         }
         self.device.notify();
-        Ok(deadline)
+        deadline
     }
 }

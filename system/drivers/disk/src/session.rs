@@ -1,6 +1,7 @@
 //! One client's ring. Whatever is wrong with it fails that client's batch, and nothing else.
 
-use bulkhead_abi::storage::{Completion, DiskEntry, DiskRing, DiskTerms, RING_LENGTH};
+use bulkhead_abi::storage::{Completion, DiskRing, DiskTerms, RING_LENGTH};
+use bulkhead_abi::tasks::RosterEntry;
 use bulkhead_task::{Bucket, Budget, Capability, Memory, Signal};
 use zerocopy::IntoBytes;
 
@@ -35,15 +36,16 @@ impl Batch {
 }
 
 impl Session {
-    pub fn open(entry: &DiskEntry) -> Self {
+    pub fn open(entry: &RosterEntry) -> Self {
+        let terms: DiskTerms = zerocopy::transmute!(entry.terms);
         let doorbell = Signal::adopt(entry.doorbell);
         // The last driver may have ended just as it was about to ring.
         doorbell.raise();
         Session {
             payer: Budget::adopt(entry.payer),
-            bucket: Bucket::new(entry.terms.rate),
+            bucket: Bucket::new(terms.rate),
             is_closing: false,
-            terms: entry.terms,
+            terms,
             memory: Memory::adopt(entry.memory),
             addresses: Memory::adopt(entry.addresses),
             doorbell,

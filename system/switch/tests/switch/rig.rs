@@ -72,6 +72,7 @@ pub struct Rig {
     pub switch: Switch<TestWire>,
     pub clients: Vec<(Pair, Rc<Shared>)>,
     pub now: u64,
+    opened: u32,
 }
 
 pub fn v4(port: usize) -> IpAddr {
@@ -95,7 +96,8 @@ pub fn rule(address: IpAddr, port: u16) -> Rule {
 impl Rig {
     /// Ports from 1 on, in these networks.
     pub fn new(networks: &[u32]) -> Self {
-        let mut rig = Rig { switch: Switch::default(), clients: Vec::new(), now: SECOND };
+        let mut rig =
+            Rig { switch: Switch::default(), clients: Vec::new(), now: SECOND, opened: 0 };
         rig.open(PortSpec::default(), &[]).unwrap();
         for (port, &network) in (1..).zip(networks) {
             rig.open(spec(port, network), &[]).unwrap();
@@ -111,8 +113,14 @@ impl Rig {
             rings: Cell::new(0),
             bills: Cell::new(0),
         });
-        let number = self.switch.next_number();
-        self.switch.open(&spec, rules.to_vec(), TestWire(shared.clone()))?;
+        let number = (0..).find(|&number| !self.switch.is_open(number)).unwrap();
+        self.opened += 1;
+        self.switch.open(
+            (number, self.opened - 1),
+            &spec,
+            rules.to_vec(),
+            TestWire(shared.clone()),
+        )?;
         let client = (shared.pair(Side::Client), shared);
         self.clients.splice(number..(number + 1).min(self.clients.len()), [client]);
         Ok(number)

@@ -7,6 +7,7 @@ use alloc::sync::Arc;
 use core::mem::replace;
 
 use bulkhead_abi::channel::Lane;
+use bulkhead_abi::features;
 use bulkhead_abi::launch::{LaunchFlags, NoticeKind, OrderKind, Outcome, OutcomeKind, Renewal};
 use bulkhead_base::{Errno, Mutex};
 use bulkhead_lambda::Server;
@@ -122,7 +123,7 @@ impl Client {
     }
 
     pub fn take_order_to_keep_still(&mut self) -> Option<u32> {
-        self.stillness.take()
+        self.stillness.take().filter(|_| features::SNAPSHOTS)
     }
 
     /// For a clone, which the host knows as a compartment that has just started.

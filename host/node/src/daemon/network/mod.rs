@@ -26,6 +26,7 @@ use self::port::Plan;
 pub use self::port::Port;
 use super::UPLINK_SUBCOMMAND;
 use super::log::Log;
+use crate::features::{Feature, require};
 use crate::state::network::{Access, Network};
 use crate::state::{Id, Record, Records, Spec};
 
@@ -42,7 +43,7 @@ pub struct Networks {
     next_label: Cell<u32>,
     host_names: RefCell<host_names::Watch>,
     /// The node starts its driver for the first member.
-    pub has_had_members: Cell<bool>,
+    has_had_members: Cell<bool>,
 }
 
 struct Known {
@@ -54,6 +55,9 @@ struct Known {
 impl Networks {
     /// `link` is the host's end of the node's network device.
     pub fn new(link: OwnedFd, log: Rc<Log>) -> Self {
+        if !Feature::Network.is_built() {
+            return Self::default();
+        }
         let command = || {
             // This is still our own build after an upgrade has replaced the file.
             let mut command = Command::new("/proc/self/exe");
@@ -73,6 +77,7 @@ impl Networks {
     /// Gives a compartment its address and its ports, which the record shows until [`Self::leave`].
     pub async fn join(&self, records: &Records, record: &RefCell<Record>) -> Result<Port> {
         let Some(access) = record.borrow().spec.network.clone() else { return Ok(Port::default()) };
+        require(Feature::Network)?;
         access.check_limits()?;
         let id = record.borrow().id.clone();
         let Plan { port, member, endpoint } = match &access.namespace {

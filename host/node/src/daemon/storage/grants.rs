@@ -19,6 +19,7 @@ use super::server::PATIENCE;
 use super::{FolderSession, spill};
 use crate::daemon::link::Ended;
 use crate::daemon::service::Service;
+use crate::features::{Feature, require};
 use crate::state::{Mount, Source, Spill};
 
 /// What its mounts need, made ready before it starts.
@@ -78,11 +79,13 @@ impl Grants {
         let session = service.new_session()?;
         let offer = match &mount.source {
             Source::Volume { name, .. } => {
+                require(Feature::Volumes)?;
                 let (lease, server) = Lease::take(service, name).await?;
                 self.leases.push(lease);
                 Offer::Volume(server)
             }
             Source::Host { path, is_file } => {
+                require(Feature::Folders)?;
                 let (place, read_only) = (path.as_path().to_owned(), mount.read_only);
                 let (folder, identity) = spawn_blocking(move || open(place, read_only)).await??;
                 let was = if *is_file { "file" } else { "folder" };
@@ -158,6 +161,7 @@ impl Tenure {
             let (kind, server) = match offer {
                 Offer::Volume(server) => (Equipment::Volume, server),
                 Offer::Folder(folder) => {
+                    require(Feature::Folders)?;
                     let channel = service.channel.clone();
                     let folder = FolderSession::open(session, compartment, *folder, channel);
                     let folder = folder.with_context(|| format!("cannot mount {mount}"))?;

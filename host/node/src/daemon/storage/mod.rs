@@ -7,7 +7,7 @@ mod lease;
 mod server;
 mod spill;
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -41,14 +41,11 @@ pub struct Storage {
     log: Log,
     /// By volume, until each has been released.
     servers: RefCell<HashMap<String, Rc<FileServer>>>,
-    /// The node needs no driver before the first.
-    pub has_had_disks: Cell<bool>,
 }
 
 impl Storage {
     pub fn new(home: &Home, device: Device) -> Self {
-        let (servers, has_had_disks) = Default::default();
-        Self { home: home.clone(), device, log: Log::new(home), servers, has_had_disks }
+        Self { home: home.clone(), device, log: Log::new(home), servers: RefCell::default() }
     }
 
     /// A file with no name.
@@ -112,8 +109,6 @@ impl Service {
         let rate = if bandwidth == 0 { UNLIMITED } else { bandwidth };
         let disk = DiskTerms { slot: slot.index, buffer_blocks, blocks: slot.blocks, rate };
         let (session, kind) = (self.new_session()?, Equipment::Disk as u32);
-        self.equip(Equip { session, compartment, kind, disk, ..Equip::default() }).await?;
-        self.storage.has_had_disks.set(true);
-        Ok(())
+        self.equip(Equip { session, compartment, kind, disk, ..Equip::default() }).await
     }
 }
