@@ -6,7 +6,6 @@ import shlex
 import shutil
 import signal
 import statistics
-import struct
 import subprocess
 import sys
 import threading
@@ -31,6 +30,7 @@ from bench.rows import (
     Row,
     parse_figure,
 )
+from bench.vmlinuz import uncompressed
 
 KERNEL_ARGUMENTS = "console=ttyS0 loglevel=0 panic=-1 tsc=reliable no_timer_check mitigations=off"
 FINISHED = "finished"
@@ -49,7 +49,7 @@ class LinuxSide:
         self.scratch = scratch
         self._initrd = shutil.copytree(files.linux_parts() / "modules", scratch / "initrd")
         self._make_disk(root_tar, "root", "2G")
-        (scratch / "vmlinux").write_bytes(_uncompressed(files.linux_parts() / "vmlinuz"))
+        (scratch / "vmlinux").write_bytes(uncompressed(files.linux_parts() / "vmlinuz"))
         shutil.copy(next((scratch / "root").glob("**/bin/busybox")), self._initrd)
         shutil.copy(SOURCES / "linux-init", self._initrd / "init")
         for mount_point in ("dev", "root"):
@@ -162,16 +162,3 @@ def _command(row: Operation | Life | Job | InARow | AtOnce | Command) -> str:
 
 def _bundle(command: Sequence[str]) -> str:
     return f"bundle {shlex.quote(json.dumps(command).strip('[]'))}"
-
-
-def _uncompressed(vmlinuz: Path) -> bytes:
-    """The ELF file inside a bzImage, which QEMU starts directly, as it does Bulkhead's kernel.
-
-    The offsets are from the Linux/x86 boot protocol. The payload ends with its 4-byte size.
-    """
-    image = vmlinuz.read_bytes()
-    offset, length = struct.unpack_from("<II", image, 0x248)
-    start = (image[0x1F1] + 1) * 512 + offset
-    payload = image[start : start + length - 4]
-    tool = "xz" if payload.startswith(b"\xfd7zXZ") else "lz4"
-    return subprocess.check_output([tool, "-dc"], input=payload, timeout=TIMEOUT)
