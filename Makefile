@@ -3,7 +3,7 @@
 export BULKHEAD_CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bulkhead
 export PATH := $(PATH):$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:/usr/sbin:/sbin
 
-.PHONY: build run test lint conformance bench soak dist
+.PHONY: build run test lint conformance bench audit soak dist
 
 build:
 	@scripts/setup build
@@ -38,6 +38,13 @@ bench:
 	@scripts/setup bench
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver -p bulkhead-uplink
 	"$(BULKHEAD_CACHE)/bench-venv/bin/python" -m bench $(ARGS)
+
+# The debug build is for its line tables.
+audit:
+	@scripts/setup audit
+	cargo build --locked
+	cargo build --release --locked
+	"$(BULKHEAD_CACHE)/audit-venv/bin/python" -m audit
 
 # For a shorter one: make soak SOAK_COUNT=5000 SOAK_ROUNDS=20
 soak:
