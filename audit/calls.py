@@ -94,14 +94,18 @@ class _Code:
                         rest.append((index - 1, origin))
                     else:
                         values.add(origin)
-            elif not branches and not _is_padding(self.instructions[index]):
+            elif not branches:
                 values.add(None)
         return values
 
     def _follows_on(self, index: int) -> bool:
-        return (
-            index not in self._functions and self.instructions[index - 1].name not in _ENDS_A_PATH
-        )
+        """Whether the instruction before can run into it. Padding after a jump cannot."""
+        while index not in self._functions:
+            index -= 1
+            before = self.instructions[index]
+            if not _is_padding(before) or self._branches_to[self._addresses[index]]:
+                return before.name not in _ENDS_A_PATH
+        return False
 
 
 def _is_padding(instruction: Instruction) -> bool:
