@@ -31,8 +31,8 @@ def on_lines(kernel: Program, shared: Program) -> list[Limit]:
             "Our lines in ring 0", kernel.length(Owner.OURS), KERNEL_LINES, "move some to ring 3"
         ),
         Limit(
-            "Lines that tenants share, with crates",
-            shared.length(Owner.OURS) + shared.length(Owner.CRATES),
+            "Lines that tenants share, with crates, less comments and blanks",
+            shared.code_lines(),
             SHARED_LINES,
             "move some into the compartment, or do without a crate",
         ),

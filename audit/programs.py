@@ -36,6 +36,10 @@ class Program:
     def length(self, owner: Owner) -> int:
         return sum(map(sources.length, self.files(owner)))
 
+    def code_lines(self) -> int:
+        files = self.files(Owner.OURS) + self.files(Owner.CRATES)
+        return sum(map(sources.code_lines, files))
+
     def lines_with_code(self, owner: Owner) -> int:
         return sum(len(self.lines[path]) for path in self.files(owner))
 

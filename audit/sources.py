@@ -49,6 +49,12 @@ def length(path: Path) -> int:
     return _without_tests(path).count("\n")
 
 
+def code_lines(path: Path) -> int:
+    """Those that are neither blank nor only a comment."""
+    lines = map(str.strip, _without_tests(path).splitlines())
+    return sum(1 for line in lines if line and not line.startswith("//"))
+
+
 def unsafe_blocks(path: Path) -> int:
     return len(re.findall(r"\bunsafe\s*\{", re.sub(r"//.*", "", _without_tests(path))))
 

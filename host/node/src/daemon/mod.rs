@@ -200,6 +200,7 @@ impl Daemon<'_> {
             accel: Some(self.settings.accel.name().to_owned()),
             cpus: Some(self.settings.cpus),
             memory: Some(self.settings.memory),
+            iommu: Some(self.settings.iommu),
             features: Some(built.map(|feature| feature.name().to_owned()).collect()),
             ..Status::default()
         }
