@@ -17,11 +17,10 @@ run:
 	@scripts/demo
 
 # ARGS goes to pytest: make test ARGS='-k signals'
-test: lint
+test:
+	@scripts/setup lint
 	@scripts/setup test
-	cargo test --workspace --locked
-	cargo build --release --locked
-	"$(BULKHEAD_CACHE)/venv/bin/pytest" $(ARGS)
+	@scripts/test $(ARGS)
 
 lint:
 	@scripts/setup lint
@@ -52,6 +51,7 @@ soak:
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
 	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/installs.py tests/oci_clients.py tests/podman_roots.py \
 		tests/kubernetes.py tests/soak.py
+	SOAK_KILLS=100 "$(BULKHEAD_CACHE)/venv/bin/pytest" tests/test_restarts.py
 
 dist: build
 	@scripts/dist "$${CARGO_TARGET_DIR:-target}/release/bulkhead" "$${CARGO_TARGET_DIR:-target}/dist"

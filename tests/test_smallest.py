@@ -1,7 +1,8 @@
-"""The build with no features, which `make smallest` makes."""
+"""The build with no features, which `scripts/smallest` makes."""
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -9,7 +10,8 @@ from support import commands
 from support.node import TARGET
 
 BINARY = TARGET / "smallest/bulkhead"
-NODE = TARGET / "embedded-no-folders-no-network-no-snapshots-no-volumes/x86_64-unknown-none/node"
+BUILT = TARGET / "embedded-no-folders-no-network-no-snapshots-no-volumes"
+NODE = BUILT / "x86_64-unknown-none/small-node"
 LEFT_OUT = {
     "kernel": r"Cloning::(new|advance)",
     "supervisor": r"::(disks|switch|network)::\w+::(start|open)|Template::(take|start_clone)",
@@ -20,6 +22,15 @@ LEFT_OUT = {
 @pytest.fixture
 def smallest(busybox):
     return replace(busybox, binary=BINARY)
+
+
+def test_its_node_takes_at_most_a_megabyte_and_a_half(smallest):
+    smallest("node", "start").checked()
+    descriptors = Path(f"/proc/{smallest.status()['qemu_pid']}/fd").iterdir()
+    loaded = [it for it in descriptors if re.match("/memfd:(kernel|bundle)", str(it.readlink()))]
+    print("bytes:", sizes := [each.stat().st_size for each in loaded])
+    assert len(sizes) == 2
+    assert sum(sizes) <= 1_500_000
 
 
 def test_a_node_of_16_mib_runs_busybox_every_time(smallest):

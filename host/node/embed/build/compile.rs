@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::features::Feature;
 
 const TARGET: &str = "x86_64-unknown-none";
+const PROFILE: &str = if cfg!(feature = "speed") { "node" } else { "small-node" };
 
 /// Prefixes of the variables that describe the outer build, and must not shape the node.
 const OUTER_SETTINGS: [&str; 12] = [
@@ -38,7 +39,7 @@ pub fn node(workspace: &Path, out: &Path, binaries: &[&str]) -> Result<PathBuf> 
             cargo.env_remove(name);
         }
     }
-    cargo.current_dir(workspace).args(["build", "--profile", "node", "--target", TARGET]);
+    cargo.current_dir(workspace).args(["build", "--profile", PROFILE, "--target", TARGET]);
     cargo.arg("--target-dir").arg(&target_folder);
     cargo.arg("--config").arg(format!("target.{TARGET}.rustflags={:?}", flags(workspace)));
     cargo.args(binaries.iter().map(|name| format!("--package=bulkhead-{name}")));
@@ -58,7 +59,7 @@ pub fn node(workspace: &Path, out: &Path, binaries: &[&str]) -> Result<PathBuf> 
     // The outer Cargo reads a build script's standard output as instructions.
     let status = cargo.stdout(std::io::stderr()).status().context("cannot run cargo")?;
     ensure!(status.success(), "the node did not compile; the errors are above");
-    Ok(target_folder.join(TARGET).join("node"))
+    Ok(target_folder.join(TARGET).join(PROFILE))
 }
 
 /// The node has a folder of its own, since the outer Cargo has locked the usual one. It lies at the top of the
