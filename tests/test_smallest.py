@@ -36,7 +36,7 @@ def test_its_node_takes_at_most_a_megabyte_and_a_half(smallest):
 def test_a_node_of_16_mib_runs_busybox_every_time(smallest):
     for _ in range(20):
         smallest("node", "start", "--memory", "16m").checked()
-        assert smallest.run("busybox", "sh", "-c", "ls /etc | wc -l").checked() == "5\n"
+        assert smallest.run("busybox", "sh", "-c", "cat /etc/group | wc -l").checked() == "2\n"
         smallest("node", "stop").checked()
 
 

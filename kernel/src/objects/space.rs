@@ -4,7 +4,7 @@
 //! borrow the common one's tables, and are its *family*.
 
 use core::ops::Range;
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use bulkhead_kernel_abi::call::{Error, MapFlags, Protection};
 use bulkhead_kernel_abi::layout::{COMMON, PAGE_SIZE, PRIVATE};
@@ -23,6 +23,8 @@ pub struct Space {
     pub(super) state: Lock<State>,
     /// Unique among the Spaces that exist.
     root: Physical,
+    /// Only of a common Space. It is never used twice.
+    serial: u64,
     common: Option<Ref<Space>>,
     /// Only the common Space uses these: the root for threads that have no other Space, the others
     /// by root, and how many evictions are passing through them.
@@ -41,6 +43,8 @@ pub(super) struct State {
 }
 
 static LOADED: PerCpu<Lock<Option<Ref<Space>>>> = arch::per_cpu!(Lock::new(None));
+static LAST_DOMAIN: PerCpu<AtomicU64> = arch::per_cpu!(AtomicU64::new(0));
+static SERIALS: AtomicU64 = AtomicU64::new(1);
 
 pub(super) fn page_numbers(range: &Range<u64>) -> Range<u64> {
     range.start / PAGE_SIZE..range.end / PAGE_SIZE
@@ -58,6 +62,7 @@ impl Space {
             budget: budget.clone(),
             root: bare_root.as_ref().unwrap_or(&pages).root_address(),
             state: Lock::new(State { mappings: Mappings::EMPTY, pages, changes: 0, peak_pages: 0 }),
+            serial: if common.is_none() { SERIALS.fetch_add(1, Relaxed) } else { 0 },
             common,
             _bare_root: bare_root,
             family: Lock::new(Tree::new()),
@@ -113,7 +118,9 @@ impl Space {
         if let Some(new) = new {
             new.viewers.join();
             new.common_space().viewers.join();
-            if !loaded.as_ref().is_some_and(|old| old.is_related_to(new)) {
+            let serial = new.common_space().serial;
+            if LAST_DOMAIN.mine().load(Relaxed) != serial {
+                LAST_DOMAIN.mine().store(serial, Relaxed);
                 arch::separate_domains();
             }
         }

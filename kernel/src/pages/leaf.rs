@@ -45,7 +45,8 @@ impl Leaf<'_> {
     #[inline]
     pub fn set(&mut self, index: u64, page: Page) {
         let old = self.slot(index).load(Relaxed);
-        self.slot(index).store(page.into_raw(), Release);
+        // No CPU may write the new page while another can still read the old one.
+        self.slot(index).store(0, Relaxed);
         if old == 0 {
             self.added += 1;
             self.path[0].inspect(|table| table.mark(slot_of(index, 1)));
@@ -54,6 +55,7 @@ impl Leaf<'_> {
             // SAFETY: the entry owned it.
             drop(unsafe { Page::from_raw(old) });
         }
+        self.slot(index).store(page.into_raw(), Release);
     }
 
     /// Fills the empty places in the range with consecutive pages, starting from `first`.

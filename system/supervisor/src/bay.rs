@@ -39,7 +39,8 @@ impl Bay {
         let (budget, slot) = (&keeper.budget, keeper.service as u64);
         let wake_up = Signal::new(&keeper.port, budget, DEVICE_KEY)?;
         let (interrupt, msi) = system.node.interrupt(budget, &wake_up)?;
-        let mut reach = system.iommu.as_ref().map(|it| it.confine(system, slot, budget)).transpose()?;
+        let mut reach =
+            system.iommu.as_ref().map(|it| it.confine(system, slot, budget)).transpose()?;
         let device = Function::find(system, slot, kind)?.enable_virtio(system, msi)?;
         let buffers = Memory::new(budget, pages as u64 * PAGE_SIZE, MemoryKind::Shared)?;
         let mut addresses = pin(system, &buffers)?;

@@ -53,6 +53,8 @@ pub struct Task {
 pub enum Reason {
     Asked,
     Crashed,
+    /// There was no memory to start it.
+    Stillborn,
     /// Its device has reached for memory that is not its own.
     Trespassed,
 }
@@ -104,6 +106,7 @@ impl Keeper {
         let earlier = if system.now() - started_at < STEADY { self.crashes_in_a_row } else { 0 };
         self.crashes_in_a_row = match reason {
             Reason::Asked => 0,
+            Reason::Stillborn => self.crashes_in_a_row,
             Reason::Crashed => earlier + 1,
             Reason::Trespassed => (earlier + 1).max(2),
         };
@@ -114,11 +117,19 @@ impl Keeper {
     }
 }
 
-/// Starts the next task if that is due. One that finds no memory counts as a crash.
+/// For a service that could not be set up.
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        let _ = self.task.as_ref().map(|task| task.when_ended.revoke());
+        let _ = self.budget.kill(None);
+    }
+}
+
+/// Starts the next task if that is due.
 pub fn revive(kept: &mut dyn Kept, system: &System) -> Result<()> {
     let due = kept.keeper().restart_at;
     if due != NEVER && system.now() >= due && kept.start_task(system).is_err() {
-        kept.keeper().end(system, Reason::Crashed)?;
+        kept.keeper().end(system, Reason::Stillborn)?;
         kept.keeper().restart_at = kept.keeper().restart_at.max(system.now() + FIRST_PAUSE);
     }
     Ok(())

@@ -15,7 +15,6 @@ use zerocopy::IntoBytes;
 use crate::CLOSED;
 use crate::keeper::Keeper;
 use crate::manifest::DRIVERS_CLIENT;
-use crate::spawn::grant_all;
 use crate::system::System;
 
 const ENTRY_SIZE: u64 = size_of::<RosterEntry>() as u64;
@@ -79,11 +78,11 @@ impl Roster {
             (payer.duplicate(Rights::WRITE | Rights::DELEGATE)?, ClientState::Open);
         let client =
             Client { memory, doorbell, own_doorbell, slot, terms, addresses, payer, state };
+        // This gives the entry its page, while a failure has nothing to undo.
+        self.table.write(state_offset(slot), 0u64.as_bytes())?;
         match keeper.domain().map(|driver| self.introduce(driver, &client)) {
             // The next driver is told.
-            None | Some(Err(Error::Dead)) => {
-                self.table.write(state_offset(slot), 0u64.as_bytes())?
-            }
+            None | Some(Err(Error::Dead)) => {}
             Some(introduced) => introduced?,
         }
         Ok(self.by_slot.entry(slot).or_insert(client))
@@ -92,8 +91,17 @@ impl Roster {
     fn introduce(&self, driver: &Domain, client: &Client) -> Result<()> {
         let Client { memory, own_doorbell, payer, addresses, terms, slot, .. } = client;
         let addresses = addresses.as_ref().map_or(Handle::NONE, Memory::handle);
-        let own = [memory.handle(), own_doorbell.handle(), payer.handle(), addresses];
-        let [memory, doorbell, payer, addresses] = grant_all(driver, own, &DRIVERS_CLIENT)?;
+        let mut handles = [memory.handle(), own_doorbell.handle(), payer.handle(), addresses];
+        for (index, (_, rights)) in DRIVERS_CLIENT.into_iter().enumerate() {
+            if handles[index] != Handle::NONE {
+                // What the driver never learns of would keep the client from being freed.
+                let undo =
+                    |&at: &Handle| _ = driver.grant_at(at, self.closed.handle(), Rights::empty());
+                let granted = driver.grant(handles[index], rights);
+                handles[index] = granted.inspect_err(|_| handles[..index].iter().for_each(undo))?;
+            }
+        }
+        let [memory, doorbell, payer, addresses] = handles;
         let entry = RosterEntry { terms: *terms, memory, doorbell, payer, addresses, state: 0 };
         self.table.write(u64::from(*slot) * ENTRY_SIZE, entry.as_bytes())
     }

@@ -48,7 +48,8 @@ impl Kept for Switch {
         drop(endpoint);
         task.domain = Some(loaded.run()?.domain);
         for (number, port) in self.by_number.iter().enumerate() {
-            port.iter().try_for_each(|port| self.introduce(number, port))?;
+            // One that is refused loses its network, and the others keep theirs.
+            let _ = port.as_ref().map(|port| self.introduce(number, port));
         }
         self.request(SwitchRequest::Run, [0; 2], Default::default())
     }

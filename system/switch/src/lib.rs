@@ -76,8 +76,13 @@ impl<W> Default for Switch<W> {
 }
 
 impl<W: Wire> Switch<W> {
-    pub fn is_open(&self, number: usize) -> bool {
-        self.ports.is_open(number)
+    /// Every port's number is less.
+    pub fn port_limit(&self) -> usize {
+        self.ports.limit()
+    }
+
+    pub fn wire(&self, number: usize) -> Option<&W> {
+        self.ports.is_open(number).then(|| &self.ports[number].wire)
     }
 
     /// `serial` tells it from earlier ports with its address, and is zero only for the uplink.

@@ -100,6 +100,7 @@ impl Task<'_> {
         self.space.populate(FIRST_STACK.end - STACK_SIZE..FIRST_STACK.end)?;
         Domain::reserve_handles(CALL_HANDLES)?;
         while self.answer_call(NEVER)? != SwitchRequest::Run {}
+        self.resume()?;
         loop {
             let served = match self.port.wait(self.switch.step(nanoseconds(scale))) {
                 // The supervisor makes one call at a time, and each raises the Signal.
@@ -134,15 +135,21 @@ impl Task<'_> {
         rules.try_reserve_exact(spec.rule_count as usize).or(Err(Error::NoMemory))?;
         rules.resize(spec.rule_count as usize, Rule::default());
         terms.read(size_of::<PortSpec>() as u64, rules.as_mut_bytes())?;
-        let used =
-            (packets.info()?.committed > 0).then(|| terms.duplicate(Rights::READ)).transpose()?;
         Domain::reserve_handles(CALL_HANDLES)?;
         let client = Client { space: self.space, packets, mapped_at: None, doorbell, payer, terms };
-        self.switch.open((number, words[2] as u32), &spec, rules, client)?;
-        // An earlier switch may have taken its doorbell, and not answered it.
-        if let Some(terms) = used {
-            journal::lessons(&terms).for_each(|lesson| self.switch.recall(number, lesson));
-            self.switch.rung(number);
+        self.switch.open((number, words[2] as u32), &spec, rules, client)
+    }
+
+    /// Only once all ports are open, since what they have learnt may take all the memory that is left.
+    fn resume(&mut self) -> Result<()> {
+        for number in 0..self.switch.port_limit() {
+            let Some(client) = self.switch.wire(number) else { continue };
+            if client.packets.info()?.committed > 0 {
+                let terms = client.terms.duplicate(Rights::READ)?;
+                journal::lessons(&terms).for_each(|lesson| self.switch.recall(number, lesson));
+                // An earlier switch may have taken its doorbell, and not answered it.
+                self.switch.rung(number);
+            }
         }
         Ok(())
     }

@@ -112,6 +112,10 @@ pub struct Ports<W> {
 impl<W> Ports<W> {
     pub const EMPTY: Self = Ports { by_number: Vec::new(), by_address: Vec::new() };
 
+    pub fn limit(&self) -> usize {
+        self.by_number.len()
+    }
+
     pub fn is_open(&self, number: usize) -> bool {
         self.by_number.get(number).is_some_and(Option::is_some)
     }

@@ -74,6 +74,11 @@ fn top_folder(out: &Path) -> PathBuf {
 fn flags(workspace: &Path) -> Vec<String> {
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let mut flags = vec!["-Cforce-frame-pointers=yes".to_owned()];
+    if !cfg!(feature = "speed") {
+        flags.extend(
+            ["-Clink-arg=--icf=all", "-Cllvm-args=-enable-machine-outliner"].map(Into::into),
+        );
+    }
     flags.extend(cargo_home.map(|home| format!("--remap-path-prefix={}=cargo", home.display())));
     flags.push(format!("--remap-path-prefix={}=.", workspace.display()));
     flags

@@ -27,6 +27,8 @@ use crate::sessions::Sessions;
 bulkhead_task::entry!(drive, Grants);
 bulkhead_task::system_task!("channel-driver");
 
+const STEPS_PER_FLUSH: u8 = 16;
+
 struct Driver {
     port: Port,
     mark: Signal,
@@ -50,7 +52,7 @@ fn run(grants: Grants, space: &Space) -> Result<Infallible> {
     driver.catch_up()?;
     driver.catch_up()?;
     let mut serial = Serial::start(grants, space, &mut driver.notes)?;
-    let mut key = DEVICE_KEY;
+    let (mut key, mut steps) = (DEVICE_KEY, 0u8);
     loop {
         match key {
             DEVICE_KEY => driver.receive(&mut serial)?,
@@ -59,7 +61,11 @@ fn run(grants: Grants, space: &Space) -> Result<Infallible> {
         driver.sessions.send(&mut serial, &mut driver.notes);
         // Whoever rings pays for the work, even if there was none.
         Budget::bill(driver.sessions.payer(key));
-        // Frames that come together go out together.
+        // Frames that come together go out together, but nobody can hold them back by ringing.
+        steps = (steps + 1) % STEPS_PER_FLUSH;
+        if steps == 0 {
+            serial.flush(&mut driver.notes);
+        }
         key = driver.port.wait(0).or_else(|_| {
             serial.flush(&mut driver.notes);
             driver.port.wait(NEVER)

@@ -113,7 +113,7 @@ impl Rig {
             rings: Cell::new(0),
             bills: Cell::new(0),
         });
-        let number = (0..).find(|&number| !self.switch.is_open(number)).unwrap();
+        let number = (0..).find(|&number| self.switch.wire(number).is_none()).unwrap();
         self.opened += 1;
         self.switch.open(
             (number, self.opened - 1),
