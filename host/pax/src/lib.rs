@@ -50,6 +50,17 @@ impl Entry {
         self.set_number(b"gid", gid.into(), 7, Header::set_gid);
     }
 
+    /// PAX has no record for these, so one that octal cannot hold is in GNU's base 256.
+    pub fn set_device(&mut self, major: u32, minor: u32) {
+        let field = |number: u32| {
+            let octal = format!("{number:07o}\0").into_bytes().try_into();
+            octal.unwrap_or((1 << 63 | u64::from(number)).to_be_bytes())
+        };
+        if let Some(header) = self.header.as_ustar_mut() {
+            (header.dev_major, header.dev_minor) = (field(major), field(minor));
+        }
+    }
+
     pub fn set_time(&mut self, seconds: i64, nanoseconds: u32) {
         const SECOND: i128 = 1_000_000_000;
         if let (Ok(seconds), 0) = (seconds.try_into(), nanoseconds) {

@@ -1,7 +1,7 @@
 //! An image's files as one layer. The same files always give the same bytes.
 
 use std::collections::HashMap;
-use std::io::{self, Write};
+use std::io::Write;
 
 use bulkhead_image::{FileType, Inode};
 use bulkhead_pax::{Entry, EntryType, end_archive};
@@ -36,8 +36,8 @@ pub(super) fn write_layer(image: &StoredImage, out: &mut impl Write) -> Result<(
         if names.iter().any(|name| name.starts_with(WHITEOUT)) {
             entry.add_record(b"comment", Role::File.comment());
         }
-        let written =
-            describe(&mut entry, inode).and_then(|()| entry.write(data.unwrap_or_default(), out));
+        describe(&mut entry, inode);
+        let written = entry.write(data.unwrap_or_default(), out);
         if inode.nlink() > 1 && !kind.is_dir() {
             first_names.entry(inode.number()).or_insert(path);
         }
@@ -46,12 +46,10 @@ pub(super) fn write_layer(image: &StoredImage, out: &mut impl Write) -> Result<(
     end_archive(out).map_err(Error::Output)
 }
 
-fn describe(entry: &mut Entry, inode: Inode) -> io::Result<()> {
+fn describe(entry: &mut Entry, inode: Inode) {
     entry.header.set_mode(inode.mode() & 0o7777);
     entry.set_owner(inode.uid(), inode.gid());
-    entry.header.set_device_major(inode.rdev().major)?;
-    entry.header.set_device_minor(inode.rdev().minor)?;
+    entry.set_device(inode.rdev().major, inode.rdev().minor);
     entry.set_time(inode.mtime().seconds, inode.mtime().nanoseconds);
     inode.xattrs().for_each(|xattr| entry.add_xattr(xattr.name, xattr.value));
-    Ok(())
 }

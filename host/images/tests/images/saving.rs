@@ -38,6 +38,18 @@ fn an_image_comes_back_byte_for_byte_and_then_keeps_its_id() {
 }
 
 #[test]
+fn a_device_number_too_long_for_octal_comes_back_whole() {
+    let home = Home::new();
+    let tar = Tar::new().entry(b'4', "disk", b"", |header| {
+        let gnu = header.as_gnu_mut().unwrap();
+        (gnu.dev_major, gnu.dev_minor) = (*b"10000000", *b"\x80\0\0\0\xff\xff\xff\xff");
+    });
+    home.import("app", &tar.finish()).unwrap();
+    let device = inode(&load(&save(&home, &["app"])).1[0], "disk").rdev();
+    assert_eq!((device.major, device.minor), (1 << 21, u32::MAX));
+}
+
+#[test]
 fn a_repository_means_all_of_its_tags_and_an_id_means_none() {
     let home = Home::new();
     let import = |name, file| home.import(name, &Tar::new().file(file, "").finish()).unwrap();
