@@ -9,6 +9,11 @@
 //! and the host's network process, for all ports together.
 
 use core::net::{Ipv4Addr, Ipv6Addr};
+#[cfg(not(loom))]
+use core::sync::atomic::AtomicU32;
+
+#[cfg(loom)]
+use bulkhead_loom::sync::atomic::AtomicU32;
 
 /// An IPv6 address, or an IPv4 one in the form `::ffff:a.b.c.d`.
 pub type Address = [u8; 16];
@@ -126,9 +131,9 @@ pub struct RingHeader {
 #[derive(Default)]
 pub struct RingSide {
     /// The bytes that this side has produced or consumed, modulo 2^32.
-    pub position: core::sync::atomic::AtomicU32,
+    pub position: AtomicU32,
     /// Set by this side when it wants its doorbell rung, and cleared by the other when it rings.
-    pub waiting: core::sync::atomic::AtomicU32,
+    pub waiting: AtomicU32,
 }
 
 plain! {

@@ -4,8 +4,12 @@ use core::cell::Cell;
 use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::{Acquire, SeqCst};
+#[cfg(not(loom))]
+use core::sync::atomic::fence;
 
 use bulkhead_abi::network::{MAX_FRAME, RING_SIZE, Record};
+#[cfg(loom)]
+use bulkhead_loom::sync::atomic::fence;
 
 use crate::{Packet, RECORD_SIZE, Ring, footprint, publish};
 
@@ -68,7 +72,7 @@ impl Producer {
     pub fn is_down_to_or_wait(&self, backlog: u32) -> bool {
         self.backlog() <= backlog || {
             self.ring.header().producer.waiting.store(1, SeqCst);
-            core::sync::atomic::fence(SeqCst);
+            fence(SeqCst);
             self.backlog() <= backlog
         }
     }
