@@ -15,6 +15,7 @@ mod budgets;
 mod cloning;
 mod copy_on_write;
 mod exhaustion;
+mod fuzz;
 mod handles;
 mod ipc;
 mod mappings;

@@ -94,6 +94,20 @@ impl Drop for Machine {
     }
 }
 
+pub fn map_scratch(domain: &Domain) -> crate::Result<u64> {
+    let (protection, allowed) = (READ_WRITE, Protection::all());
+    let zeroes = |range| Mapping { range, source: None, protection, allowed, tag: 0 };
+    domain.common.map(SCRATCH.start, SCRATCH.end - SCRATCH.start, MapFlags::EXACT, zeroes)
+}
+
+pub fn start_thread(domain: &Ref<Domain>) -> crate::Result<Task> {
+    let task = Task::new(domain.id());
+    let (thread, context) =
+        (Thread::new(domain, &domain.budget)?, Context::new(ENTRY, 0, task.number));
+    let upcalls = Upcalls { recover: RECOVER, ..Upcalls::default() };
+    domain.admit(Body::new(&thread, domain.common.clone(), context, upcalls)?).and(Ok(task))
+}
+
 /// A Domain with one thread. Dropping it kills its Budget.
 pub struct Rig {
     pub main: Task,
@@ -113,19 +127,11 @@ impl Rig {
     pub fn on(machine: Machine) -> Self {
         let top = Budget::new(&machine.0, &spec(0, u64::MAX)).unwrap();
         let domain = Domain::new(&top, None, false).unwrap();
-        let (protection, allowed) = (READ_WRITE, Protection::all());
-        let zeroes = |range| Mapping { range, source: None, protection, allowed, tag: 0 };
-        let size = SCRATCH.end - SCRATCH.start;
-        domain.common.map(SCRATCH.start, size, MapFlags::EXACT, zeroes).unwrap();
+        map_scratch(&domain).unwrap();
         let install = |capability| domain.install(capability, Rights::all()).unwrap().0;
         let budget = install(Capability::Budget(top.clone()));
         let node = install(Capability::Node(Ref::new(&top, Node).unwrap()));
-
-        let main = Task::new(domain.id());
-        let (thread, context) =
-            (Thread::new(&domain, &domain.budget).unwrap(), Context::new(ENTRY, 0, main.number));
-        let upcalls = Upcalls { recover: RECOVER, ..Upcalls::default() };
-        domain.admit(Body::new(&thread, domain.common.clone(), context, upcalls).unwrap()).unwrap();
+        let main = start_thread(&domain).unwrap();
         Rig { main, budget, node, top, _machine: machine }
     }
 }

@@ -37,7 +37,7 @@ impl Task {
         Task { domain, number: NEXT.fetch_add(1, Relaxed) }
     }
 
-    fn order(self, order: Order) -> Task {
+    pub fn order(self, order: Order) -> Task {
         ORDERS.lock().unwrap().insert(self, order);
         self
     }
