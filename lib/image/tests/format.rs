@@ -1,5 +1,8 @@
 //! What the builder writes, the reader finds; and no damage makes the reader panic.
 
+#[path = "format/fuzz.rs"]
+mod fuzz;
+
 use std::collections::BTreeMap;
 
 use bulkhead_image::build::{Attributes, Body, BuildError, Builder};

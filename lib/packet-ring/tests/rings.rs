@@ -1,3 +1,6 @@
+#[path = "rings/fuzz.rs"]
+mod fuzz;
+
 use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::mpsc::channel;

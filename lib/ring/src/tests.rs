@@ -1,3 +1,5 @@
+mod fuzz;
+
 use std::cell::RefCell;
 
 use bulkhead_abi::channel::SESSION_SIZE;

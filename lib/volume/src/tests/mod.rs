@@ -1,6 +1,7 @@
 mod audit;
 mod costs;
 mod disk;
+mod fuzz;
 mod hostile;
 mod model;
 mod posix;

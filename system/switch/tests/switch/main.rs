@@ -1,6 +1,7 @@
 //! The switch on real rings, with the kernel's part played by the test.
 
 mod congestion;
+mod fuzz;
 mod hostile;
 mod joined;
 mod ports;
