@@ -3,6 +3,7 @@
 mod client;
 mod confinement;
 mod contents;
+mod fuzz;
 mod garbage;
 mod limits;
 mod locks;

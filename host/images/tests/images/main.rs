@@ -5,6 +5,7 @@ mod code;
 mod commits;
 mod crashes;
 mod folders;
+mod fuzz;
 mod layers;
 mod layouts;
 mod names;

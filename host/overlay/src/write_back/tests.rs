@@ -1,5 +1,7 @@
 //! Layers that no honest compartment sends. A plain folder stands in for the mount.
 
+mod fuzz;
+
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{MetadataExt, symlink};
