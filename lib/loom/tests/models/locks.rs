@@ -3,9 +3,9 @@ use std::sync::Arc;
 use loom::cell::Cell;
 use loom::thread;
 
-use crate::explore;
 use crate::mutex::Mutex;
 use crate::spin_lock::Lock;
+use crate::{explore, platform};
 
 /// `add` counts under the lock, and returns the count.
 fn contend<L: 'static>(threads: u32, lock: L, add: fn(&L) -> u32) {
@@ -36,4 +36,18 @@ fn the_personalitys_lock_has_one_holder_and_leaves_nobody_asleep() {
             contend(threads, Mutex::new(Cell::new(0)), |lock| increment(&lock.lock()))
         });
     }
+}
+
+/// The bound on preemptions keeps the model above from getting two threads to sleep at once.
+#[test]
+fn whoever_wakes_for_the_personalitys_lock_wakes_the_next() {
+    explore(Some(1), || {
+        let lock = Arc::new(Mutex::new(Cell::new(0)));
+        let held = lock.lock();
+        let spawn = |lock: Arc<Mutex<_>>| thread::spawn(move || increment(&lock.lock()));
+        let others = [lock.clone(), lock.clone()].map(spawn);
+        platform::await_sleepers(2);
+        drop(held);
+        others.into_iter().for_each(|other| _ = other.join().unwrap());
+    });
 }

@@ -7,7 +7,9 @@ use loom::sync::{Condvar, Mutex};
 pub use loom::thread::yield_now as relax;
 
 loom::lazy_static! {
-    static ref SLEEPERS: (Mutex<()>, Condvar) = Default::default();
+    /// How many have gone to sleep so far.
+    static ref SLEEPERS: (Mutex<u32>, Condvar) = Default::default();
+    static ref ONE_MORE: Condvar = Condvar::new();
 }
 
 pub struct Viewers;
@@ -18,11 +20,19 @@ impl Viewers {
 
 /// As in the kernel, the word is read under the lock that a waker takes.
 pub fn wait(word: &AtomicU32, expected: u32, _: u64, _: WaitFlags) -> Result<(), ()> {
-    let sleepers = SLEEPERS.0.lock().unwrap();
-    if word.load(Relaxed) == expected {
-        SLEEPERS.1.wait(sleepers).map(drop).or(Err(()))
-    } else {
-        Err(())
+    let mut sleepers = SLEEPERS.0.lock().unwrap();
+    if word.load(Relaxed) != expected {
+        return Err(());
+    }
+    *sleepers += 1;
+    ONE_MORE.notify_one();
+    SLEEPERS.1.wait(sleepers).map(drop).or(Err(()))
+}
+
+pub fn await_sleepers(count: u32) {
+    let mut sleepers = SLEEPERS.0.lock().unwrap();
+    while *sleepers < count {
+        sleepers = ONE_MORE.wait(sleepers).unwrap();
     }
 }
 
