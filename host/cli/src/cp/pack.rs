@@ -84,6 +84,8 @@ pub fn rename(source: impl Read, name: &OsStr, output: impl Write) -> Result<()>
         header.set_gid(attributes.gid.into());
         header.set_size(if let TarKind::File { size } = entry.kind { size } else { 0 });
         if let TarKind::CharacterDevice(device) | TarKind::BlockDevice(device) = entry.kind {
+            // The header would keep only the last digits.
+            ensure!((device.major | device.minor) >> 21 == 0, "its device number is too large");
             header.set_device_major(device.major)?;
             header.set_device_minor(device.minor)?;
         }
