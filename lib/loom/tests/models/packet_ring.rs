@@ -1,5 +1,5 @@
 use std::ptr::NonNull;
-use std::sync::Arc;
+use std::rc::Rc;
 
 use bulkhead_abi::network::{MAX_FRAME, PAIR_SIZE, Record, RingHeader};
 use bulkhead_packet_ring::{Consumer, Pair, Producer, Side};
@@ -20,7 +20,8 @@ fn push(producer: &mut Producer) {
 /// Passes `count` packets through a ring that starts with `held`. Loom cannot see the ring's bytes,
 /// so a cell stands for each place in it.
 fn pass(mut producer: Producer, mut consumer: Consumer, held: usize, count: usize) {
-    let places = Arc::new([0, 1, 2].map(Cell::new));
+    // Loom runs all of its threads on one.
+    let places = Rc::new([0, 1, 2].map(Cell::new));
     (0..held).for_each(|_| push(&mut producer));
     producer.publish();
     let (packets, room) = (Doorbell::default(), Doorbell::default());
