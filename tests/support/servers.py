@@ -45,7 +45,7 @@ def name_server(bound: socket.socket, names: dict[str, str]) -> Iterator[list[st
     def answer(request: tuple[bytes, socket.socket], client: Any, _: object) -> None:
         query, labels, end = request[0], [], 12
         while length := query[end]:
-            labels.append(query[end + 1 : end + 1 + length].decode().lower())
+            labels.append(query[end + 1 : end + 1 + length].decode(errors="replace").lower())
             end += 1 + length
         name, (kind,) = ".".join(labels), struct.unpack_from(">H", query, end + 1)
         asked.append(name)
