@@ -1,8 +1,10 @@
 """Builds tests/tenants: programs that run only on Bulkhead, and misbehave there."""
 
+import os
 import re
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -34,16 +36,21 @@ def _abi_header() -> str:
 
 
 def image(scratch: Path) -> bytes:
-    """A tar with each program in the root folder."""
+    """A tar with each program in the root folder. A folder of its name has its other parts."""
     (scratch / "abi.h").write_text(_abi_header())
     compiler = [*COMPILER, f"-I{scratch}"]
     shared = [*HARNESS.glob("harness*.c"), SOURCES / "native.c"]
     commands.run([*compiler, "-c", *shared], cwd=scratch).checked()
     linking = [*STATIC.split(), "-Wl,--entry=first_instruction", *map(str, scratch.glob("*.o"))]
     files: dict[str, archives.Entry | bytes] = {"etc/passwd": b"root:x:0:0::/:/\n"}
-    for source in sorted(set(SOURCES.glob("*.c")) - set(shared)):
-        commands.run([*compiler, source, *linking, "-o", scratch / source.stem]).checked()
-        files[source.stem] = archives.program((scratch / source.stem).read_bytes())
+
+    def link(source: Path) -> tuple[str, archives.Entry]:
+        parts, output = sorted(SOURCES.glob(f"{source.stem}/*.c")), scratch / source.stem
+        commands.run([*compiler, source, *parts, *linking, "-o", output]).checked()
+        return source.stem, archives.program(output.read_bytes())
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        files |= pool.map(link, sorted(set(SOURCES.glob("*.c")) - set(shared)))
     return archives.tar(files)
 
 

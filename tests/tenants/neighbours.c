@@ -1,21 +1,55 @@
 /* Tenants that compete for a node, and an honest one to put beside them. */
 #include "../linux/harness.h"
+#include <netinet/in.h>
 
-/* Keeps a file and its own memory in step until its input ends, and then says whether they agree. */
+/* honest [FILE]: keeps a file and its own memory in step until its input ends, and then says whether they agree. */
 HELPER(honest) {
     enum { WORDS = 1 << 16 };
     static uint64_t words[WORDS], copy[WORDS];
-    int file = OK(open("/tmp/ledger", O_RDWR | O_CREAT, 0600));
+    int file = OK(open(argv[0] ?: "/tmp/ledger", O_RDWR | O_CREAT, 0600));
     uint64_t rounds = 0;
     put(STDOUT_FILENO, "ready\n");
     do {
         rounds++;
         for (int i = 0; i < WORDS; i++) words[i] += i;
         SUCCEEDS(CHILD(EQUAL(pwrite(file, words, sizeof words, 0), sizeof words)));
+        if (argv[0]) OK(fsync(file));
         EQUAL(pread(file, copy, sizeof copy, 0), sizeof copy);
         for (int i = 0; i < WORDS; i++) EQUAL(copy[i], rounds * i);
-    } while (!OK(poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 20)));
+    } while (!OK(poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, argv[0] ? 300 : 20)));
     return puts("right") < 0;
+}
+
+static int echo_socket(int type) {
+    int bound = OK(socket(AF_INET6, type, 0));
+    OK(bind(bound, &(struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = htons(7)}, sizeof(struct sockaddr_in6)));
+    return bound;
+}
+
+static _Noreturn void echo_datagrams(int bound) {
+    for (char data[PAGE];;) {
+        struct sockaddr_in6 sender;
+        long size = recvfrom(bound, data, sizeof data, 0, &sender, &(socklen_t){sizeof sender});
+        if (size >= 0) sendto(bound, data, size, MSG_DONTWAIT, &sender, sizeof sender);
+    }
+}
+
+/* A caller may fall silent, so each gets one short turn. */
+static _Noreturn void echo_streams(int listener) {
+    for (char data[PAGE];;) {
+        int caller = accept4(listener, NULL, NULL, SOCK_NONBLOCK);
+        poll(&(struct pollfd){caller, POLLIN, 0}, 1, 10);
+        for (long size; (size = read(caller, data, sizeof data)) > 0;) send(caller, data, size, MSG_NOSIGNAL);
+        close(caller);
+    }
+}
+
+/* As `honest`, while it echoes on port 7 of TCP and UDP. */
+HELPER(honest_server) {
+    int datagrams = echo_socket(SOCK_DGRAM), listener = echo_socket(SOCK_STREAM);
+    OK(listen(listener, 16));
+    CHILD(echo_datagrams(datagrams)), CHILD(echo_streams(listener));
+    return honest(argv);
 }
 
 static _Noreturn void *spin(void *) { for (;;) {} }
