@@ -45,13 +45,15 @@ audit:
 	cargo build --release --locked
 	"$(BULKHEAD_CACHE)/audit-venv/bin/python" -m audit
 
-# For a shorter one: make soak SOAK_COUNT=5000 SOAK_ROUNDS=20
+# For a shorter one: make soak SOAK_COUNT=5000 SOAK_ROUNDS=20 FUZZ_SECONDS=30
 soak:
 	@scripts/setup soak
 	cargo build --release --locked -p bulkhead -p bulkhead-bench-driver
 	"$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/installs.py tests/oci_clients.py tests/podman_roots.py \
 		tests/kubernetes.py tests/soak.py
 	SOAK_KILLS=100 "$(BULKHEAD_CACHE)/venv/bin/pytest" tests/test_restarts.py
+	FUZZ_SECONDS=$${FUZZ_SECONDS:-1200} "$(BULKHEAD_CACHE)/venv/bin/pytest" --capture=no tests/test_fuzzing.py
+	@scripts/fuzz
 
 dist: build
 	@scripts/dist "$${CARGO_TARGET_DIR:-target}/release/bulkhead" "$${CARGO_TARGET_DIR:-target}/dist"

@@ -28,7 +28,7 @@ def test_its_node_takes_at_most_a_megabyte_and_a_half(smallest):
     smallest("node", "start").checked()
     descriptors = Path(f"/proc/{smallest.status()['qemu_pid']}/fd").iterdir()
     loaded = [it for it in descriptors if re.match("/memfd:(kernel|bundle)", str(it.readlink()))]
-    print("bytes:", sizes := [each.stat().st_size for each in loaded])
+    sizes = [each.stat().st_size for each in loaded]
     assert len(sizes) == 2
     assert sum(sizes) <= 1_500_000
 
