@@ -10,11 +10,13 @@ from collections import Counter
 import pytest
 
 from support import fuzzing, tenants
-from support.fuzzing import IS_SHORT, NETWORK, harming_nobody
+from support.fuzzing import IS_SHORT, NETWORK, REPLAYED, harming_nobody
 
 LIMITS = ["--pids-limit", "100", "--storage-opt", "size=16m"]
 # Files spill and calls run short in this, and what outlasts its process may leave nothing.
 SCARCE = "16m"
+# For one seed. A replay must get as far as the run that it repeats, even if it is slower.
+MILLISECONDS = 2500 if IS_SHORT else 30_000 if REPLAYED else 10_000
 # No compartment has the authority for these, or they answer only with errors.
 NEVER_SUCCEED = {
     *("settimeofday", "clock_settime", "sethostname", "setdomainname", "open_by_handle_at"),
@@ -61,7 +63,7 @@ def small_folder(host, tmp_path):
 
 def call_at_random(node, seed, flags):
     """Returns how often each call was made, and how often it succeeded."""
-    command = tenants.command(f"fuzz_calls fuzz {seed} {2500 if IS_SHORT else 10_000}")
+    command = tenants.command(f"fuzz_calls fuzz {seed} {MILLISECONDS}")
     with node.background("run", "--rm", "-i", "--name", "fuzzer", *flags, *command) as fuzzer:
         lines = []
         while (line := fuzzer.stdout.readline()) not in (b"", b"done\n"):

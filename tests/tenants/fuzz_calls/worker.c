@@ -15,6 +15,7 @@ static int first_favourite, favourites;
 static _Thread_local struct activity *activity;
 static _Thread_local sigjmp_buf next_call;
 static _Thread_local int calls_left, faults;
+static _Thread_local uint64_t own_seed;
 
 void add_recipe(void (*recipe)(void)) {
     CHECK(recipe_count < COUNT(recipes));
@@ -65,9 +66,8 @@ static void follow_one(void) {
 
 /* The same few calls again and again fill queues and tables. */
 static void insist(void) {
-    uint64_t seed = any_word(), afterwards = any_word();
+    uint64_t seed = any_word();
     for (int rounds = below(100); rounds; rounds--) chance = seed, follow_one(), follow_one();
-    chance = afterwards;
 }
 
 static void on_signal(int signal, siginfo_t *, void *) {
@@ -87,9 +87,11 @@ static void follow_recipes(int calls) {
     int timer = -1;
     syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer);
     syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){{0, TICK}, {0, TICK}}, NULL);
-    calls_left = calls;
+    calls_left = calls, own_seed = any_word();
     if (!sigsetjmp(next_call, true)) take_place();
     while (calls_left-- > 0) {
+        /* How many choices a call takes depends on races, which must not change the later calls. */
+        chance = own_seed ^ (uint64_t)calls_left << 40;
         if (one_in(16)) call_blindly();
         else if (one_in(500)) insist();
         else follow_one();
@@ -146,6 +148,7 @@ void work(uint64_t seed, const char *home) {
     map_scratch();
     take_place();
     furnish();
+    chance = ~seed;
     if (branch()) carry_on(CALLS / 4);
     if (one_in(2)) ptrace(PTRACE_SEIZE, keep(TRACEE, from(PROCESS)), 0, some_of(0xff));
     keep(PROCESS, getpid());
