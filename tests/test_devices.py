@@ -55,7 +55,9 @@ def test_two_disks_share_nothing(busybox):
     writer = started(node, "echo ready; sleep 1000", "-v", "data:/data")
     started(node, SPILL, "-m", "16m")
     with hardware_of(node) as hardware:
-        reaches = {slot: hardware.reach(slot) for slot in range(1, SPILL_DISK + 1) if slot != NETWORK}
+        reaches = {
+            slot: hardware.reach(slot) for slot in range(1, SPILL_DISK + 1) if slot != NETWORK
+        }
         for one, other in itertools.combinations(reaches.values(), 2):
             assert not set(one.values()) & set(other.values())
 

@@ -153,4 +153,4 @@ def test_killing_the_driver_loses_no_frame_and_no_memory(node, start, host_socke
     port = host_socket.getsockname()[1]
     assert converse(restarts=1) == converse(restarts=30)
     assert node.status()["network_driver_restarts"] >= 31
-    assert "restarting the network driver: Killed" in node.logs()
+    assert "restarting Network: Asked" in node.logs()

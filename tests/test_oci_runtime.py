@@ -4,7 +4,6 @@ import errno
 import fcntl
 import json
 import os
-import shutil
 import signal
 import socket
 import struct
@@ -14,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from support import TIMEOUT, commands
+from support import CHECKOUT, TIMEOUT, commands
 from support.cni import Pod
 from support.commands import Result
 from support.oci import NAMESPACES, Bundle, Runtime, require
@@ -278,14 +277,14 @@ def test_a_seccomp_profile_holds_by_call_and_by_argument(runtime, bundle, box):
 
 
 def test_a_seccomp_profile_leaves_set_id_programs_their_privilege(runtime, bundle, box):
-    program = Path(shutil.copy(bundle.root / "bin/busybox", bundle.root / "busybox"))
+    program = bundle.root / "effective_user"
+    commands.run(
+        ["cc", "-static", CHECKOUT / "tests/pods/effective_user.c", "-o", program]
+    ).checked()
     program.chmod(0o4755)
-    # Without it, busybox gives the privilege up.
-    (bundle.root / "etc/busybox.conf").write_text("[SUID]\nid = ssx root.root\n")
-    (bundle.root / "etc/busybox.conf").chmod(0o600)
     bundle.linux["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW"}
     bundle.config["process"]["user"] = {"uid": 1000, "gid": 1000}
-    assert runtime("run", *bundle.script("/busybox id -u; true"), box) == Result(0, "0\n")
+    assert runtime("run", *bundle.script("/effective_user; true"), box).checked().split()[-1] == "0"
 
 
 def namespaces(*extra, without=None):

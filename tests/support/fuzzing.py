@@ -16,7 +16,7 @@ SECONDS = float(os.environ.get("FUZZ_SECONDS", 0))
 REPLAYED = os.environ.get("FUZZ_SEED")
 IS_SHORT = not SECONDS and not REPLAYED
 NETWORK = "fuzzed"
-VITALS = ["qemu_pid", "network_driver_restarts", "disk_restarts", "memory_free"]
+VITALS = ["qemu_pid", "memory_free"]
 
 
 def seeds(fixed: Iterable[int]) -> Iterator[int]:
@@ -36,7 +36,7 @@ def handled_calls() -> dict[int, str]:
 def _vitals(node: Bulkhead) -> dict[str, int]:
     node.idle_free_memory()
     status = node.status()
-    return {key: status[key] for key in VITALS}
+    return {key: status[key] for key in status if key in VITALS or key.endswith("_restarts")}
 
 
 def _neighbour(node: Bulkhead) -> AbstractContextManager[Popen[bytes]]:
@@ -49,6 +49,7 @@ def start_drivers(node: Bulkhead) -> None:
     node("network", "create", NETWORK).checked()
     with _neighbour(node) as neighbour:
         neighbour.communicate()
+    node.run("-m", "8m", "busybox", "sh", "-c", "head -c 9000000 /dev/zero > /spilled").checked()
 
 
 @contextmanager
@@ -60,7 +61,7 @@ def harming_nobody(node: Bulkhead, seed: int) -> Iterator[list[str]]:
             endpoint = node.inspect("neighbour")["NetworkSettings"]["Networks"][NETWORK]
             yield [endpoint["IPAddress"], endpoint["GlobalIPv6Address"]]
             assert neighbour.communicate() == (b"right\n", b"")
-        assert _vitals(node) == before
+        assert (after := _vitals(node)) == before, (before, after)
         assert "panicked" not in node.logs()
     except Exception as error:
         raise AssertionError(f"replay this with FUZZ_SEED={seed}") from error

@@ -40,7 +40,9 @@ while block := sys.stdin.buffer.read({BLOCK}):
 CHURN = """
     dd if=/dev/urandom of=/seed bs=1M count=1; for n in $(seq 24); do cat /seed; done > /large
     sum=$(cksum < /large); echo ready
-    until [ -e /enough ]; do cp /large /copy; [ "$(cksum < /copy)" = "$sum" ] || exit 1; rm /copy; done
+    until [ -e /enough ]; do
+        cp /large /copy; [ "$(cksum < /copy)" = "$sum" ] || exit 1; rm /copy
+    done
 """
 
 
