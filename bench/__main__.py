@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from bench import files, machine, report, tenancy
@@ -31,6 +32,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--side", choices=SIDES, help="only this side")
     parser.add_argument("--measure", choices=MEASURES, help="only this measure")
     parser.add_argument("--cpus", type=int, default=2, help="for wall time (default: 2)")
+    parser.add_argument("--iommu", choices=["on", "off"], default="on", help="of the node")
     function_options.add_to(parser)
     options = parser.parse_args()
     function_options.check(parser, options)
@@ -100,7 +102,10 @@ def measure_functions(options: argparse.Namespace, machines: dict[str, machine.M
 def main() -> None:
     options = parse_options()
     measures = [options.measure] if options.measure else MEASURES
-    machines = {measure: machine.for_measure(measure, options.cpus) for measure in measures}
+    machines = {
+        measure: replace(machine.for_measure(measure, options.cpus), iommu=options.iommu)
+        for measure in measures
+    }
     chosen, worked = set(options.rows), True
     sides = [options.side] if options.side else [*SIDES]
     apart = [*storage.NAMES, *containerd.NAMES, *FUNCTION_ROWS]

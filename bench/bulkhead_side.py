@@ -101,7 +101,7 @@ class BulkheadSide:
 
     def start(self, machine: Machine) -> None:
         size = ["--cpus", str(machine.cpus), "--memory", MEMORY]
-        self.bulkhead("node", "start", "--accel", machine.accel, *size)
+        self.bulkhead("node", "start", "--accel", machine.accel, "--iommu", machine.iommu, *size)
 
     def drive(self, how: str, count: int) -> int:
         return int(self._output(DRIVER, how, str(count), "bench", *EMPTY))

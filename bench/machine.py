@@ -20,6 +20,8 @@ class Machine:
     # While it counts instructions, an idle guest's clock keeps pace with the host's, and does not
     # leap to the next timer.
     waits_for_host: bool = False
+    # Only Bulkhead's side ever has one.
+    iommu: str = "on"
 
     def qemu_arguments(self) -> list[str]:
         # With these, one nanosecond in the guest is one instruction.

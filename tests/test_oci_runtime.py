@@ -261,16 +261,18 @@ def test_a_seccomp_profile_holds_by_call_and_by_argument(runtime, bundle, box):
         denying("ftruncate", errno.EFBIG, index=1, op="SCMP_CMP_GE", value=(1 << 32) + 5),
         denying("chmod", errno.EROFS, index=1, op="SCMP_CMP_MASKED_EQ", value=0o7, valueTwo=0o6),
     ]
+    # Both of its conditions must hold.
+    rules[1]["args"].append({"index": 0, "op": "SCMP_CMP_EQ", "value": 99999})
     bundle.linux["seccomp"] = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": rules}
     script = """
         try() { busybox "$@" 2>&1 | busybox sed 's/.*: //'; echo .; }
         try mkdir /dev/new
-        try kill -20 99999; try kill -21 99999
+        try kill -20 99999; try kill -21 99999; try kill -21 99998
         try truncate -s 4294967300 /dev/file; try truncate -s 4294967301 /dev/file
         try chmod 667 /dev/file; try chmod 666 /dev/file
         busybox grep -e NoNewPrivs -e Seccomp: /proc/self/status
     """
-    errors = [errno.ENOSPC, errno.ESRCH, errno.EIO, 0, errno.EFBIG, 0, errno.EROFS]
+    errors = [errno.ENOSPC, errno.ESRCH, errno.EIO, errno.ESRCH, 0, errno.EFBIG, 0, errno.EROFS]
     said = "".join(f"{os.strerror(error)}\n.\n" if error else ".\n" for error in errors)
     result = runtime("run", *bundle.script(script), box)
     assert result == Result(0, said + "NoNewPrivs:\t0\nSeccomp:\t2\n")

@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bulkhead_abi::tasks::Service;
 use bulkhead_uplink::Link;
-use bulkhead_volumes::Device;
+use bulkhead_volumes::{Device, Durability};
 use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::net::UnixStream;
@@ -50,9 +50,11 @@ impl Machine {
         let (channel, nodes_channel) = net::UnixStream::pair()?;
         let (node_log, node_log_writer) = io::pipe()?;
         let (qemu_log, qemu_log_writer) = io::pipe()?;
-        let services = [Service::VolumeDisk, Service::SpillDisk].into_iter();
-        let services = services.filter(|_| Feature::Volumes.is_built());
-        let disks = services.map(|it| Ok((it, device.connect()?))).collect::<Result<Vec<_>>>()?;
+        let kinds =
+            [(Service::VolumeDisk, Durability::Durable), (Service::SpillDisk, Durability::Scratch)];
+        let kinds = kinds.into_iter().filter(|_| Feature::Volumes.is_built());
+        let disks =
+            kinds.map(|(it, kind)| Ok((it, device.connect(kind)?))).collect::<Result<Vec<_>>>()?;
         let link = Some(link).filter(|_| Feature::Network.is_built());
         let files = Files {
             kernel: kernel.as_raw_fd(),

@@ -1,4 +1,4 @@
-//! The node's one block device: an NBD export, in which each open file has a slot.
+//! The far end of the node's block devices: NBD exports, in which each open file has a slot.
 //!
 //! One thread reads requests, and does the reads and writes itself. Each slot has another for what
 //! may take long.
@@ -43,15 +43,16 @@ pub struct Slot {
 }
 
 impl Device {
-    /// Returns the end of a socket for QEMU, which is served until it is closed.
-    pub fn connect(&self) -> io::Result<OwnedFd> {
+    /// Returns the end of a socket for QEMU, which is served until it is closed. It reaches only the
+    /// disks of that kind.
+    pub fn connect(&self, kind: Durability) -> io::Result<OwnedFd> {
         let (ours, theirs) = UnixStream::pair()?;
         for end in [&ours, &theirs] {
             set_socket_send_buffer_size(end, SOCKET_BUFFER)?;
         }
         let device = self.clone();
         thread::Builder::new().name("disks".into()).spawn(move || {
-            let _ = handshake::greet(&ours).and_then(|()| requests::serve(&device, &ours));
+            let _ = handshake::greet(&ours).and_then(|()| requests::serve(&device, kind, &ours));
             // The slots' threads may hold it open.
             let _ = ours.shutdown(std::net::Shutdown::Both);
         })?;

@@ -16,7 +16,7 @@ use super::{Device, Durability};
 const BARRIER: Range<u64> = BARRIER_BLOCK * BLOCK_SIZE..SLOT_SIZE;
 
 /// Returns when the client leaves. An error is one that the stream cannot go on after.
-pub fn serve(device: &Device, socket: &UnixStream) -> io::Result<()> {
+pub fn serve(device: &Device, kind: Durability, socket: &UnixStream) -> io::Result<()> {
     let replies = Arc::new(Replies(Mutex::new(socket.try_clone()?)));
     // Only the pages of these that get used are ever allocated.
     let mut inbox = Inbox { socket, bytes: vec![0; MAX_LENGTH], unread: 0..0 };
@@ -31,7 +31,8 @@ pub fn serve(device: &Device, socket: &UnixStream) -> io::Result<()> {
             return Ok(());
         }
         let data = inbox.take(if command == wire::WRITE { length } else { 0 })?;
-        let Some(backing) = device.backing(offset.get() / SLOT_SIZE) else {
+        let backing = device.backing(offset.get() / SLOT_SIZE);
+        let Some(backing) = backing.filter(|it| it.durability == kind) else {
             replies.answer(cookie, Err(Failure::Invalid))?;
             continue;
         };

@@ -14,7 +14,7 @@ struct Client(UnixStream);
 
 impl Client {
     fn of(device: &Device) -> Self {
-        let mut socket = UnixStream::from(device.connect().unwrap());
+        let mut socket = UnixStream::from(device.connect(Durability::Durable).unwrap());
         socket.write_all(b"\0\0\0\x03IHAVEOPT\0\0\0\x07\0\0\0\x06\0\0\0\0\0\0").unwrap();
         let mut greeting_and_answers = [0; 18 + 3 * 20 + 12 + 14];
         socket.read_exact(&mut greeting_and_answers).unwrap();
@@ -100,4 +100,12 @@ fn a_failed_sync_fails_the_barrier_of_that_slot_alone() {
         |slot: &Slot| client.ask(WRITE, u64::from(slot.index + 1) * SLOT_SIZE - BLOCK_SIZE, BLOCK);
     assert_eq!(barrier(&slots.0), Err(Failure::Io as u32));
     assert_eq!(barrier(&slots.1), Ok(Vec::new()));
+}
+
+#[test]
+fn the_volumes_device_does_not_reach_a_spilled_file() {
+    let (device, file) = (Device::default(), tempfile::tempfile().unwrap());
+    file.set_len(BLOCK_SIZE).unwrap();
+    let _slot = device.insert(file, Durability::Scratch).unwrap();
+    assert_eq!(Client::of(&device).ask(READ, 0, BLOCK), INVALID);
 }
