@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from contextlib import suppress
+from pathlib import PurePath
 
 from support import containerd
 from support.node import Bulkhead
@@ -22,7 +23,7 @@ SHIMS, NODE, WORKLOADS, CONTAINERD = (
     "containerd",
 )
 TOTAL, IN_THE_NODE = "all of the host's processes", "as the node counts, in QEMU's"
-# By how a process's name begins. The kernel keeps 15 characters of it.
+# By how the name that a process was called by begins.
 PARTS = {
     "containerd-shim": SHIMS,
     "containerd": CONTAINERD,
@@ -53,7 +54,7 @@ def _kibibytes(host: SpareHost, node: Bulkhead | None) -> Counter[str]:
     used = Counter(dict.fromkeys([SHIMS, NODE, WORKLOADS, CONTAINERD, TOTAL], 0))
     for process in host.path("/proc").glob("[0-9]*"):
         with suppress(FileNotFoundError, ProcessLookupError):
-            name = (process / "comm").read_text()
+            name = PurePath((process / "cmdline").read_text().split("\0")[0]).name
             sizes = re.findall(r"^Pss: +(\d+)", (process / "smaps_rollup").read_text(), re.M)
             if part := next((PARTS[each] for each in PARTS if name.startswith(each)), WORKLOADS):
                 used[part] += sum(map(int, sizes))
