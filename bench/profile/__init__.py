@@ -1,0 +1,1 @@
+"""A sampling profiler for the kernel, the system tasks and the personality."""
