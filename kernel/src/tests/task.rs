@@ -79,8 +79,9 @@ impl Task {
         self.order(Order::Store(address, value.as_bytes().into())).outcome().map(drop)
     }
 
+    /// Pieces are used again after four million threads, which a long fuzz run passes.
     pub fn scratch(self) -> u64 {
-        SCRATCH.start + self.number * 256
+        SCRATCH.start + self.number * 256 % (SCRATCH.end - SCRATCH.start)
     }
 
     /// Stores a value in its scratch memory, and returns the address.
