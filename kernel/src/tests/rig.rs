@@ -77,6 +77,11 @@ impl Machine {
         Machine(Budget::root(8192, cpus))
     }
 
+    /// A root Budget's page is never freed, so a test that needs many machines uses one again.
+    pub fn again(&self) -> Self {
+        Machine(self.0.clone())
+    }
+
     pub fn pages_used(&self) -> u64 {
         self.0.usage().memory / PAGE
     }

@@ -16,8 +16,8 @@ use super::prelude::*;
 use crate::objects::Budget;
 use crate::pages::{Ref, free, reaper};
 
-fn play(case: &mut Case, role: Role) {
-    let machine = Machine::new();
+fn play(case: &mut Case, machine: &Machine, role: Role) {
+    let machine = machine.again();
     let bystander = Bystander::new(&machine);
     let mut world = World::new(case, &machine, &bystander, role);
     for _ in 0..case.usize(50..600) {
@@ -46,12 +46,13 @@ static LAST_BORROWER: LazyLock<Ref<Budget>> = LazyLock::new(|| Budget::root(0, 0
 
 #[test]
 fn a_tenant_harms_only_itself() {
-    bulkhead_fuzz::run(12, |case| play(case, Role::Tenant)).assert_depth(30, 45);
+    let machine = Machine::new();
+    bulkhead_fuzz::run(12, |case| play(case, &machine, Role::Tenant)).assert_depth(30, 45);
 }
 
 #[test]
 fn all_that_a_supervisor_makes_is_freed_by_a_kill() {
-    crate::arch::power_on();
+    let machine = Machine::new();
     LazyLock::force(&LAST_BORROWER);
-    bulkhead_fuzz::run(12, |case| play(case, Role::Supervisor)).assert_depth(35, 55);
+    bulkhead_fuzz::run(12, |case| play(case, &machine, Role::Supervisor)).assert_depth(35, 55);
 }

@@ -55,7 +55,8 @@ mod tests {
             let (mut deframer, mut data, mut credits) =
                 (Deframer::default(), Vec::new(), Vec::new());
             for mut bytes in stream.chunks(size) {
-                while let Some((header, payload)) = deframer.cut(&mut bytes) {
+                while !bytes.is_empty() {
+                    let Some((header, payload)) = deframer.cut(&mut bytes) else { continue };
                     match header.session {
                         2 => credits.push(header.count),
                         session => data.extend(payload.iter().map(|&byte| (session, byte))),
