@@ -153,3 +153,17 @@ TEST(a_robust_mutex_wakes_its_waiter_when_the_owner_is_killed) {
     EQUAL(pthread_mutex_lock(mutex), EOWNERDEAD);
     DIES_OF(owner, SIGKILL);
 }
+
+static void *wait_again_at_once(void *word) {
+    while (!second) futex(word, FUTEX_WAIT, 0, 0, NULL, 0);
+    return NULL;
+}
+
+TEST(a_wake_of_all_leaves_those_alone_that_wait_again_meanwhile) {
+    enum { WAITERS = 300 };
+    for (int i = 0; i < WAITERS; i++) start_thread(wait_again_at_once, &first);
+    for (int round = 0; round < 10; round++) {
+        WAIT_UNTIL(waiters(&first) == WAITERS);
+        EQUAL(wake(&first, INT_MAX), WAITERS);
+    }
+}

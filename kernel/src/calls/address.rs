@@ -4,7 +4,7 @@ use bulkhead_kernel_abi::call::{Error, Rights, WaitFlags};
 use zerocopy::IntoBytes;
 
 use super::flags;
-use crate::objects::{Body, Queue, Slot, Space};
+use crate::objects::{Body, Queue, Slot, Space, Waiters};
 use crate::pages::Access;
 use crate::{Result, Stop, arch, in_batches, require};
 
@@ -38,16 +38,25 @@ pub fn check_patience(body: &Body, kickable: bool, deadline: u64) -> Result<()> 
     require(!arch::has_passed(deadline), Error::TimedOut)
 }
 
-/// Repeats `step` up to `count` times, and returns how often it succeeded. The upper half of the
-/// count's register holds that figure between batches.
-fn up_to(body: &mut Body, count: u64, mut step: impl FnMut() -> bool) -> Result<u64> {
+/// Repeats `step` up to `count` times, and returns how often it succeeded. Between batches the upper
+/// half of the count's register holds that figure, and `r8` the last arrival before the call.
+///
+/// `step` must leave later arrivals alone. Threads that it has woken could otherwise wait again as
+/// fast as it wakes them, and the call would never end.
+fn up_to(
+    body: &mut Body,
+    count: u64,
+    sleepers: &mut Waiters,
+    mut step: impl FnMut(&mut Waiters, u64) -> bool,
+) -> Result<u64> {
     let (mut done, limit) = (count >> 32, count & u64::from(u32::MAX));
+    let last = if done == 0 { sleepers.arrivals() } else { body.context.registers.r8 };
     let result = in_batches(|| {
-        let stepped = done < limit && step();
+        let stepped = done < limit && step(sleepers, last);
         done += u64::from(stepped);
         Ok(stepped && done < limit)
     });
-    body.context.registers.rsi = done << 32 | limit;
+    (body.context.registers.rsi, body.context.registers.r8) = (done << 32 | limit, last);
     result.map(|()| done)
 }
 
@@ -56,8 +65,10 @@ pub fn wake(body: &mut Body, address: u64, count: u64, how: u64, mask: u64) -> R
     let place = body.space.place_of(address, how.contains(WaitFlags::SHARED))?;
     let hand_over = how.contains(WaitFlags::HAND_OVER);
     let domain = body.domain().clone();
-    let mut sleepers = domain.sleepers.lock();
-    up_to(body, count, || sleepers.wake_one(place, mask as u32, hand_over))
+    up_to(body, count, &mut domain.sleepers.lock(), |sleepers, last| {
+        let waiter = sleepers.take_among(Slot::Event, place, mask as u32, last);
+        waiter.map(|(thread, _)| thread.wake(hand_over)).is_some()
+    })
 }
 
 pub fn requeue(
@@ -75,8 +86,8 @@ pub fn requeue(
     if from == to {
         return Ok(sleepers.at(from).take(count as usize).count() as u64);
     }
-    up_to(body, count, || {
-        let waiter = sleepers.take(Slot::Event, from, !0);
+    up_to(body, count, &mut sleepers, |sleepers, last| {
+        let waiter = sleepers.take_among(Slot::Event, from, !0, last);
         waiter.map(|(thread, mask)| sleepers.enter(&thread, Slot::Event, to, mask)).is_some()
     })
 }

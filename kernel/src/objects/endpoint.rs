@@ -91,7 +91,7 @@ impl Endpoint {
         deadline: u64,
     ) -> Result<Option<(Parcel, u64, Reply)>> {
         let mut waiters = self.0.waiters.lock();
-        let Some((caller, _)) = waiters.take(Slot::Event, CALLERS, !0) else {
+        let Some(caller) = waiters.take(Slot::Event, CALLERS) else {
             require(!arch::has_passed(deadline), Error::TimedOut)?;
             waiters.enter(server, Slot::Event, SERVERS, !0);
             return Ok(None);
@@ -111,9 +111,7 @@ impl Object for Endpoint {
     fn dismantle(&mut self) -> Result<()> {
         let mut waiters = self.0.waiters.lock();
         self.0.closed.store(true, SeqCst);
-        in_batches(|| {
-            Ok(waiters.wake_one(CALLERS, !0, false) || waiters.wake_one(SERVERS, !0, false))
-        })
+        in_batches(|| Ok(waiters.wake_one(CALLERS, false) || waiters.wake_one(SERVERS, false)))
     }
 }
 
@@ -128,7 +126,7 @@ impl Gate {
         require(!this.revoked.load(SeqCst) && !this.inbox.closed.load(SeqCst), Error::Dead)?;
         *caller.envelope.lock() = Envelope::Sent(parcel, this.clone());
         waiters.enter(caller, Slot::Event, CALLERS, !0);
-        waiters.wake_one(SERVERS, !0, true);
+        waiters.wake_one(SERVERS, true);
         drop(waiters);
         this.inbox.on_call.as_ref().inspect(|signal| _ = signal.raise());
         Ok(())

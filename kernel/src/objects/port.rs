@@ -79,7 +79,7 @@ impl Signal {
             queues.arrivals += 1;
             ((*node).0, ticket.1) = (queues.arrivals, queues.arrivals);
             queues.raised.insert(node);
-            queues.waiters.wake_one((0, 0), !0, true);
+            queues.waiters.wake_one((0, 0), true);
         }
         Ok(())
     }

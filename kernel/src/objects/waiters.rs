@@ -74,14 +74,30 @@ impl Waiters {
         core::iter::from_fn(move || from(next).inspect(|entry| next = entry.0.1 + 1))
     }
 
-    /// Takes out, without waking it, the first thread at `place` whose mask overlaps this one.
-    pub fn take(&mut self, slot: Slot, place: Place, mask: u32) -> Option<(Ref<Thread>, u32)> {
+    /// The number of the latest arrival.
+    pub fn arrivals(&self) -> u64 {
+        self.arrivals
+    }
+
+    /// Takes out, without waking it, the first thread at `place`.
+    pub fn take(&mut self, slot: Slot, place: Place) -> Option<Ref<Thread>> {
+        self.take_among(slot, place, !0, u64::MAX).map(|(thread, _)| thread)
+    }
+
+    /// The same, of those whose masks overlap this one, up to the arrival numbered `last`.
+    pub fn take_among(
+        &mut self,
+        slot: Slot,
+        place: Place,
+        mask: u32,
+        last: u64,
+    ) -> Option<(Ref<Thread>, u32)> {
         let key = self.at(place).find(|(_, waiter)| waiter.1 & mask != 0)?.0;
-        self.release(key, slot)
+        (key.1 <= last).then(|| self.release(key, slot))?
     }
 
     /// Whether there was one to wake.
-    pub fn wake_one(&mut self, place: Place, mask: u32, hand_over: bool) -> bool {
-        self.take(Slot::Event, place, mask).map(|(thread, _)| thread.wake(hand_over)).is_some()
+    pub fn wake_one(&mut self, place: Place, hand_over: bool) -> bool {
+        self.take(Slot::Event, place).map(|thread| thread.wake(hand_over)).is_some()
     }
 }

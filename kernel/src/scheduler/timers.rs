@@ -39,8 +39,8 @@ pub(super) fn expire() {
     // Whatever a batch leaves is overdue, and sets the alarm off again at once.
     let _ = in_batches(|| {
         let due = timers.first_place().filter(|&(deadline, _)| deadline <= now);
-        let thread = due.and_then(|place| timers.take(Slot::Timer, place, !0));
-        Ok(thread.map(|(thread, _)| thread.wake(false)).is_some())
+        let thread = due.and_then(|place| timers.take(Slot::Timer, place));
+        Ok(thread.map(|thread| thread.wake(false)).is_some())
     });
     timers.first_place().inspect(|&(deadline, _)| alarm_by(deadline));
 }
