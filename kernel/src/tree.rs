@@ -16,8 +16,10 @@ pub trait Item: Sized {
 
     fn key(&self) -> Self::Key;
 
-    /// Lets an item keep figures about its whole subtree.
-    fn summarise(&mut self, _left: Option<&Self>, _right: Option<&Self>) {}
+    /// Lets an item keep figures about its whole subtree. Returns whether they have changed.
+    fn summarise(&mut self, _left: Option<&Self>, _right: Option<&Self>) -> bool {
+        false
+    }
 }
 
 impl<K: Ord + Copy, V> Item for (K, V) {
@@ -74,11 +76,13 @@ impl<T> DerefMut for Node<T> {
 }
 
 impl<T: Item> Node<T> {
+    /// Returns whether its parent would see a difference.
     #[inline]
-    fn refresh(&mut self) {
-        self.0.height = 1 + self.height_of(LEFT).max(self.height_of(RIGHT));
-        let Links { children: [left, right], item, .. } = &mut *self.0;
-        item.summarise(left.as_deref(), right.as_deref());
+    fn refresh(&mut self) -> bool {
+        let new_height = 1 + self.height_of(LEFT).max(self.height_of(RIGHT));
+        let Links { children: [left, right], item, height } = &mut *self.0;
+        item.summarise(left.as_deref(), right.as_deref())
+            | (core::mem::replace(height, new_height) != new_height)
     }
 
     /// Puts the child on `side` in this node's place.
@@ -91,7 +95,8 @@ impl<T: Item> Node<T> {
         self.refresh();
     }
 
-    fn rebalance(&mut self) {
+    /// Returns whether its parent needs this too. Most changes stop within two levels.
+    fn rebalance(&mut self) -> bool {
         let (left, right) = (self.height_of(LEFT), self.height_of(RIGHT));
         if left.abs_diff(right) < 2 {
             return self.refresh();
@@ -103,44 +108,47 @@ impl<T: Item> Node<T> {
             child.lift(1 - tall);
         }
         self.lift(tall);
+        true
     }
 }
 
-fn insert<T: Item>(place: &mut Option<Node<T>>, mut new: Node<T>) {
+fn insert<T: Item>(place: &mut Option<Node<T>>, mut new: Node<T>) -> bool {
     let Some(node) = place else {
         new.refresh();
         *place = Some(new);
-        return;
+        return true;
     };
     let side = usize::from(new.key() > node.key());
-    insert(&mut node.0.children[side], new);
-    node.rebalance();
+    insert(&mut node.0.children[side], new) && node.rebalance()
 }
 
-fn remove_first<T: Item>(place: &mut Option<Node<T>>) -> Option<Node<T>> {
+/// The node, and whether the parent of `place` must be rebalanced.
+type Removed<T> = Option<(Node<T>, bool)>;
+
+fn remove_first<T: Item>(place: &mut Option<Node<T>>) -> Removed<T> {
     let node = place.as_mut()?;
     if node.left().is_none() {
         let right = node.0.children[RIGHT].take();
-        return core::mem::replace(place, right);
+        return Some((core::mem::replace(place, right)?, true));
     }
-    let first = remove_first(&mut node.0.children[LEFT]);
-    node.rebalance();
-    first
+    let (first, has_changed) = remove_first(&mut node.0.children[LEFT])?;
+    Some((first, has_changed && node.rebalance()))
 }
 
-fn remove<T: Item>(place: &mut Option<Node<T>>, key: T::Key) -> Option<Node<T>> {
+fn remove<T: Item>(place: &mut Option<Node<T>>, key: T::Key) -> Removed<T> {
     let node = place.as_mut()?;
     let order = key.cmp(&node.key());
     if order != Ordering::Equal {
-        let removed = remove(&mut node.0.children[usize::from(order.is_gt())], key);
-        node.rebalance();
-        return removed;
+        let (removed, has_changed) = remove(&mut node.0.children[usize::from(order.is_gt())], key)?;
+        return Some((removed, has_changed && node.rebalance()));
     }
     let [left, mut right] = core::mem::take(&mut node.0.children);
-    let Some(mut heir) = remove_first(&mut right) else { return core::mem::replace(place, left) };
+    let Some((mut heir, _)) = remove_first(&mut right) else {
+        return Some((core::mem::replace(place, left)?, true));
+    };
     heir.0.children = [left, right];
     heir.rebalance();
-    place.replace(heir)
+    Some((place.replace(heir)?, true))
 }
 
 pub struct Tree<T>(Option<Node<T>>);
@@ -159,11 +167,11 @@ impl<T: Item> Tree<T> {
     }
 
     pub fn remove(&mut self, key: T::Key) -> Option<Node<T>> {
-        remove(&mut self.0, key)
+        remove(&mut self.0, key).map(|(node, _)| node)
     }
 
     pub fn remove_first(&mut self) -> Option<Node<T>> {
-        remove_first(&mut self.0)
+        remove_first(&mut self.0).map(|(node, _)| node)
     }
 
     /// The first item that satisfies `reached`, which all later ones must too.
@@ -185,7 +193,7 @@ impl<T: Item> Tree<T> {
         self.first_where(|item| item.key() >= key)
     }
 
-    /// The caller must leave alone whatever the item's key and summary depend on.
+    /// The caller must leave the item's key alone, and see to its summary.
     #[inline]
     pub fn get_mut(&mut self, key: T::Key) -> Option<&mut T> {
         let mut node = self.0.as_mut()?;

@@ -60,13 +60,15 @@ impl Item for Entry {
         self.mapping.range.start
     }
 
-    fn summarise(&mut self, left: Option<&Self>, right: Option<&Self>) {
+    fn summarise(&mut self, left: Option<&Self>, right: Option<&Self>) -> bool {
+        let before = (self.extent.clone(), self.widest_gap);
         let Range { start, end } = self.mapping.range;
         self.extent = left.map_or(start, |left| left.extent.start)
             ..right.map_or(end, |right| right.extent.end);
         let below = left.map_or(0, |left| left.widest_gap.max(start - left.extent.end));
         let above = right.map_or(0, |right| right.widest_gap.max(right.extent.start - end));
         self.widest_gap = below.max(above);
+        before != (self.extent.clone(), self.widest_gap)
     }
 }
 
@@ -167,10 +169,8 @@ impl Mappings {
             let start = whole.range.start;
             let upper =
                 self.prepare(Mapping { range: address..whole.range.end, ..whole.clone() }, budget)?;
-            if let Some(mut lower) = self.take(start) {
-                lower.mapping.range.end = address;
-                self.put(lower);
-            }
+            // The upper part lands beneath the lower, whose summary is mended on the way back up.
+            self.edit(start, |lower| lower.range.end = address);
             self.put(upper);
         }
         Ok(())
@@ -184,9 +184,22 @@ impl Mappings {
         })
     }
 
+    /// Leaves the summaries as they are.
+    fn edit(&mut self, start: u64, change: impl FnOnce(&mut Mapping)) {
+        let Some(Entry { mapping, .. }) = self.entries.get_mut(start) else { return };
+        let (size, writable) = mapping.sizes();
+        change(mapping);
+        self.size = self.size - size + mapping.sizes().0;
+        self.writable_size = self.writable_size - writable + mapping.sizes().1;
+    }
+
+    /// `change` must leave the range alone.
     pub fn change(&mut self, start: u64, change: impl FnOnce(&mut Mapping)) {
-        if let Some(mut node) = self.take(start) {
-            change(&mut node.mapping);
+        self.edit(start, change);
+        let Ok(changed) = self.at(start) else { return };
+        let can_join = self.first_from(start - 1).is_some_and(|before| changed.continues(before))
+            || self.first_from(changed.range.end).is_some_and(|after| after.continues(changed));
+        if can_join && let Some(node) = self.take(start) {
             self.insert(node);
         }
     }

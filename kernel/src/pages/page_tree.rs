@@ -1,7 +1,7 @@
 //! A sparse array of pages that is copied in constant time. It is in the CPU's own format, so it
 //! serves as a Space's page tables as well as for a Memory's contents.
 
-use core::mem::ManuallyDrop;
+use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
@@ -170,8 +170,10 @@ impl PageTree {
             if table.pages() == 0 {
                 return None;
             }
-            let lines = table.lines_from(slot_of(range.start.max(base), level));
-            lines.flat_map(|first| first..first + LINE).find_map(|slot| {
+            let first = slot_of(range.start.max(base), level);
+            let end = slot_of(range.end.min(base + span(level)) - 1, level) + 1;
+            let lines = table.lines_from(first).take_while(|&line| line < end);
+            lines.flat_map(|line| line.max(first)..end.min(line + LINE)).find_map(|slot| {
                 let entry = table.entries()[slot].load(Relaxed);
                 search(entry, level - 1, base + slot as u64 * span(level - 1), range)
             })
@@ -269,7 +271,8 @@ impl PageTree {
         if range.is_empty() {
             return Ok(());
         }
-        let mut sweep = Sweep::new(range, budget, viewers);
+        let mut kept = [MaybeUninit::uninit(); _];
+        let mut sweep = Sweep::new(range, budget, viewers, &mut kept);
         // SAFETY: the tree is borrowed, and a fixed tree's root table is its own.
         unsafe {
             match self.fixed {

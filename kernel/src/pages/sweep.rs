@@ -20,6 +20,9 @@ const EFFORT: usize = 512;
 /// Marks a kept entry as a table's, in a bit that the CPU ignores.
 const TABLE: u64 = 1 << 11;
 
+/// It lies outside the `Sweep`, where the compiler would fill it with zeroes.
+pub(super) type Kept = [MaybeUninit<u64>; EFFORT + LINE + 2 * MAX_HEIGHT];
+
 pub(super) struct Sweep<'a> {
     range: Range<u64>,
     budget: &'a Ref<Budget>,
@@ -28,14 +31,19 @@ pub(super) struct Sweep<'a> {
     removed: u64,
     /// The pages that CPUs must forget.
     stale: Range<u64>,
-    kept: [MaybeUninit<u64>; EFFORT + LINE + 2 * MAX_HEIGHT],
+    kept: &'a mut Kept,
     kept_count: usize,
 }
 
 impl<'a> Sweep<'a> {
     #[inline(always)]
-    pub fn new(range: Range<u64>, budget: &'a Ref<Budget>, viewers: &'a Viewers) -> Self {
-        let (stale, kept) = (range.end..range.start, [MaybeUninit::uninit(); _]);
+    pub fn new(
+        range: Range<u64>,
+        budget: &'a Ref<Budget>,
+        viewers: &'a Viewers,
+        kept: &'a mut Kept,
+    ) -> Self {
+        let stale = range.end..range.start;
         Sweep { range, budget, viewers, effort: 0, removed: 0, stale, kept, kept_count: 0 }
     }
 

@@ -20,8 +20,9 @@ impl Item for Counting {
         self.key
     }
 
-    fn summarise(&mut self, left: Option<&Self>, right: Option<&Self>) {
-        self.size = 1 + [left, right].iter().flatten().map(|child| child.size).sum::<usize>();
+    fn summarise(&mut self, left: Option<&Self>, right: Option<&Self>) -> bool {
+        let size = 1 + [left, right].iter().flatten().map(|child| child.size).sum::<usize>();
+        std::mem::replace(&mut self.size, size) != size
     }
 }
 
