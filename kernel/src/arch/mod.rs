@@ -15,7 +15,7 @@ use bulkhead_kernel_abi::boot::MAX_CPUS;
 pub use lock::Lock;
 pub use machine::*;
 pub use tlb::Viewers;
-pub use user::{UserFault, copy_from_user, copy_page_bytes, copy_to_user};
+pub use user::{UserFault, copy_from_user, copy_page_bytes, copy_to_user, read_from_user};
 
 /// Ring 3's flags with nothing set but what always is.
 pub const PLAIN_FLAGS: u64 = 0x202;

@@ -1,6 +1,9 @@
 //! Copies to and from the running thread's memory. They take no lock and never resolve a fault.
 
+use core::mem::MaybeUninit;
+
 use bulkhead_kernel_abi::layout::COMMON;
+use zerocopy::FromBytes;
 
 use crate::pages::{Access, Page};
 
@@ -22,6 +25,16 @@ unsafe fn copy(kernel: *mut u8, user: u64, size: u64, access: Access) -> Result<
 pub fn copy_from_user(buffer: &mut [u8], address: u64) -> Result<(), UserFault> {
     // SAFETY: the buffer is borrowed.
     unsafe { copy(buffer.as_mut_ptr(), address, buffer.len() as u64, Access::Read) }
+}
+
+#[inline]
+pub fn read_from_user<T: FromBytes>(address: u64) -> Result<T, UserFault> {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: a copy that succeeds has filled it, and any bytes are a `T`.
+    unsafe {
+        copy(value.as_mut_ptr().cast(), address, size_of::<T>() as u64, Access::Read)?;
+        Ok(value.assume_init())
+    }
 }
 
 #[inline]

@@ -132,14 +132,14 @@ impl Body {
     /// Repeats a copy until it meets no missing page. Another thread may keep taking pages away, so
     /// this gives up, for now, after a few faults.
     #[inline]
-    pub fn copy(
+    pub fn copy<T>(
         &mut self,
         access: Access,
-        mut copy: impl FnMut() -> core::result::Result<(), UserFault>,
-    ) -> Result<()> {
+        mut copy: impl FnMut() -> core::result::Result<T, UserFault>,
+    ) -> Result<T> {
         for _ in 0..4 {
             match copy() {
-                Ok(()) => return Ok(()),
+                Ok(value) => return Ok(value),
                 Err(fault) => self.resolve(fault, access)?,
             }
         }
@@ -147,10 +147,8 @@ impl Body {
     }
 
     #[inline]
-    pub fn read<T: FromBytes + IntoBytes>(&mut self, address: u64) -> Result<T> {
-        let mut value = T::new_zeroed();
-        self.copy(Access::Read, || arch::copy_from_user(value.as_mut_bytes(), address))?;
-        Ok(value)
+    pub fn read<T: FromBytes>(&mut self, address: u64) -> Result<T> {
+        self.copy(Access::Read, || arch::read_from_user(address))
     }
 
     pub fn write<T: IntoBytes + Immutable>(&mut self, address: u64, value: &T) -> Result<u64> {

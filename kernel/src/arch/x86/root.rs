@@ -15,6 +15,9 @@ use crate::pages::Physical;
 
 const SLOT_SHIFT: u32 = 39;
 const COMMON_SLOT: usize = (COMMON.start >> SLOT_SHIFT) as usize;
+/// The last of these ends with the common range's entry, which no shadow ever gets.
+const PRIVATE_LINES: usize = (COMMON_SLOT + 1) / 8;
+const _: () = assert!(COMMON_SLOT % 8 == 7);
 
 struct Shadow {
     /// The root that it stands in for, or zero while it is not loaded.
@@ -38,21 +41,29 @@ pub fn load_tables(root: Option<Physical>) {
     load(root.map_or_else(|| KERNEL_ROOT.load(Relaxed), |root| root.0));
 }
 
-fn renew(root: u64, slots: impl Iterator<Item = usize>) {
+/// Renews one run of eight entries.
+#[inline]
+fn renew(root: u64, line: usize) {
     // SAFETY: a Space outlives its being loaded.
-    let (original, shadow) =
-        (unsafe { &*pointer_to(Physical(root)).cast::<Table>() }, TABLES.mine());
-    for slot in slots.filter(|&slot| slot < COMMON_SLOT) {
-        shadow.0[slot].store(original.0[slot].load(Relaxed), Relaxed);
+    let original = unsafe { &*pointer_to(Physical(root)).cast::<Table>() };
+    let (shadow, first) = (TABLES.mine(), 8 * (line % PRIVATE_LINES));
+    let copy = |slot: usize| shadow.0[slot].store(original.0[slot].load(Relaxed), Relaxed);
+    (0..7).for_each(|offset| copy(first + offset));
+    if first + 7 != COMMON_SLOT {
+        copy(first + 7);
     }
 }
 
 /// Switches to the shadow of `root`, which is loaded, and uses no entry outside `lines`.
+#[inline]
 pub fn guard(root: Physical, lines: u64) {
+    // Only this CPU touches these, so they need no atomic exchange.
     let shadow = SHADOWS.mine();
-    let stale = lines | shadow.lines.swap(lines, Relaxed);
-    renew(root.0, bits_of(stale).flat_map(|line| 8 * line..8 * line + 8));
-    if shadow.original.swap(root.0, Relaxed) == 0 {
+    bits_of(lines | shadow.lines.load(Relaxed)).for_each(|line| renew(root.0, line));
+    shadow.lines.store(lines, Relaxed);
+    let was_loaded = shadow.original.load(Relaxed) != 0;
+    shadow.original.store(root.0, Relaxed);
+    if !was_loaded {
         kernel_entries()
             .into_iter()
             .for_each(|(slot, entry)| TABLES.mine().0[slot].store(entry, Relaxed));
@@ -71,10 +82,10 @@ pub fn unguard() -> bool {
 }
 
 pub fn forget_page(number: u64) {
-    let (shadow, slot) = (SHADOWS.mine(), ((number * PAGE_SIZE) >> SLOT_SHIFT) as usize % 512);
+    let (shadow, line) = (SHADOWS.mine(), ((number * PAGE_SIZE) >> SLOT_SHIFT) as usize / 8);
     if let original @ 1.. = shadow.original.load(Relaxed) {
-        shadow.lines.fetch_or(1 << (slot / 8), Relaxed);
-        renew(original, [slot].into_iter());
+        shadow.lines.fetch_or(1 << (line % PRIVATE_LINES), Relaxed);
+        renew(original, line);
     }
     // SAFETY: flushing is always harmless.
     unsafe { asm!("invlpg [{}]", in(reg) number * PAGE_SIZE, options(nostack)) };
