@@ -184,7 +184,9 @@ impl Budget {
         }
     }
 
-    pub fn charge_time(&self, nanoseconds: u64) {
+    /// Each pays its parent ahead, in lumps, since other tenants' CPUs write the same counters.
+    pub fn charge_time(&self, mut nanoseconds: u64) {
+        const LUMP: u64 = 1 << 15;
         for budget in self.competitors() {
             let before = budget.cpu_time.fetch_add(nanoseconds, Relaxed);
             let samples = (before % Load::INTERVAL + nanoseconds) / Load::INTERVAL;
@@ -194,6 +196,10 @@ impl Budget {
                 budget.load.add(time + time * budget.share.unseated() / seats);
             }
             budget.share.spend(nanoseconds);
+            nanoseconds = ((before + nanoseconds).div_ceil(LUMP) - before.div_ceil(LUMP)) * LUMP;
+            if nanoseconds == 0 {
+                break;
+            }
         }
     }
 
