@@ -44,7 +44,7 @@ class Usage:
 
 def offered() -> list[str]:
     """In the order of their numbers, which start at 1."""
-    text = (CHECKOUT / "abi/kernel/src/call.rs").read_text()
+    text = (CHECKOUT / "abi/kernel/src/call/mod.rs").read_text()
     body = text.partition("pub enum Call {")[2].partition("\n    }")[0]
     return re.findall(r"(?m)^ +(\w+),$", body)
 

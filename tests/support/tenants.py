@@ -21,7 +21,7 @@ def names_in(program: str, macro: str = "TEST") -> list[str]:
 
 
 def _abi_header() -> str:
-    source = (CHECKOUT / "abi/kernel/src/call.rs").read_text()
+    source = "".join(path.read_text() for path in CHECKOUT.glob("abi/kernel/src/call/*.rs"))
 
     def body(declaration: str) -> str:
         return source.split(f"pub {declaration} {{")[1].split("\n    }")[0]
