@@ -1,5 +1,6 @@
 //! What the threads of a process share.
 
+use alloc::collections::VecDeque;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::sync::atomic::Ordering::Relaxed;
@@ -39,7 +40,7 @@ pub struct Process {
 
 pub(crate) struct State {
     /// Those that have not ended.
-    pub threads: Vec<Arc<Thread>>,
+    pub threads: VecDeque<Arc<Thread>>,
     /// Shared with another process only by `CLONE_SIGHAND`.
     pub actions: Arc<Mutex<Actions>>,
     /// Set when all the threads are doomed.
@@ -73,7 +74,7 @@ impl Process {
     ) -> Arc<Self> {
         let (used, used_by_children) = Default::default();
         let state = State {
-            threads: Vec::new(),
+            threads: VecDeque::new(),
             actions,
             ending: None,
             was_killed: false,
@@ -115,7 +116,7 @@ impl Process {
     }
 
     pub fn threads(&self) -> Vec<Arc<Thread>> {
-        self.state.lock().threads.clone()
+        self.state.lock().threads.iter().cloned().collect()
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -169,6 +170,20 @@ impl Process {
 }
 
 impl State {
+    /// The list must have room.
+    pub fn add_thread(&mut self, thread: Arc<Thread>) {
+        let rank = self.threads.back().map_or(0, |last| last.rank.load(Relaxed) + 1);
+        thread.rank.store(rank, Relaxed);
+        self.threads.push_back(thread);
+    }
+
+    pub fn remove_thread(&mut self, thread: &Thread) {
+        let rank = |thread: &Thread| thread.rank.load(Relaxed);
+        if let Ok(index) = self.threads.binary_search_by_key(&rank(thread), |other| rank(other)) {
+            self.threads.remove(index);
+        }
+    }
+
     pub fn status_of_thread(&self, exit_code: u8) -> Status {
         self.ending.unwrap_or(Status::Exited(exit_code))
     }

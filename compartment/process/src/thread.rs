@@ -21,6 +21,8 @@ pub struct Thread {
     /// Changes when a thread that does not lead its process calls `execve`.
     pub(crate) id: AtomicU32,
     pub process: Arc<Process>,
+    /// Its process lists its threads in this order, which is that of their starts.
+    pub(crate) rank: AtomicU64,
     pub(crate) sleeper: Arc<Sleeper>,
     pub(crate) pending: Pending,
     /// Only the thread itself writes its masks.
@@ -87,6 +89,7 @@ impl Thread {
         Arc::new(Thread {
             id: id.into(),
             process,
+            rank: 0.into(),
             sleeper: Arc::default(),
             pending: Pending::default(),
             blocked: creator.map_or(0, |creator| creator.blocked().0).into(),

@@ -180,7 +180,7 @@ impl Table {
         }
         state.threads.try_reserve(1)?;
         machine::start(task)?;
-        state.threads.push(thread.clone());
+        state.add_thread(thread.clone());
         drop(state);
         self.count_thread(thread.process.container, 1);
         self.threads.insert(thread.id(), thread);

@@ -54,7 +54,7 @@ impl Table {
             self.tell_tracer(thread.id(), status);
         }
         let mut state = process.state.lock();
-        state.threads.retain(|other| !Arc::ptr_eq(other, thread));
+        state.remove_thread(thread);
         state.used = state.used.and(thread.usage());
         *thread.running.lock() = None;
         if thread.id() == process.id {

@@ -150,8 +150,11 @@ impl Process {
     /// For shared signals that one thread may have been picked for, and will not take after all.
     pub(crate) fn hand_on(&self, state: &State, signals: SignalSet) {
         let mut left = self.pending.signals() & signals;
-        for thread in state.threads.iter().filter(|thread| !thread.is_doomed()) {
-            if !(left & !thread.blocked()).is_empty() {
+        for thread in &state.threads {
+            if left.is_empty() {
+                break;
+            }
+            if !thread.is_doomed() && !(left & !thread.blocked()).is_empty() {
                 thread.interrupt();
                 left = left & thread.blocked();
             }
