@@ -1,7 +1,7 @@
 //! The compartment's random numbers: ChaCha20, seeded by the host.
 
-use rand_chacha::ChaCha20Rng;
-use rand_chacha::rand_core::{RngCore, SeedableRng};
+use chacha20::ChaCha20Rng;
+use chacha20::rand_core::{Rng, SeedableRng};
 
 use crate::{Mutex, MutexGuard, Result, UserSlice};
 

@@ -76,7 +76,12 @@ impl Table {
 
     /// Makes room for one `cache` or `set`, which then cannot fail.
     pub fn reserve(&mut self) -> Result<()> {
-        self.slots.try_reserve(1, rehash).map_err(|_| Errno::ENOMEM)
+        self.reserve_for(1)
+    }
+
+    #[inline]
+    pub fn reserve_for(&mut self, count: usize) -> Result<()> {
+        self.slots.try_reserve(count, rehash).map_err(|_| Errno::ENOMEM)
     }
 
     /// For an image name that has no slot.

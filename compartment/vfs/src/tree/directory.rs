@@ -8,6 +8,7 @@ use bulkhead_image::MAX_NAME;
 use super::initial::SYSTEM_FOLDER;
 use super::{Dentry, Location};
 use crate::bytes::Bytes;
+use crate::file::DEVICES;
 use crate::node::{Body, Node, Table};
 
 pub(crate) struct LockedDirectory<'a> {
@@ -19,9 +20,15 @@ impl Location {
     /// Fails with `EPERM` for a synthetic directory, whose names cannot be changed.
     #[inline]
     pub(crate) fn lock_directory(&self) -> Result<LockedDirectory<'_>> {
+        self.lock_directory_for(None)
+    }
+
+    /// Looking up the null device populates nothing, since `/dev` has that from the start.
+    #[inline]
+    fn lock_directory_for(&self, name: Option<&[u8]>) -> Result<LockedDirectory<'_>> {
         let Body::Directory(table) = &self.node().body else { return Err(Errno::EPERM) };
         let mut directory = LockedDirectory { location: self, table: table.lock() };
-        if directory.table.populate.is_some() {
+        if directory.table.populate.is_some() && name != Some(DEVICES[0].0) {
             directory.populate()?;
         }
         Ok(directory)
@@ -32,7 +39,7 @@ impl Location {
     pub(crate) fn child(&self, caller: &crate::Caller, name: &[u8]) -> Result<Arc<Dentry>> {
         match &self.node().body {
             Body::Synthetic(directory) => self.synthetic_child(&**directory, caller, name),
-            _ => self.lock_directory()?.lookup(name)?.ok_or(Errno::ENOENT),
+            _ => self.lock_directory_for(Some(name))?.lookup(name)?.ok_or(Errno::ENOENT),
         }
     }
 }
@@ -44,6 +51,9 @@ impl LockedDirectory<'_> {
 
     #[cold]
     fn populate(&mut self) -> Result<()> {
+        /// More than any adds. A lack of memory must show while it can still be tried again.
+        const NAMES: usize = 16;
+        self.table.reserve_for(NAMES)?;
         self.table.populate.take().map_or(Ok(()), |populate| populate(self))
     }
 

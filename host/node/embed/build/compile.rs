@@ -74,6 +74,8 @@ fn top_folder(out: &Path) -> PathBuf {
 fn flags(workspace: &Path) -> Vec<String> {
     let cargo_home = env::var_os("CARGO_HOME").map(PathBuf::from);
     let mut flags = vec!["-Cforce-frame-pointers=yes".to_owned()];
+    // The vector registers are the Linux programs', and nothing saves them for the personality.
+    flags.push(r#"--cfg=chacha20_backend="soft""#.to_owned());
     if !cfg!(feature = "speed") {
         flags.extend(
             ["-Clink-arg=--icf=all", "-Cllvm-args=-enable-machine-outliner"].map(Into::into),
