@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use bulkhead_base::{Errno, Result};
+pub use bulkhead_image::layer::{OPAQUE, Role, WHITEOUT, XATTR_PREFIX};
 
 use crate::error::Fault;
 
@@ -54,30 +55,7 @@ pub mod flag {
 }
 
 pub const USTAR: &[u8] = b"ustar\x0000";
-pub const XATTR_PREFIX: &[u8] = b"SCHILY.xattr.";
-pub const WHITEOUT: &[u8] = b".wh.";
-pub const OPAQUE: &[u8] = b".wh..wh..opq";
 pub const IMAGE_OFFSET_COMMENT: &str = "bulkhead.v1.image-offset=";
-
-/// What an entry of a layer stands for. Its name tells, unless a program has used `.wh.` in a name.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    File,
-    Whiteout,
-    Opaque,
-}
-
-impl Role {
-    pub const ALL: [Self; 3] = [Self::File, Self::Whiteout, Self::Opaque];
-
-    pub fn comment(self) -> &'static [u8] {
-        match self {
-            Self::File => b"bulkhead.v1.role=file",
-            Self::Whiteout => b"bulkhead.v1.role=whiteout",
-            Self::Opaque => b"bulkhead.v1.role=opaque",
-        }
-    }
-}
 
 /// The field itself counts as spaces.
 pub fn checksum(header: &Block) -> u64 {

@@ -49,6 +49,7 @@ mod user;
 mod window;
 
 pub use archive::{Ending, Entry as TarEntry, Kind as TarKind, Role as TarRole, TarReader};
+pub use archive::{OPAQUE, WHITEOUT};
 pub use config::Config;
 pub use digest::Digest;
 pub use disk::DiskError;

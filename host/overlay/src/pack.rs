@@ -5,6 +5,7 @@
 //! (`redirect_dir`) come out whole.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::ops::Range;
@@ -13,7 +14,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use bulkhead_images::TarRole;
+use bulkhead_images::{OPAQUE, TarRole, WHITEOUT};
 use bulkhead_pax::{Entry, EntryType, end_archive, pad};
 use rustix::fs::{FileType, SeekFrom, major, minor, readlinkat, seek};
 use rustix::io::Errno;
@@ -21,9 +22,6 @@ use rustix::io::Errno;
 use crate::root::{Root, handle_path};
 use crate::upper::Given;
 use crate::xattrs;
-
-pub const WHITEOUT: &str = ".wh.";
-pub const OPAQUE: &str = ".wh..wh..opq";
 
 struct Packer<'a, W> {
     merged: &'a Root,
@@ -55,7 +53,7 @@ impl<W: Write> Packer<'_, W> {
         // A tar has no way to hold a socket.
         let found = self.merged.find(&path)?.filter(|(_, it)| !it.file_type().is_socket());
         let Some((file, metadata)) = found else {
-            let mut name = std::ffi::OsString::from(WHITEOUT);
+            let mut name = OsStr::from_bytes(WHITEOUT).to_owned();
             name.extend(path.file_name());
             return Ok(self.mark(TarRole::Whiteout, &path.with_file_name(name))?);
         };
@@ -63,7 +61,7 @@ impl<W: Write> Packer<'_, W> {
         if metadata.is_dir() {
             let is_opaque = !is_whole && path.parent().is_some() && self.hides_lower(&path)?;
             if is_opaque {
-                self.mark(TarRole::Opaque, &path.join(OPAQUE))?;
+                self.mark(TarRole::Opaque, &path.join(OsStr::from_bytes(OPAQUE)))?;
             }
             let is_whole = is_whole || is_opaque;
             let names = if is_whole { self.merged } else { self.upper }.list(&path)?;
@@ -145,7 +143,7 @@ fn describe(kind: EntryType, path: &Path, metadata: &Metadata) -> io::Result<Ent
     entry.header.set_device_minor(minor(metadata.rdev()))?;
     entry.set_owner(metadata.uid(), metadata.gid());
     entry.set_time(metadata.mtime(), metadata.mtime_nsec() as u32);
-    if path.file_name().is_some_and(|name| name.as_bytes().starts_with(WHITEOUT.as_bytes())) {
+    if path.file_name().is_some_and(|name| name.as_bytes().starts_with(WHITEOUT)) {
         entry.add_record(b"comment", TarRole::File.comment());
     }
     Ok(entry)

@@ -23,6 +23,7 @@ mod directory;
 mod format;
 mod image;
 mod inode;
+pub mod layer;
 mod name;
 mod types;
 mod xattr;

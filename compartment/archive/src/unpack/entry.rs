@@ -5,6 +5,7 @@ use core::ops::Range;
 use core::str::FromStr;
 
 use bulkhead_base::Errno;
+use bulkhead_image::layer::unescape;
 use bulkhead_vfs::{Device, Timestamp};
 
 use crate::error::{Fault, Result};
@@ -81,7 +82,9 @@ impl Entry {
 
     fn set(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         if let Some(name) = key.strip_prefix(XATTR_PREFIX) {
-            return Ok(push(&mut self.xattrs, (unescape(name)?, copy(value)?))?);
+            let mut plain = Vec::new();
+            unescape(name).try_for_each(|byte| push(&mut plain, byte))?;
+            return Ok(push(&mut self.xattrs, (plain, copy(value)?))?);
         }
         match key {
             // An empty value leaves the header's own field in force.
@@ -98,7 +101,7 @@ impl Entry {
             b"GNU.sparse.size" => return Err(OLD_SPARSE),
             b"comment" => match value.strip_prefix(IMAGE_OFFSET_COMMENT.as_bytes()) {
                 Some(offset) => self.image_offset = Some(decimal(offset)?),
-                None => self.role = Role::ALL.into_iter().find(|role| role.comment() == value),
+                None => self.role = Role::from_comment(value),
             },
             _ => {}
         }
@@ -149,18 +152,4 @@ fn time(text: &[u8]) -> Result<Timestamp> {
     } else {
         Timestamp { seconds, nanoseconds }
     })
-}
-
-fn unescape(mut name: &[u8]) -> Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    loop {
-        let byte;
-        (byte, name) = match name {
-            [b'%', b'3', b'D', rest @ ..] => (b'=', rest),
-            [b'%', b'2', b'5', rest @ ..] => (b'%', rest),
-            [byte, rest @ ..] => (*byte, rest),
-            [] => return Ok(plain),
-        };
-        push(&mut plain, byte)?;
-    }
 }

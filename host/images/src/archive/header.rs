@@ -4,7 +4,8 @@ use bulkhead_image::build::Attributes;
 use bulkhead_image::{Device, Timestamp};
 use tar::Header;
 
-use super::pax::{Extensions, Role};
+use super::Role;
+use super::pax::Extensions;
 
 pub(super) type Field = &'static str;
 

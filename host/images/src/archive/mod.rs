@@ -11,16 +11,15 @@ mod reader;
 mod sparse;
 mod zstd;
 
+pub use bulkhead_image::layer::{OPAQUE, Role, WHITEOUT};
 pub(crate) use compression::{Compression, decompress};
 pub use header::{Entry, Kind};
 pub(crate) use metered::{Hashed, Metered};
-pub use pax::Role;
 pub use reader::{Ending, TarReader};
 
 use crate::{ArchiveError, Error, Quoted};
 
 pub(crate) const BLOCK: u64 = 512;
-pub(crate) const WHITEOUT: &[u8] = b".wh.";
 
 pub(crate) trait Reading<T> {
     /// Says which archive an error is about.

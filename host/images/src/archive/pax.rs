@@ -4,26 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use bulkhead_image::Timestamp;
-
-const XATTR_PREFIX: &[u8] = b"SCHILY.xattr.";
-
-/// What an entry of a layer stands for. Our own layers say so where a file's name has `.wh.` in it.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    File,
-    Whiteout,
-    Opaque,
-}
-
-impl Role {
-    pub fn comment(self) -> &'static [u8] {
-        match self {
-            Self::File => b"bulkhead.v1.role=file",
-            Self::Whiteout => b"bulkhead.v1.role=whiteout",
-            Self::Opaque => b"bulkhead.v1.role=opaque",
-        }
-    }
-}
+use bulkhead_image::layer::{Role, XATTR_PREFIX, unescape};
 
 /// What the headers before an entry say in place of its own fields.
 #[derive(Default)]
@@ -66,7 +47,7 @@ impl Extensions {
 
     fn set(&mut self, key: &[u8], value: &[u8]) -> Option<()> {
         if let Some(name) = key.strip_prefix(XATTR_PREFIX) {
-            self.xattrs.insert(unescape(name), value.to_vec());
+            self.xattrs.insert(unescape(name).collect(), value.to_vec());
         }
         match key {
             // An empty value leaves the header's own field in force.
@@ -77,10 +58,7 @@ impl Extensions {
             b"uid" => self.uid = Some(decimal(value)?),
             b"gid" => self.gid = Some(decimal(value)?),
             b"mtime" => self.mtime = Some(time(value)?),
-            b"comment" => {
-                let roles = [Role::File, Role::Whiteout, Role::Opaque];
-                self.role = roles.into_iter().find(|role| role.comment() == value).or(self.role);
-            }
+            b"comment" => self.role = Role::from_comment(value).or(self.role),
             b"GNU.sparse.name" => self.sparse_path = Some(value.to_vec()),
             b"GNU.sparse.size" | b"GNU.sparse.realsize" => self.sparse.size = Some(decimal(value)?),
             b"GNU.sparse.major" => self.sparse.map_in_data = decimal::<u32>(value)? > 0,
@@ -92,21 +70,6 @@ impl Extensions {
             _ => {}
         }
         Some(())
-    }
-}
-
-/// As GNU tar writes the name of an extended attribute.
-fn unescape(mut name: &[u8]) -> Vec<u8> {
-    let mut plain = Vec::new();
-    loop {
-        let byte;
-        (byte, name) = match name {
-            [b'%', b'3', b'D', rest @ ..] => (b'=', rest),
-            [b'%', b'2', b'5', rest @ ..] => (b'%', rest),
-            [byte, rest @ ..] => (*byte, rest),
-            [] => return plain,
-        };
-        plain.push(byte);
     }
 }
 

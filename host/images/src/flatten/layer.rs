@@ -7,11 +7,9 @@ use bulkhead_image::build::{Attributes, Body, BuildError, NodeId, Tree};
 
 use super::walk::{Walk, find_directory};
 use super::{Flattener, Usage};
-use crate::archive::{Ending, Entry, Kind, Reading, Role, TarReader, WHITEOUT};
+use crate::archive::{Ending, Entry, Kind, OPAQUE, Reading, Role, TarReader, WHITEOUT};
 use crate::limits::MAX_PATH;
 use crate::{EntryError, Error, Quoted, path};
-
-const OPAQUE: &[u8] = b".wh..wh..opq";
 
 impl Flattener<'_> {
     pub fn add_layer(

@@ -6,9 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use bulkhead_images::limits::MAX_PATH;
-use bulkhead_images::{Quoted, TarEntry, TarRole};
-
-use crate::pack::{OPAQUE, WHITEOUT};
+use bulkhead_images::{OPAQUE, Quoted, TarEntry, TarRole, WHITEOUT};
 
 /// Each path is made of plain names.
 pub enum Change {
@@ -22,9 +20,9 @@ impl Change {
     pub fn of(entry: &TarEntry) -> Result<Self> {
         let mut path = clean(&entry.path)?;
         let name = path.file_name().unwrap_or_default();
-        match (name.as_bytes().strip_prefix(WHITEOUT.as_bytes()), entry.role) {
+        match (name.as_bytes().strip_prefix(WHITEOUT), entry.role) {
             (None, _) | (_, Some(TarRole::File)) => Ok(Self::Put(path)),
-            (_, None | Some(TarRole::Opaque)) if name == OPAQUE => {
+            (_, None | Some(TarRole::Opaque)) if name.as_bytes() == OPAQUE => {
                 path.pop();
                 Ok(Self::Empty(path))
             }
