@@ -5,7 +5,7 @@ use bulkhead_task::{Capability, Result};
 
 use crate::bay::Bay;
 use crate::keeper::{Keeper, Kept};
-use crate::manifest::{BALLOON_DRIVER, reservation};
+use crate::manifest::BALLOON_DRIVER;
 use crate::system::System;
 
 const VIRTIO_BALLOON: u32 = 5;
@@ -30,7 +30,7 @@ impl Kept for Balloon {
 
 impl Balloon {
     pub fn start(system: &System) -> Result<Self> {
-        let keeper = Keeper::new(system, Service::Balloon, reservation(Service::Balloon, 0))?;
+        let keeper = Keeper::new(system, Service::Balloon)?;
         Balloon(Bay::new(system, keeper, (VIRTIO_BALLOON, PAGES), None)?).started(system)
     }
 

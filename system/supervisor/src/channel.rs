@@ -12,7 +12,7 @@ use zerocopy::IntoBytes;
 
 use crate::bay::Bay;
 use crate::keeper::{Keeper, Kept};
-use crate::manifest::{CHANNEL_DRIVER, reservation};
+use crate::manifest::CHANNEL_DRIVER;
 use crate::roster::{Application, Client, Roster};
 use crate::system::System;
 
@@ -46,7 +46,7 @@ impl Kept for Channel {
 
 impl Channel {
     pub fn start(system: &System) -> Result<Self> {
-        let keeper = Keeper::new(system, Service::Channel, reservation(Service::Channel, 0))?;
+        let keeper = Keeper::new(system, Service::Channel)?;
         let channel = Channel {
             roster: Roster::new(system, &keeper, MAX_SESSIONS)?,
             notes: Memory::new(&keeper.budget, NOTES_SIZE, MemoryKind::Shared)?,

@@ -8,7 +8,7 @@ use zerocopy::IntoBytes;
 
 use crate::bay::{Bay, pin};
 use crate::keeper::{Keeper, Kept};
-use crate::manifest::{DISK_DRIVER, reservation};
+use crate::manifest::DISK_DRIVER;
 use crate::roster::{Application, Client, Roster};
 use crate::system::System;
 
@@ -33,7 +33,7 @@ impl Kept for Disks {
 
 impl Disks {
     pub fn start(system: &System, service: Service) -> Result<Self> {
-        let keeper = Keeper::new(system, service, reservation(service, 0))?;
+        let keeper = Keeper::new(system, service)?;
         let roster = Roster::new(system, &keeper, MAX_DISKS)?;
         let bay = Bay::new(system, keeper, (VIRTIO_BLOCK, DEVICE_PAGES), None)?;
         Disks { bay, roster }.started(system)

@@ -4,6 +4,7 @@ use bulkhead_abi::call::{BudgetSpec, DomainStatus, Ending, NEVER};
 use bulkhead_abi::tasks::Service;
 use bulkhead_task::{Budget, Domain, Port, Result, Signal};
 
+use crate::manifest::reservation;
 use crate::system::System;
 use crate::{ENDED, RUNTIME};
 
@@ -60,7 +61,8 @@ pub enum Reason {
 }
 
 impl Keeper {
-    pub fn new(system: &System, service: Service, reservation: u64) -> Result<Self> {
+    pub fn new(system: &System, service: Service) -> Result<Self> {
+        let reservation = reservation(service, system.root.usage()?.limit);
         let budget =
             Budget::new(&system.root, &BudgetSpec { reservation, ..BudgetSpec::UNLIMITED })?;
         let (port, restart_at) = (Port::new(&budget)?, NEVER);

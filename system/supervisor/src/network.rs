@@ -7,7 +7,7 @@ use bulkhead_task::{Capability, Memory, Result};
 
 use crate::bay::Bay;
 use crate::keeper::{Keeper, Kept};
-use crate::manifest::{NETWORK_DRIVER, reservation};
+use crate::manifest::NETWORK_DRIVER;
 use crate::switch::Switch;
 use crate::system::System;
 
@@ -33,7 +33,7 @@ impl Kept for Network {
 
 impl Network {
     pub fn start(system: &System) -> Result<Self> {
-        let keeper = Keeper::new(system, Service::Network, reservation(Service::Network, 0))?;
+        let keeper = Keeper::new(system, Service::Network)?;
         let packets = Memory::new(&keeper.budget, PAIR_SIZE, MemoryKind::Shared)?;
         let bay = Bay::new(system, keeper, (VIRTIO_NET, DEVICE_PAGES), Some(&packets))?;
         let (mut switch, doorbell) =

@@ -58,7 +58,7 @@ impl Kept for Switch {
 impl Switch {
     pub fn start(system: &System) -> Result<Self> {
         let limit = reservation(Service::Switch, system.root.usage()?.limit);
-        let keeper = Keeper::new(system, Service::Switch, limit)?;
+        let keeper = Keeper::new(system, Service::Switch)?;
         Switch { keeper, limit, control: None, by_number: Vec::new(), opened: 0 }.started(system)
     }
 
