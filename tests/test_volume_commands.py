@@ -181,6 +181,19 @@ def test_a_folder_cannot_be_mounted_on_a_file(node, tmp_path):
     assert (refused.code, "cannot mount on a path given to -v" in refused.err) == (125, True)
 
 
+def test_a_failed_mount_is_named_and_no_files_are_said_to_be_lost(node, tmp_path):
+    mounts = ["-v", f"{tmp_path}:/fine", "-v", f"{tmp_path}:/etc/passwd"]
+    refused = node("run", "--name", "failed", *mounts, "busybox", "true")
+    node("rm", "failed").checked()
+    assert "the mount on /etc/passwd has failed" in refused.err
+    assert "saved" not in refused.err
+
+
+def test_an_anonymous_volume_takes_options(node):
+    refused = node.run("-v", "/m:ro", "busybox", "sh", "-c", "echo > /m/file")
+    assert "Read-only file system" in refused.err
+
+
 def test_anonymous_volumes_go_with_rm_flags_and_otherwise_stay(node):
     shell(node, "echo > /m/file", "-v", "/m", "-v", "named:/n").checked()
     assert volumes(node) == ["named"]

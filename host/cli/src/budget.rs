@@ -11,7 +11,7 @@ use indicatif::HumanBytes;
 
 use crate::control;
 use crate::limits::{LimitFlags, cpu_list};
-use crate::output::{self, Format};
+use crate::output::{self, Format, Listing};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -29,14 +29,7 @@ pub enum Command {
     },
     /// List budgets
     #[command(alias = "list")]
-    Ls {
-        /// Print only names
-        #[arg(short, long, conflicts_with = "format")]
-        quiet: bool,
-        /// How to print the list
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
-    },
+    Ls(Listing),
     /// Remove budgets that nothing uses
     Rm {
         #[arg(required = true, value_name = "BUDGET")]
@@ -54,7 +47,7 @@ pub fn execute(home: &Home, command: Command) -> Result<ExitCode> {
             )?;
             output::line(name)?;
         }
-        Command::Ls { quiet, format } => list(home, quiet, format)?,
+        Command::Ls(Listing { quiet, format }) => list(home, quiet, format)?,
         Command::Rm { names } => return control::remove_each(home, names, Query::RemoveBudget),
     }
     Ok(ExitCode::SUCCESS)

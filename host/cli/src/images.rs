@@ -77,6 +77,12 @@ pub fn import(home: &Home, options: &Import) -> Result<()> {
     let image = with_source(&options.source, |source| {
         Ok(store.import(source, &options.name, &mut *progress::reporter())?)
     })?;
+    let has = |name| image.find(name).is_some();
+    if has("/oci-layout") || has("/manifest.json") && has("/repositories") {
+        output::warn(
+            "that looks like an archive of images, and not a root file system; use `load`",
+        );
+    }
     place_early(home, &image);
     output::line(image.id())
 }

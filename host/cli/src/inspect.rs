@@ -193,6 +193,10 @@ fn fill(mut template: &str, root: &Value) -> Result<String> {
             None => (false, field.trim()),
         };
         let value = root.pointer(path.replace('.', "/").trim_end_matches('/'));
+        ensure!(
+            value.is_some() || path.starts_with('.') && !path.contains(' '),
+            "the template's {field:?} is not supported; there are only {{{{.A.B}}}} and {{{{json .A.B}}}}"
+        );
         text += before;
         match value.with_context(|| format!("the template's {field:?} is no key of `inspect`"))? {
             Value::String(string) if !as_json => text += string,

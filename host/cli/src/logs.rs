@@ -24,7 +24,7 @@ pub struct Options {
 
 #[derive(clap::Args)]
 pub struct LogFlags {
-    /// Go on printing until it ends
+    /// Go on printing, for as long as more can come
     #[arg(short, long)]
     pub follow: bool,
     /// Print only this many of the last lines

@@ -9,6 +9,7 @@ mod control;
 mod cp;
 mod doctor;
 mod function;
+mod habits;
 mod images;
 mod inspect;
 mod limits;
@@ -28,6 +29,7 @@ mod stats;
 mod volume;
 mod whole_file;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -51,6 +53,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command in a new compartment
+    #[command(disable_help_flag = true, arg = long_help_flag())]
     Run(Box<run::Options>),
     /// Run a command in a running compartment
     Exec(run::exec::Options),
@@ -83,7 +86,7 @@ enum Command {
     /// Start a compartment where a snapshot's left off
     Clone(snapshot::Start),
     /// List snapshots
-    Snapshots(snapshot::List),
+    Snapshots(output::Listing),
     /// Remove snapshots. Their clones go on
     Rms(snapshot::Remove),
     /// Print all that is known of compartments, as JSON
@@ -131,6 +134,10 @@ enum Command {
     Uplink,
 }
 
+fn long_help_flag() -> clap::Arg {
+    clap::Arg::new("help").long("help").help("Print help").action(clap::ArgAction::Help)
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Shell {
     Bash,
@@ -153,15 +160,18 @@ fn main() -> ExitCode {
     if is_called_as(bulkhead_shim::NAME) {
         return bulkhead_shim::main();
     }
+    let words = habits::shorten(std::env::args_os().collect());
     // `run` and `clone` keep the low exit codes for the program.
-    let is_run =
-        std::env::args_os().nth(1).is_some_and(|command| command == "run" || command == "clone");
+    let is_run = words.get(1).is_some_and(|command| command == "run" || command == "clone");
     let (bad_usage, failed) = if is_run { (Exit::FAILED, Exit::FAILED) } else { (2, 1) };
 
-    let command = match Cli::try_parse() {
+    let command = match parse(words) {
         Ok(cli) => cli.command,
         Err(error) => {
-            let _ = error.print();
+            match habits::explain(&error) {
+                Some(explanation) => output::warn(explanation),
+                None => _ = error.print(),
+            }
             return ExitCode::from(if error.use_stderr() { bad_usage } else { 0 });
         }
     };
@@ -170,6 +180,14 @@ fn main() -> ExitCode {
             output::warn(format_args!("{error:#}"));
         }
         ExitCode::from(failed)
+    })
+}
+
+/// `run` takes `-h` for the host name, as Docker does. With no name after it, it asks for help.
+fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(&words).or_else(|error| {
+        words.pop_if(|last| last == "-h").ok_or(error)?;
+        Cli::try_parse_from(words.into_iter().chain(["--help".into()]))
     })
 }
 
@@ -236,6 +254,10 @@ fn complete(shell: Shell) -> Result<()> {
         Shell::Fish => clap_complete::Shell::Fish,
     };
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "bulkhead", &mut script);
+    let all = Cli::command();
+    let public = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut shown =
+        clap::Command::new("bulkhead").version(env!("CARGO_PKG_VERSION")).subcommands(public);
+    clap_complete::generate(shell, &mut shown, "bulkhead", &mut script);
     output::write(&script)
 }

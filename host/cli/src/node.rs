@@ -26,7 +26,7 @@ pub enum Command {
         #[arg(long, value_parser = accel_parser())]
         accel: Option<Accel>,
         /// Whether an IOMMU confines each device to its driver's buffers [default: on]
-        #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new())]
+        #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
         iommu: Option<bool>,
     },
     /// Kill the compartments, save the files of those that are kept, and stop the node

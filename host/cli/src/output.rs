@@ -14,6 +14,17 @@ pub enum Format {
     Json,
 }
 
+/// The flags of a command that lists things by name.
+#[derive(clap::Args)]
+pub struct Listing {
+    /// Print only names
+    #[arg(short, long, conflicts_with = "format")]
+    pub quiet: bool,
+    /// How to print the list
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+}
+
 /// Standard output is a broken pipe, which ends the command without a message.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]

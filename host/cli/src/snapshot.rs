@@ -15,7 +15,7 @@ use indicatif::HumanDuration;
 use crate::attach::{self, Streams};
 use crate::control;
 use crate::network::Publications;
-use crate::output::{self, Format};
+use crate::output::{self, Format, Listing};
 
 #[derive(clap::Args)]
 pub struct Take {
@@ -42,16 +42,6 @@ pub struct Start {
     #[arg(short, long, value_name = "[[IP:]HOST:]PORT[/udp]", value_parser = Publication::parse)]
     publish: Vec<Publications>,
     snapshot: String,
-}
-
-#[derive(clap::Args)]
-pub struct List {
-    /// Print only names
-    #[arg(short, long, conflicts_with = "format")]
-    quiet: bool,
-    /// How to print the list
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
 }
 
 #[derive(clap::Args)]
@@ -92,13 +82,16 @@ pub fn clone(home: &Home, options: &Start) -> Result<u8> {
         output::line(&id)?;
         return Ok(exit.map_or(0, |exit| attach::report(exit, &process)));
     }
+    if options.interactive && !process.interactive {
+        output::warn("the original was run without -i, so the clone gets no input");
+    }
     let streams = Streams::new(options.interactive && process.interactive, process.terminal)?;
     let request = request(Some(streams.attach()));
     let (mut connection, first) = client::request(home, &Wishes::default(), &request)?;
     Ok(attach::report(streams.attend(&mut connection, first)?.exit, &process))
 }
 
-pub fn list(home: &Home, options: &List) -> Result<()> {
+pub fn list(home: &Home, options: &Listing) -> Result<()> {
     let snapshots = all(home)?;
     match options.format {
         _ if options.quiet => snapshots.iter().try_for_each(|it| output::line(&it.name)),

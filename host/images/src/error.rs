@@ -136,7 +136,7 @@ pub enum EntryError {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ZipError {
-    #[error("it is not a zip, or it is truncated")]
+    #[error("it is not a zip, or it is truncated; code is a folder or a zip")]
     NotZip,
     #[error("its list of entries is corrupt; create it again")]
     CorruptList,

@@ -10,6 +10,9 @@ use crate::error::{Fault, Result};
 use crate::format::*;
 
 const TRUNCATED: Fault = Fault::bad_archive("the archive ends too early");
+const NOT_PLAIN: Fault = Fault::bad_archive("the archive is compressed, and must be a plain tar");
+/// How gzip, zstd, xz and bzip2 begin.
+const COMPRESSED: [&[u8]; 4] = [b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh"];
 const BAD_MAP: Fault = Fault::bad_archive("its map of holes is corrupt");
 
 pub struct Reader<'a> {
@@ -94,10 +97,13 @@ impl<'a> Reader<'a> {
             self.read(&mut block[..self.unread.min(BLOCK as u64) as usize])?;
         }
         self.receive_all(&mut block[..self.padding])?;
-        self.receive_all(&mut block)?;
+        let received = self.receive_all(&mut block);
         if block != [0; BLOCK] {
-            return Entry::from_header(&block).map(Some);
+            let is_compressed = COMPRESSED.iter().any(|magic| block.starts_with(magic));
+            let entry = received.and_then(|()| Entry::from_header(&block));
+            return entry.map(Some).map_err(|fault| if is_compressed { NOT_PLAIN } else { fault });
         }
+        received?;
         // One block of zeros that is followed by anything else is a wiped header.
         self.receive(&mut block)?;
         if block == [0; BLOCK] { Ok(None) } else { Err(BAD_HEADER) }

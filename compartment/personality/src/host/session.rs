@@ -88,7 +88,6 @@ impl Session {
         self.ring(Lane::ControlOut).notify(kind, body)
     }
 
-    #[cfg(target_os = "none")]
     pub fn try_say(&self, text: &[u8]) {
         let _ = self.link(Lane::ControlOut).ring.try_lock().map(|mut ring| ring.send(text));
     }

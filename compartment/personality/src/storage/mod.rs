@@ -118,10 +118,22 @@ pub fn mount_all(view: &View, surroundings: &Surroundings) -> Result<()> {
     let late = tmpfs.iter().filter(|(path, _)| surroundings.is_beneath_mount(path));
     let mut all: Vec<_> = granted.chain(late.map(|(path, it)| (path, Wanted::Tmpfs(it)))).collect();
     all.sort_unstable_by_key(|(path, _)| names(path).count());
-    all.into_iter().try_for_each(|(path, wanted)| match wanted {
-        Wanted::Granted(granted) => mount(view, path, granted),
-        Wanted::Tmpfs(options) => view.mount_tmpfs(path, options),
+    all.into_iter().try_for_each(|(path, wanted)| {
+        let mounted = match wanted {
+            Wanted::Granted(granted) => mount(view, path, granted),
+            Wanted::Tmpfs(options) => view.mount_tmpfs(path, options),
+        };
+        mounted.inspect_err(|_| name_failed_mount(path))
     })
+}
+
+/// An outcome has room only for the error.
+#[cold]
+fn name_failed_mount(path: &[u8]) {
+    if Container::current().is_first() {
+        let line = [b"bulkhead: the mount on ", path, b" has failed\n"].concat();
+        crate::host::FIRST_SESSION.get().inspect(|session| session.try_say(&line));
+    }
 }
 
 fn connect(mount: Mount) -> Result<(Arc<dyn Service>, Terms)> {

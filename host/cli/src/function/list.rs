@@ -6,19 +6,9 @@ use bulkhead_node::home::Home;
 use bulkhead_node::state::function::{Activity, Function, Mode};
 use indicatif::HumanBytes;
 
-use crate::output::{self, Format};
+use crate::output::{self, Format, Listing};
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// Print only names
-    #[arg(short, long, conflicts_with = "format")]
-    quiet: bool,
-    /// How to print the list
-    #[arg(long, value_enum, default_value_t)]
-    format: Format,
-}
-
-pub fn list(home: &Home, options: &Options) -> Result<()> {
+pub fn list(home: &Home, options: &Listing) -> Result<()> {
     let (functions, warnings) = client::function::list(home)?;
     warnings.iter().for_each(output::warn);
     let mut functions = functions.iter();

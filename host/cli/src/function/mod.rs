@@ -25,7 +25,7 @@ pub enum Command {
     Invoke(invoke::Options),
     /// List functions
     #[command(alias = "list")]
-    Ls(list::Options),
+    Ls(crate::output::Listing),
     /// Print what a function's calls have written
     Logs {
         #[command(flatten)]

@@ -16,7 +16,7 @@ use bulkhead_node::state::network::{Blueprint, NAT, Network, Selection};
 use ipnet::Ipv4Net;
 
 pub use self::flags::{NetworkFlags, Publications};
-use crate::output::{self, Format};
+use crate::output::{self, Format, Listing};
 use crate::{control, inspect, ps};
 
 const DNS_PORT: u16 = 53;
@@ -38,14 +38,7 @@ pub enum Command {
     },
     /// List networks
     #[command(alias = "list")]
-    Ls {
-        /// Print only names
-        #[arg(short, long, conflicts_with = "format")]
-        quiet: bool,
-        /// How to print the list
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
-    },
+    Ls(Listing),
     /// Print networks and their running members, as JSON
     Inspect {
         /// Text in which each {{.Name}} or the like is replaced, or json for one line
@@ -73,7 +66,7 @@ pub fn execute(home: &Home, command: Command) -> Result<ExitCode> {
             client::query(home, Query::CreateNetwork(blueprint))?;
             output::line(name)?;
         }
-        Command::Ls { quiet, format } => list(&all(home)?, quiet, format)?,
+        Command::Ls(Listing { quiet, format }) => list(&all(home)?, quiet, format)?,
         Command::Inspect { format, names } => {
             let (networks, running) = (all(home)?, ps::records(home, false)?);
             return inspect::print_each(&names, format.as_deref(), |name| {

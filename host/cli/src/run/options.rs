@@ -60,7 +60,7 @@ pub struct Options {
     #[arg(long, value_name = "PROGRAM")]
     pub entrypoint: Option<OsString>,
     /// The host name [default: the start of the compartment's ID]
-    #[arg(long, value_name = "NAME", value_parser = host_name)]
+    #[arg(short, long, value_name = "NAME", value_parser = host_name)]
     pub hostname: Option<String>,
     /// Let no program change the root file system
     #[arg(long)]

@@ -19,7 +19,7 @@ use signal_hook::consts::SIGXFSZ;
 
 pub use self::flags::StorageFlags;
 use crate::network::rate;
-use crate::output::{self, Format};
+use crate::output::{self, Format, Listing};
 use crate::{control, inspect, ps, run, size, whole_file};
 
 const LEAST_SIZE: u64 = 1 << 20;
@@ -39,14 +39,7 @@ pub enum Command {
     },
     /// List volumes
     #[command(alias = "list")]
-    Ls {
-        /// Print only names
-        #[arg(short, long, conflicts_with = "format")]
-        quiet: bool,
-        /// How to print the list
-        #[arg(long, value_enum, default_value_t)]
-        format: Format,
-    },
+    Ls(Listing),
     /// Print volumes and the compartments that use them, as JSON
     Inspect {
         /// Text in which each {{.Name}} or the like is replaced, or json for one line
@@ -91,8 +84,10 @@ pub fn execute(home: &Home, command: Command) -> Result<ExitCode> {
     let store = Store::new(home.path());
     match command {
         Command::Create { size, bandwidth, name } => create(&store, &name, size, bandwidth)?,
-        Command::Ls { quiet: true, .. } => store.names()?.iter().try_for_each(output::line)?,
-        Command::Ls { format, .. } => list(&store, format)?,
+        Command::Ls(Listing { quiet: true, .. }) => {
+            store.names()?.iter().try_for_each(output::line)?
+        }
+        Command::Ls(Listing { format, .. }) => list(&store, format)?,
         Command::Inspect { format, names } => {
             let compartments = ps::records(home, true)?;
             let describe = |name: &str| describe::volume(&store, name, &compartments);

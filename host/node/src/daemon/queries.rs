@@ -26,8 +26,9 @@ pub async fn answer(service: &Rc<Service>, query: &Query) -> Result<Vec<Reply>> 
         }
         Query::CreateBudget { limits, exclusive, .. } => {
             service.check_limits(limits)?;
+            // Without CPUs it is refused for that, which stopping compartments would not mend.
             ensure!(
-                !exclusive || !service.router.borrow().has_sessions(),
+                !exclusive || limits.cpus == 0 || !service.router.borrow().has_sessions(),
                 "compartments are running, and may be on those CPUs; stop them first"
             );
         }

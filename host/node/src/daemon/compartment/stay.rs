@@ -101,6 +101,11 @@ impl<'a> Stay<'a> {
             Some(Files::NotRestored(error)) => {
                 return Err(error.context("cannot restore its files"));
             }
+            Some(Files::NotSaved(_))
+                if matches!(exit, Exit::BadMountPoint { .. } | Exit::BadImage) =>
+            {
+                None
+            }
             Some(Files::NotSaved(error)) if error.is::<Incomplete>() => Some(error.to_string()),
             Some(Files::NotSaved(error)) => Some(format!(
                 "the compartment's files could not be saved, and are as when it last started: \
