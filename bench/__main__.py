@@ -3,122 +3,62 @@
 import argparse
 import sys
 import tempfile
-from dataclasses import replace
+import time
 from pathlib import Path
 
-from bench import files, machine, report, tenancy
-from bench.bulkhead_side import BulkheadSide
-from bench.containerd import run as containerd
+from bench import report
 from bench.functions import options as function_options
-from bench.functions import workloads
-from bench.linux_side import LinuxSide
-from bench.network import on_bulkhead, on_linux
-from bench.network.loads import LOADS, Load
-from bench.rows import FAILED, ROWS, WALL_TIME_ONLY, Figure
-from bench.storage import run as storage
-
-SIDES: dict[str, type[BulkheadSide | LinuxSide]] = {"bulkhead": BulkheadSide, "linux": LinuxSide}
-MEASURES = ["wall", "instructions"]
-EXPERIMENTS = [*tenancy.EXPERIMENTS, *on_bulkhead.EXPERIMENTS]
-ALL_FUNCTION_ROWS = "functions"
-FUNCTION_ROWS = [ALL_FUNCTION_ROWS, *workloads.ROWS]
+from bench.parts import NAMES, PARTS
+from bench.results import MEASURES, SIDES
+from bench.run import Run
 
 
-def parse_options() -> argparse.Namespace:
-    names = [*(row.name for row in ROWS), *(load.name for load in LOADS), *EXPERIMENTS]
-    names += [*storage.NAMES, *containerd.NAMES, *FUNCTION_ROWS]
+def parse_options() -> tuple[argparse.Namespace, bool]:
+    """Also says whether they ask for the whole of the usual run."""
     parser = argparse.ArgumentParser("python3 -m bench", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(names)}")
-    parser.add_argument("--side", choices=SIDES, help="only this side")
-    parser.add_argument("--measure", choices=MEASURES, help="only this measure")
-    parser.add_argument("--cpus", type=int, default=2, help="for wall time (default: 2)")
-    parser.add_argument("--iommu", choices=["on", "off"], default="on", help="of the node")
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help=f"some of: {', '.join(NAMES)}")
+    add("--side", choices=SIDES, help="only this side")
+    add("--measure", choices=MEASURES, help="only this measure")
+    add("--cpus", type=int, default=2, help="for wall time (default: 2)")
+    add("--iommu", choices=["on", "off"], default="on", help="of the node")
+    add("--replot", type=Path, metavar="RUN", help="show a saved run, and measure nothing")
+    add("--publish", action="store_true", help="write a whole run's figures into the docs")
     function_options.add_to(parser)
     options = parser.parse_args()
     function_options.check(parser, options)
-    if unknown := set(options.rows) - set(names):
+    if unknown := set(options.rows) - set(NAMES):
         parser.error(f"no such row: {', '.join(sorted(unknown))}. --help lists them")
-    return options
+    is_whole = vars(options) | {"publish": False} == vars(parser.parse_args([]))
+    if options.publish and not (is_whole or options.replot):
+        parser.error("--publish takes a whole run, so it goes with no option but --replot")
+    return options, is_whole
 
 
-def measure_loads(
-    side: BulkheadSide | LinuxSide, guest: machine.Machine, loads: list[Load]
-) -> dict[str, Figure]:
-    if isinstance(side, LinuxSide):
-        return on_linux.measure(side, guest, loads)
-    return on_bulkhead.measure(side, guest, loads) if loads else {}
-
-
-def experiment(side: BulkheadSide, guest: machine.Machine, names: list[str]) -> tenancy.Findings:
-    findings = tenancy.measure(side, guest, [name for name in names if name in tenancy.EXPERIMENTS])
-    for name, run in on_bulkhead.EXPERIMENTS.items():
-        if name in names:
-            findings |= run(side, guest)
-    return findings
-
-
-def measure_rows(options: argparse.Namespace, machines: dict[str, machine.Machine]) -> bool:
-    chosen = [row for row in ROWS if not options.rows or row.name in options.rows]
-    loads = [load for load in LOADS if not options.rows or load.name in options.rows]
-    experiments = [name for name in EXPERIMENTS if not options.rows or name in options.rows]
-    results: dict[str, report.Figures] = {}
-
-    with tempfile.TemporaryDirectory(prefix="bulkhead-bench-") as folder:
-        scratch = Path(folder)
-        root_tar = files.root_tar(scratch)
-        names = [options.side] if options.side else SIDES
-        sides = {name: SIDES[name](root_tar, scratch) for name in names}
-        for measure, guest in machines.items():
-            rows = [
-                row for row in chosen if measure == "wall" or not isinstance(row, WALL_TIME_ONLY)
-            ]
-            print(f"Measuring {measure} on {' and '.join(sides)}...", file=sys.stderr)
-            results[measure] = {
-                name: side.measure(guest, rows) | measure_loads(side, guest, loads)
-                for name, side in sides.items()
-            }
-            names_in_order = [row.name for row in rows] + [load.name for load in loads]
-            print(report.table(guest, names_in_order, results[measure]), flush=True)
-            if isinstance(ours := sides.get("bulkhead"), BulkheadSide):
-                findings = experiment(ours, guest, experiments)
-                results[measure] = {**results[measure], "tenancy": findings}
-                print(report.findings(findings), flush=True)
-
-    print("A ratio is Bulkhead's cost over Linux's.", f"Saved {report.save(machines, results)}")
-    return not any(FAILED in side.values() for each in results.values() for side in each.values())
-
-
-def measure_functions(options: argparse.Namespace, machines: dict[str, machine.Machine]) -> bool:
-    # Only these rows need the packages of requirements.txt.
-    from bench.functions import run
-
-    if options.replot:
-        return run.replot(options.replot)
-    is_all = not options.rows or ALL_FUNCTION_ROWS in options.rows
-    sides = [options.side] if options.side else list(SIDES)
-    return run.run(options, workloads.ROWS if is_all else options.rows, sides, machines)
+def measure(options: argparse.Namespace, is_whole: bool) -> Path:
+    with tempfile.TemporaryDirectory(prefix="bulkhead-bench-") as scratch:
+        run, start = Run(options, Path(scratch)), time.monotonic()
+        for part in PARTS:
+            is_all = not options.rows or part.name in options.rows
+            if names := [name for name in part.rows if is_all or name in options.rows]:
+                print(f"{time.monotonic() - start:4.0f} s: {part.name}", file=sys.stderr)
+                part.measure(run, names)
+                run.results.save(run.folder)
+    run.results.is_whole = is_whole
+    run.results.save(run.folder)
+    return run.folder
 
 
 def main() -> None:
-    options = parse_options()
-    measures = [options.measure] if options.measure else MEASURES
-    machines = {
-        measure: replace(machine.for_measure(measure, options.cpus), iommu=options.iommu)
-        for measure in measures
-    }
-    chosen, worked = set(options.rows), True
-    sides = [options.side] if options.side else [*SIDES]
-    apart = [*storage.NAMES, *containerd.NAMES, *FUNCTION_ROWS]
-    if not options.replot and (not chosen or chosen.difference(apart)):
-        worked &= measure_rows(options, machines)
-    if not options.replot and (not chosen or chosen.intersection(storage.NAMES)):
-        worked &= storage.run(options.rows, sides, machines)
-    if not options.replot and (not chosen or chosen.intersection(containerd.NAMES)):
-        worked &= containerd.run(options.rows, sides, machines)
-    if options.replot or not chosen or chosen.intersection(FUNCTION_ROWS):
-        worked &= measure_functions(options, machines)
-    if not worked:
+    options, is_whole = parse_options()
+    found = report.load(options.replot or measure(options, is_whole))
+    report.show(found)
+    for fault in found.faults():
+        print(f"error: {fault}", file=sys.stderr)
+    if found.faults():
         sys.exit("Some rows failed; the reasons are above.")
+    if options.publish:
+        report.publish(found)
 
 
 if __name__ == "__main__":

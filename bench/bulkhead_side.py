@@ -1,35 +1,30 @@
 """Bulkhead, through its command, in a home of its own."""
 
+import json
 import os
 import re
 import shlex
-import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from bench import TARGET, TIMEOUT, files
 from bench.machine import MEMORY, QEMU, Machine
-from bench.rows import (
-    EMPTY,
-    FAILED,
-    AtOnce,
-    Boot,
-    Command,
-    Figure,
-    InARow,
-    Job,
-    Life,
-    Operation,
-    Row,
-    parse_figure,
-)
+from bench.rows import EMPTY, AtOnce, Boot, Command, InARow, Job, Life, Pair, Program, Row
+from bench.samples import Samples, parse
 
 BINARY = os.environ.get("BULKHEAD_BINARY", TARGET / "release/bulkhead")
 DRIVER = TARGET / "release/bench-driver"
+
+
+class Usage(NamedTuple):
+    life: int
+    peak_memory: int
 
 
 class BulkheadSide:
@@ -53,35 +48,49 @@ class BulkheadSide:
         finally:
             self.bulkhead("node", "stop")
 
-    def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Figure]:
-        if any(isinstance(row, Job) for row in rows):
-            self.bulkhead("import", str(files.jobs_tar(self.scratch)), "jobs")
+    @contextmanager
+    def started(self, machine: Machine) -> Iterator[None]:
         with self.using(machine):
-            return {row.name: self._figure(machine, row) for row in rows}
-
-    def _figure(self, machine: Machine, row: Row) -> Figure:
-        try:
             self.start(machine)
-            match row:
-                case Boot():
-                    return statistics.median_low(self._boot(machine) for _ in range(row.runs))
-                case Operation():
-                    command = ["--user", row.user, "bench", "osbench", row.operation]
-                    return parse_figure(self.bulkhead("run", "--rm", *command))
-                case Life():
-                    return statistics.median_low(self._life("bench", row) for _ in range(row.runs))
-                case Job():
-                    return statistics.median_low(self._life("jobs", row) for _ in range(row.runs))
-                case InARow():
-                    return self.drive("in-a-row", row.runs)
-                case AtOnce():
-                    return statistics.median_low(self.drive("at-once", row.count) for _ in range(5))
-                case Command():
-                    return statistics.median_low(self._whole_run() for _ in range(row.runs))
-        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-            print(f"Bulkhead: {row.name}: {error}\n{error.output or ''}", file=sys.stderr)
-            self.bulkhead("node", "stop")
-            return FAILED
+            yield
+
+    def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Samples]:
+        if any(isinstance(row, Job) for row in rows) and "jobs" not in self.bulkhead("images"):
+            self.bulkhead("import", str(files.jobs_tar(self.scratch)), "jobs")
+        taken: dict[str, Samples] = {row.name: [] for row in rows}
+        with self.using(machine):
+            for row in rows:
+                try:
+                    self.start(machine)
+                    taken[row.name] += self._samples(machine, row)
+                except subprocess.SubprocessError as error:
+                    self.give_up(row.name, error)
+        return taken
+
+    def give_up(self, row: str, error: subprocess.SubprocessError) -> None:
+        print(f"Bulkhead: {row}: {error}\n{getattr(error, 'output', None) or ''}", file=sys.stderr)
+        self.bulkhead("node", "stop")
+
+    def _samples(self, machine: Machine, row: Row) -> Samples:
+        match row:
+            case Boot():
+                return [self._boot(machine) for _ in range(row.runs)]
+            case Program():
+                user = "1000" if row.is_guarded else "0"
+                return parse(self.bulkhead("run", "--rm", "--user", user, "bench", *row.command))
+            case Pair():
+                run = ["--cpuset-cpus", row.cpu_list, "bench", *row.command]
+                with ThreadPoolExecutor(2) as pool:
+                    return list(pool.map(lambda _: self.usage(*run).life, range(2)))
+            case Life() | Job():
+                image = "jobs" if isinstance(row, Job) else "bench"
+                return [self.usage(image, *row.command).life for _ in range(machine.runs(row.runs))]
+            case InARow():
+                return [self.drive("in-a-row", row.runs)]
+            case AtOnce():
+                return [self.drive("at-once", row.count) for _ in range(row.runs)]
+            case Command():
+                return [self._whole_run() for _ in range(row.runs)]
 
     def _boot(self, machine: Machine) -> int:
         self.bulkhead("node", "stop")
@@ -95,9 +104,12 @@ class BulkheadSide:
         self.bulkhead("run", "--rm", "bench", *EMPTY)
         return time.monotonic_ns() - start
 
-    def _life(self, image: str, row: Life | Job) -> int:
-        report = self.bulkhead("run", "--rm", "--time", image, *row.command)
-        return int(re.findall(r"life (\d+) ns", report)[0])
+    def usage(self, *arguments: str) -> Usage:
+        report = self.bulkhead("run", "--rm", "--time", *arguments)
+        return Usage(*map(int, re.findall(r"life (\d+) ns.* peak memory (\d+)", report)[0]))
+
+    def status(self) -> Any:
+        return json.loads(self.bulkhead("node", "status", "--format", "json"))
 
     def start(self, machine: Machine) -> None:
         size = ["--cpus", str(machine.cpus), "--memory", MEMORY]

@@ -13,6 +13,8 @@ HARNESS = sorted(CHECKOUT.glob("tests/linux/harness*.c"))
 WORKLOADS = {
     "osbench": [SOURCES / "osbench.c"],
     "netbench": [SOURCES / "netbench.c"],
+    "sieve": [SOURCES / "sieve.c"],
+    "growth": [SOURCES / "growth.c"],
     "empty": [SOURCES / "empty.c"],
     "neighbours": [CHECKOUT / "tests/tenants/neighbours.c", *HARNESS],
 }
@@ -27,14 +29,19 @@ def linux_parts() -> Path:
     return path_from(SOURCES / "fetch-linux")
 
 
-def add_runtimes(archive: tarfile.TarFile) -> None:
+def add_linux_parts(archive: tarfile.TarFile) -> None:
+    archive.add(linux_parts() / "modules", "./modules")
     for name in ("crun", "runc", "runsc"):
         archive.add(linux_parts() / name, f"./usr/bin/{name}")
     archive.add(linux_parts() / "libyajl.so.2", "./usr/lib/x86_64-linux-gnu/libyajl.so.2")
 
 
-def root_tar(scratch: Path) -> Path:
-    path = shutil.copyfile(path_from(CHECKOUT / "scripts/network-image"), scratch / "root.tar")
+def computing_tar(scratch: Path) -> Path:
+    return root_tar(scratch, SOURCES / "computing-image")
+
+
+def root_tar(scratch: Path, image: Path = CHECKOUT / "scripts/network-image") -> Path:
+    path = shutil.copyfile(path_from(image), scratch / "root.tar")
     with tarfile.open(path, "a") as archive:
         for name, sources in WORKLOADS.items():
             build = ["cc", "-std=gnu2x", "-O2", "-static", "-pthread", *map(str, sources), "-o"]
@@ -46,8 +53,7 @@ def root_tar(scratch: Path) -> Path:
         )
         archive.add(scratch / "monotonic.so", "./usr/lib/monotonic.so")
         archive.add(SOURCES / "network/servers", "./usr/bin/servers")
-        archive.add(linux_parts() / "modules", "./modules")
-        add_runtimes(archive)
+        add_linux_parts(archive)
     return path
 
 

@@ -23,6 +23,10 @@ class Machine:
     # Only Bulkhead's side ever has one.
     iommu: str = "on"
 
+    def runs(self, usual: int) -> int:
+        """Counts of instructions repeat closely, so a long measurement is made only once."""
+        return 1 if self.counts_instructions and usual <= 3 else usual
+
     def qemu_arguments(self) -> list[str]:
         # With these, one nanosecond in the guest is one instruction.
         sleep = "on" if self.waits_for_host else "off"

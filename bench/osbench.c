@@ -1,12 +1,11 @@
-/* Times basic Linux operations, and prints the median in nanoseconds.
+/* Times basic Linux operations, and prints each sample in nanoseconds.
  *
- *     osbench OPERATION
+ *     osbench OPERATION [ROUNDS]
  *     osbench time RUNS COMMAND...     fork, exec and wait
- *     osbench mean RUNS COMMAND...     the same, but the mean
+ *     osbench mean RUNS COMMAND...     the same, but only the mean
  */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
@@ -25,16 +24,12 @@
 #define ROUNDS 7
 #define FILE_PATH "/tmp/osbench.data"
 
-static char block[10240];
+static char block[10240], new_path[32];
 static int file, to_peer, from_peer;
 static pid_t peer;
 static volatile int signals;
 
 static void give_up(const char *step) {
-    if (errno == ENOSYS || errno == EAFNOSUPPORT) {
-        puts("not implemented");
-        exit(0);
-    }
     perror(step);
     exit(1);
 }
@@ -43,15 +38,6 @@ static double now(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
     return t.tv_sec * 1e9 + t.tv_nsec;
-}
-
-static int ascending(const void *a, const void *b) {
-    return (*(double *)a > *(double *)b) - (*(double *)a < *(double *)b);
-}
-
-static double median(double *samples, int n) {
-    qsort(samples, n, sizeof *samples, ascending);
-    return samples[n / 2];
 }
 
 static void spawn_and_wait(char **argv) {
@@ -78,9 +64,9 @@ static void op_fork(void) { spawn_and_wait(NULL); }
 static void op_exec(void) { spawn_and_wait((char *[]){"/usr/bin/empty", NULL}); }
 
 static void op_create(void) {
-    int fd = open("/tmp/osbench.new", O_CREAT | O_WRONLY, 0600);
+    int fd = open(new_path, O_CREAT | O_WRONLY, 0600);
     MUST(write(fd, block, sizeof block) == sizeof block);
-    MUST(close(fd) == 0 && unlink("/tmp/osbench.new") == 0);
+    MUST(close(fd) == 0 && unlink(new_path) == 0);
 }
 
 static void op_touch(void) {
@@ -129,6 +115,8 @@ static void prepare_file(void) {
     MUST(write(file, block, sizeof block) == sizeof block);
 }
 
+/* Two may run at once. */
+static void prepare_name(void) { sprintf(new_path, "/tmp/osbench.%d", getpid()); }
 static void prepare_signal(void) { signal(SIGUSR1, count_signal); }
 
 /* rows.py names these too. */
@@ -143,7 +131,7 @@ static const struct operation {
     {"stat", op_stat, 3000, prepare_file},
     {"open_close", op_open, 2000, prepare_file},
     {"read_4k", op_read, 3000, prepare_file},
-    {"create_10k_unlink", op_create, 300, NULL},
+    {"create_10k_unlink", op_create, 300, prepare_name},
     {"signal", op_signal, 1000, prepare_signal},
     {"mmap_touch_1m", op_touch, 20, NULL},
     {"thread_create_join", op_thread, 100, NULL},
@@ -154,41 +142,40 @@ static const struct operation {
     {0},
 };
 
-static double time_operation(const struct operation *operation) {
-    double rounds[ROUNDS];
+/* The samples are printed last, so that nothing is written while one is taken. */
+static int print(const double *samples, int count) {
+    for (int i = 0; i < count; i++) printf("%.0f\n", samples[i]);
+    return fflush(stdout) != 0;
+}
+
+static int time_operation(const struct operation *operation, int rounds) {
+    double samples[rounds];
     if (operation->prepare) operation->prepare();
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds; round++) {
         double start = now();
         for (int i = 0; i < operation->repeats; i++) operation->perform();
-        rounds[round] = (now() - start) / operation->repeats;
+        samples[round] = (now() - start) / operation->repeats;
     }
     if (peer) MUST(kill(peer, SIGKILL) == 0 && waitpid(peer, 0, 0) == peer);
-    return median(rounds, ROUNDS);
+    return print(samples, rounds);
 }
 
-static double time_command(int runs, char **argv) {
-    double samples[runs];
-    for (int i = 0; i < runs; i++) {
+static int time_command(int rounds, int repeats, char **argv) {
+    double samples[rounds];
+    for (int round = 0; round < rounds; round++) {
         double start = now();
-        spawn_and_wait(argv);
-        samples[i] = now() - start;
+        for (int i = 0; i < repeats; i++) spawn_and_wait(argv);
+        samples[round] = (now() - start) / repeats;
     }
-    return median(samples, runs);
-}
-
-static double mean_of_command(int runs, char **argv) {
-    double start = now();
-    for (int i = 0; i < runs; i++) spawn_and_wait(argv);
-    return (now() - start) / runs;
+    return print(samples, rounds);
 }
 
 int main(int argc, char **argv) {
-    if (argc > 3 && !strcmp(argv[1], "mean") && atoi(argv[2]) > 0)
-        return printf("%.0f\n", mean_of_command(atoi(argv[2]), argv + 3)) < 0;
-    if (argc > 3 && !strcmp(argv[1], "time") && atoi(argv[2]) > 0)
-        return printf("%.0f\n", time_command(atoi(argv[2]), argv + 3)) < 0;
-    for (const struct operation *each = operations; argc == 2 && each->name; each++)
-        if (!strcmp(argv[1], each->name)) return printf("%.0f\n", time_operation(each)) < 0;
-    fputs("usage: osbench OPERATION | osbench time|mean RUNS COMMAND...\n", stderr);
+    int count = argc > 2 ? atoi(argv[2]) : ROUNDS;
+    if (argc > 3 && count > 0 && !strcmp(argv[1], "mean")) return time_command(1, count, argv + 3);
+    if (argc > 3 && count > 0 && !strcmp(argv[1], "time")) return time_command(count, 1, argv + 3);
+    for (const struct operation *each = operations; argc > 1 && count > 0 && each->name; each++)
+        if (!strcmp(argv[1], each->name)) return time_operation(each, count);
+    fputs("usage: osbench OPERATION [ROUNDS] | osbench time|mean RUNS COMMAND...\n", stderr);
     return 2;
 }

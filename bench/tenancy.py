@@ -1,6 +1,5 @@
 """How a node behaves with many tenants. These have no peer: each is held against an ideal."""
 
-import json
 import os
 import statistics
 import subprocess
@@ -14,16 +13,11 @@ from typing import Any
 from bench import TIMEOUT
 from bench.bulkhead_side import BINARY, BulkheadSide
 from bench.machine import Machine
-
-Findings = dict[str, float]
+from bench.results import Finding
 
 CROWD = 2000
 IDLE_SECONDS = 10
 NEIGHBOURS = ["bench", "neighbours", "--helper"]
-
-
-def _status(side: BulkheadSide) -> Any:
-    return json.loads(side.bulkhead("node", "status", "--format", "json"))
 
 
 def _host_cpu_seconds(status: Any) -> float:
@@ -33,25 +27,29 @@ def _host_cpu_seconds(status: Any) -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def crowd(side: BulkheadSide, machine: Machine) -> Findings:
+def crowd(side: BulkheadSide, machine: Machine) -> list[Finding]:
     def life() -> float:
         return statistics.median(side.drive("in-a-row", 40) for _ in range(9))
 
-    alone, free = life(), _status(side)["memory_free"]
-    with ThreadPoolExecutor(4) as pool:
-        sleeper = ["run", "--rm", "-d", *NEIGHBOURS, "sleeper"]
-        list(pool.map(lambda _: side.bulkhead(*sleeper), range(CROWD)))
-    crowded, status = life(), _status(side)
-    assert status["compartments"] == CROWD
-    findings = {
-        f"a life beside {CROWD} idle ones, over one alone": crowded / alone,
-        "KiB for each idle compartment": (free - status["memory_free"]) / CROWD / 1024,
-    }
-    if not machine.counts_instructions:
-        before = _host_cpu_seconds(status)
-        time.sleep(IDLE_SECONDS)
-        used = _host_cpu_seconds(status) - before
-        findings["% of a host core for the idle node"] = 100 * used / IDLE_SECONDS
+    with side.started(machine):
+        alone, free = life(), side.status()["memory_free"]
+        with ThreadPoolExecutor(4) as pool:
+            sleeper = ["run", "--rm", "-d", *NEIGHBOURS, "sleeper"]
+            list(pool.map(lambda _: side.bulkhead(*sleeper), range(CROWD)))
+        crowded, status = life(), side.status()
+        assert status["compartments"] == CROWD
+        each = (free - status["memory_free"]) / CROWD / 1024
+        findings = [
+            Finding(
+                f"A life beside {CROWD:,} idle ones, over one alone", crowded / alone, most=1.2
+            ),
+            Finding("KiB for each idle one, with its reservation", each, most=512),
+        ]
+        if not machine.counts_instructions:
+            before = _host_cpu_seconds(status)
+            time.sleep(IDLE_SECONDS)
+            used = 100 * (_host_cpu_seconds(status) - before) / IDLE_SECONDS
+            findings.append(Finding("% of a host core for QEMU and the daemon then", used, most=1))
     return findings
 
 
@@ -72,34 +70,26 @@ def _percent_of_a_cpu(
     side: BulkheadSide, machine: Machine, rivals: list[str], *flags: str
 ) -> float:
     milliseconds = 2000 if machine.counts_instructions else 10000
-    with ExitStack() as stack:
+    with side.started(machine), ExitStack() as stack:
         measurer = stack.enter_context(_tenant(side, f"measure {milliseconds}", *flags))
         for rival in rivals:
             stack.enter_context(_tenant(side, rival))
         return int(measurer.communicate(timeout=TIMEOUT)[0]) / 10
 
 
-def quota(side: BulkheadSide, machine: Machine) -> Findings:
-    return {"% of a CPU with --cpus 0.25": _percent_of_a_cpu(side, machine, [], "--cpus", "0.25")}
+def quota(side: BulkheadSide, machine: Machine) -> list[Finding]:
+    percent = _percent_of_a_cpu(side, machine, [], "--cpus", "0.25")
+    return [Finding("% of a CPU that a spinner gets with `--cpus 0.25`", percent, 23, 27)]
 
 
-def fair_share(side: BulkheadSide, machine: Machine) -> Findings:
+def fair_share(side: BulkheadSide, machine: Machine) -> list[Finding]:
     rivals = ["spinner 8", "memory_hog", "fork_bomb"]
-    share = min(1, machine.cpus / (len(rivals) + 1))
-    return {"% of its share beside three rivals": _percent_of_a_cpu(side, machine, rivals) / share}
+    percent = _percent_of_a_cpu(side, machine, rivals) / min(1, machine.cpus / (len(rivals) + 1))
+    return [Finding("% of its share that a spinner keeps beside three rivals", percent, least=90)]
 
 
-EXPERIMENTS: dict[str, Callable[[BulkheadSide, Machine], Findings]] = {
+EXPERIMENTS: dict[str, Callable[[BulkheadSide, Machine], list[Finding]]] = {
     "crowd": crowd,
     "quota": quota,
     "fair_share": fair_share,
 }
-
-
-def measure(side: BulkheadSide, machine: Machine, names: list[str]) -> Findings:
-    findings: Findings = {}
-    for name in names:
-        with side.using(machine):
-            side.start(machine)
-            findings |= EXPERIMENTS[name](side, machine)
-    return findings

@@ -16,13 +16,14 @@ from support.spare_host import SpareHost
 FIRST, FURTHER = 4, 20
 SETTLING_SECONDS = 3
 
-SHIMS, NODE, WORKLOADS, CONTAINERD = (
-    "shims",
-    "QEMU and Bulkhead's daemons",
-    "workloads",
+TOTAL, SHIMS, NODE, WORKLOADS, CONTAINERD, IN_THE_NODE = SHOWN = (
+    "The host's memory for each further pod",
+    "Of that, its shim",
+    "QEMU and the daemon",
+    "The workload",
     "containerd",
+    "What the node itself counts",
 )
-TOTAL, IN_THE_NODE = "all of the host's processes", "as the node counts, in QEMU's"
 # By how the name that a process was called by begins.
 PARTS = {
     "containerd-shim": SHIMS,

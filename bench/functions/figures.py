@@ -5,10 +5,12 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bench.functions.series import Series, percentile
+from bench.functions.series import Series
 from bench.functions.workloads import EMPTY, FORK, WORKLOADS
+from bench.samples import percentile
 
 VERSION = 1
+FILE = "figures.json"
 
 
 @dataclass

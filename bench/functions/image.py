@@ -2,6 +2,7 @@
 
 import shutil
 import tarfile
+from functools import cache
 from pathlib import Path
 
 from bench import CHECKOUT, SOURCES, files
@@ -17,6 +18,7 @@ def _sources_only(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return entry if "__pycache__" not in entry.name else None
 
 
+@cache
 def code(scratch: Path) -> Path:
     """Without bytecode, which only a host with the image's Python could have left there."""
     return shutil.copytree(HANDLERS, scratch / "code", ignore=shutil.ignore_patterns("__pycache__"))
@@ -32,5 +34,5 @@ def root_tar(scratch: Path) -> Path:
         for name in ("call.py", "fork.py"):
             archive.add(SOURCES / "functions/guest" / name, f".{CODE}/{name}")
         archive.add(SOURCES, f".{HARNESS}/bench", filter=_sources_only)
-        files.add_runtimes(archive)
+        files.add_linux_parts(archive)
     return path

@@ -1,6 +1,5 @@
 """What an idle instance costs: the fall in the node's free memory, over their number."""
 
-import json
 import time
 
 from bench import TIMEOUT
@@ -21,7 +20,7 @@ def _settled(side: BulkheadSide) -> tuple[int, int]:
     """The node's free memory and its number of compartments, once neither changes."""
     last = None
     for _ in range(TIMEOUT):
-        status = json.loads(side.bulkhead("node", "status", "--format", "json"))
+        status = side.status()
         if (now := (status["memory_free"], status["compartments"])) == last:
             return now
         last = now

@@ -2,7 +2,7 @@
 
 import argparse
 import math
-from pathlib import Path
+from collections.abc import Collection
 
 from bench.functions.series import Series
 from bench.functions.workloads import BURST, EMPTY, FORK, FORK_ROW, WAYS, WORKLOADS
@@ -22,7 +22,6 @@ def add_to(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     ways = [way for side in WAYS.values() for way in side]
     add("--way", action="append", choices=ways, help="only this way to call; it may be repeated")
-    add("--replot", type=Path, metavar="FILE", help="show and plot saved figures of functions")
 
 
 def check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
@@ -38,7 +37,9 @@ def _sized(options: argparse.Namespace, measure: str, name: str, way: str, at_on
     return Series(name, way, at_once, rounds, options.seconds * (EMPTY_WEIGHT if is_empty else 1))
 
 
-def plan(options: argparse.Namespace, rows: list[str], measure: str, side: str) -> list[Series]:
+def plan(
+    options: argparse.Namespace, rows: Collection[str], measure: str, side: str
+) -> list[Series]:
     # Calls one at a time come first, and warm the caches for the bursts.
     crowds = [1, BURST] if measure == "wall" and options.bursts else [1]
     # No target rests on runc, so its instructions are counted only on request.

@@ -1,17 +1,14 @@
 """Draws the figures."""
 
-from pathlib import Path
-
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, NullFormatter
 
 from bench.functions.figures import Figures
-from bench.functions.series import percentile
 from bench.functions.targets import CLONE_SIZE
 from bench.functions.workloads import BURST
+from bench.samples import percentile
 
 # The label, colour and marker of each way.
 STYLES = {
@@ -20,8 +17,6 @@ STYLES = {
     "crun": ("Linux, crun", "#d55e00", "D"),
     "runc": ("Linux, runc", "#e6a800", "^"),
 }
-# Text stays text, and the same figures give the same file.
-SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "bulkhead", "font.size": 9}
 SECOND = 1e9
 
 
@@ -46,7 +41,7 @@ def _frame(axes: Axes, title: str, names: list[str], unit: str) -> None:
     axes.spines[["top", "right", "left"]].set_visible(False)
 
 
-def _calls(figures: Figures) -> Figure:
+def calls(figures: Figures) -> Figure:
     figure = Figure((9, 5.5), layout="constrained")
     names = figures.workloads("wall", 1)
     panels = [("One call at a time", 1), (f"Bursts of {BURST}", BURST)]
@@ -68,7 +63,7 @@ def _calls(figures: Figures) -> Figure:
     return figure
 
 
-def _clones(figures: Figures) -> Figure:
+def clones(figures: Figures) -> Figure:
     figure = Figure((9, 4), layout="constrained")
     wall, instructions, memory = figure.subplots(3)
     for axes, measure, title, size, unit in [
@@ -89,9 +84,3 @@ def _clones(figures: Figures) -> Figure:
     _frame(memory, "Memory, and the target for an idle clone", list(sizes), "")
     memory.xaxis.set_major_formatter("{x:.0f} KiB")
     return figure
-
-
-def draw(figures: Figures, folder: Path, kind: str = "svg") -> None:
-    with matplotlib.rc_context(SETTINGS):
-        for name, plot in [("function-calls", _calls), ("function-clones", _clones)]:
-            plot(figures).savefig(folder / f"{name}.{kind}", metadata={"Date": None})

@@ -1,7 +1,6 @@
 """A series of like calls, and how it is taken. The Linux guest runs this too."""
 
 import json
-import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -50,8 +49,3 @@ class Series:
         self.times = [call.time for call in calls]
         self.lives = [call.life for call in calls if call.life is not None]
         self.peaks = [call.peak for call in calls if call.peak is not None]
-
-
-def percentile(samples: Sequence[int], percent: int) -> int:
-    """By nearest rank, so the 99th of fewer than 100 samples is the greatest."""
-    return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]

@@ -1,24 +1,10 @@
-"""The figures as Markdown tables, which are also fit for a terminal."""
-
-from collections.abc import Sequence
+"""The tables of the function rows."""
 
 from bench.functions import targets
 from bench.functions.figures import Figures
-from bench.functions.series import percentile
 from bench.functions.workloads import BURST, WAYS
-from bench.report import show_time
-
-
-def _table(lines: Sequence[Sequence[str]]) -> str:
-    """The first line is the heading. With no other, there is no table."""
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
-
-    def format_line(line: Sequence[str]) -> str:
-        cells = [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]
-        return f"| {' | '.join(cells)} |\n"
-
-    return "".join(map(format_line, [lines[0], rule, *lines[1:]])) if lines[1:] else ""
+from bench.markdown import joined, show_time, table
+from bench.samples import percentile, ratio
 
 
 def _cell(measure: str, samples: list[int]) -> str:
@@ -41,7 +27,7 @@ def calls(figures: Figures, title: str, measure: str, at_once: int) -> str:
         cells = [_cell(measure, figures.costs(measure, name, way, at_once)) for way in ways]
         ratios = [_ratio(targets.over_crun(figures, measure, name, way, at_once)) for way in ours]
         lines.append([name, *cells, *ratios])
-    return _table(lines)
+    return table(lines)
 
 
 def fork(figures: Figures) -> str:
@@ -49,26 +35,27 @@ def fork(figures: Figures) -> str:
     for title, measure in [("Wall time", "wall"), ("Instructions", "instructions")]:
         if any(both := figures.life_and_fork(measure)):
             cells = [_cell(measure, samples) for samples in both]
-            lines.append([title, *cells, _ratio(targets.ratio(*both))])
-    return _table(lines)
+            lines.append([title, *cells, _ratio(ratio(*both))])
+    return table(lines)
 
 
 def memory(figures: Figures) -> str:
     lines = [[name, f"{size / 1024:.0f} KiB"] for name, size in figures.sizes().items()]
-    return _table([["The node's memory for", "Each"], *lines])
+    return table([["The node's memory for", "Each"], *lines])
 
 
 def verdicts(figures: Figures) -> str:
     lines = [[each.claim, each.finding, each.verdict] for each in targets.judge(figures)]
-    return _table([["Target", "Found", "Verdict"], *lines])
+    return table([["Target", "Found", "Verdict"], *lines])
 
 
-def everything(figures: Figures) -> list[str]:
-    return [
+def series(figures: Figures) -> str:
+    return joined(
         calls(figures, "One at a time", "wall", 1),
         calls(figures, f"Bursts of {BURST}", "wall", BURST),
         calls(figures, "Instructions", "instructions", 1),
-        fork(figures),
-        memory(figures),
-        verdicts(figures),
-    ]
+    )
+
+
+def clones(figures: Figures) -> str:
+    return joined(fork(figures), memory(figures))

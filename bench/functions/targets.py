@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from bench.functions.figures import Figures
 from bench.functions.memory import IDLE_CLONE
-from bench.functions.series import percentile
 from bench.functions.workloads import BURST, EMPTY, WORKLOADS
+from bench.samples import ratio
 
 TIMES_FASTER = 25
 CLONE_SIZE = 1 << 20
@@ -19,11 +19,7 @@ class Target:
 
 
 def _judged(claim: str, finding: str, is_met: bool) -> Target:
-    return Target(claim, finding, "met" if is_met else "not met")
-
-
-def ratio(ours: list[int], theirs: list[int]) -> float | None:
-    return percentile(ours, 50) / percentile(theirs, 50) if ours and theirs else None
+    return Target(claim, finding, "met" if is_met else "**short**")
 
 
 def over_crun(figures: Figures, measure: str, name: str, way: str, at_once: int) -> float | None:

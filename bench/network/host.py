@@ -1,33 +1,21 @@
 """The host's part, which is the same for both sides: ports, clients, and QEMU's own count."""
 
-import json
 import os
 import random
 import socket
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 
 from bench import TIMEOUT
 from bench.machine import Machine
+from bench.monitor import monitor_at
 from bench.network.loads import NGINX, REDIS, RUNS, UDP_PORTS, Load
-from bench.rows import FAILED, Figure
+from bench.samples import Samples
 
 LOOPBACK = "127.0.0.1"
-
-
-def runs(machine: Machine) -> int:
-    return 1 if machine.counts_instructions else RUNS
-
-
-def median(figures: Iterable[Figure]) -> Figure:
-    listed = list(figures)
-    numbers = [figure for figure in listed if isinstance(figure, int)]
-    return statistics.median_low(numbers) if numbers and numbers == listed else FAILED
 
 
 def published(port: int) -> list[str]:
@@ -70,16 +58,12 @@ def monitor_arguments(scratch: Path) -> list[str]:
 
 def _instructions(scratch: Path) -> int:
     """All that the guest has run. Its own clock will not do, since that goes on while it idles."""
-    with socket.socket(socket.AF_UNIX) as monitor:
-        monitor.settimeout(TIMEOUT)
-        monitor.connect(str(scratch / "monitor"))
-        monitor.sendall(b'{"execute": "qmp_capabilities"} {"execute": "query-replay"}')
-        answers = (json.loads(line).get("return") for line in monitor.makefile())
-        return int(next(filter(None, answers))["icount"])
+    with monitor_at(scratch / "monitor") as monitor:
+        return int(monitor.ask("query-replay")["icount"])
 
 
-def measure(load: Load, port: int, machine: Machine, scratch: Path) -> Figure:
-    def once() -> Figure:
+def measure(load: Load, port: int, machine: Machine, scratch: Path, runs: int = RUNS) -> Samples:
+    def once() -> Samples:
         before = _instructions(scratch) if machine.counts_instructions else None
         client = subprocess.run(
             load.command(LOOPBACK, port, machine),
@@ -92,11 +76,10 @@ def measure(load: Load, port: int, machine: Machine, scratch: Path) -> Figure:
             load, client.stdout, None if before is None else _instructions(scratch) - before
         )
 
-    return median(once() for _ in range(runs(machine)))
+    return [sample for _ in range(machine.runs(runs)) for sample in once()]
 
 
-def read(load: Load, output: str, instructions: int | None = None) -> Figure:
-    figure = load.figure(output, instructions)
-    if figure == FAILED:
+def read(load: Load, output: str, instructions: int | None = None) -> Samples:
+    if (cost := load.cost(output, instructions)) is None:
         print(f"{load.name}: {output}", file=sys.stderr)
-    return figure
+    return [] if cost is None else [cost]

@@ -4,7 +4,6 @@ import re
 from dataclasses import dataclass
 
 from bench.machine import Machine
-from bench.rows import FAILED, Figure
 
 # Where `servers` puts each, above its first port.
 NETBENCH, NGINX, REDIS = 0, 8, 9
@@ -47,8 +46,8 @@ class Load:
         preload = [] if self.is_on_host else ["env", "LD_PRELOAD=/usr/lib/monotonic.so"]
         return [*preload, *words.split()]
 
-    def figure(self, output: str, instructions: int | None = None) -> Figure:
-        """The cost of one unit: by the client's clock, or else in those instructions."""
+    def cost(self, output: str, instructions: int | None = None) -> int | None:
+        """That of one unit: by the client's clock, or else in those instructions."""
         if found := re.search(r"(\d+) requests in.*Requests/sec: +([\d.]+)", output, re.DOTALL):
             has_failures = "Socket errors" in output or "Non-2xx" in output
             units, per_second = 0 if has_failures else int(found[1]), float(found[2])
@@ -57,9 +56,9 @@ class Load:
         elif found := re.fullmatch(r"\s*(\d+) (\d+)\s*", output):
             units, per_second = int(found[2]), int(found[2]) * SECOND / int(found[1])
         else:
-            return FAILED
+            return None
         if not units:
-            return FAILED
+            return None
         return round(self.unit * (instructions / units if instructions else SECOND / per_second))
 
 

@@ -1,6 +1,6 @@
 """Two compartments on a named network."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,12 +8,10 @@ from functools import partial
 from bench.bulkhead_side import BulkheadSide
 from bench.machine import Machine
 from bench.network import host
-from bench.network.loads import SECOND, Load
-from bench.rows import Figure
+from bench.network.loads import RUNS, Load
+from bench.samples import Samples
 
 ADDRESS = "10.86.0.10"
-IDLE_CONNECTIONS = 10_000
-SECONDS_AT_A_RATE = 4
 
 
 @dataclass(frozen=True)
@@ -22,21 +20,16 @@ class Servers:
     machine: Machine
     port: int
 
-    def measure(self, load: Load) -> Figure:
+    def measure(self, load: Load, runs: int = RUNS) -> Samples:
         if load.is_on_host:
-            return host.measure(load, self.port, self.machine, self.side.scratch)
+            return host.measure(load, self.port, self.machine, self.side.scratch, runs)
         command = load.command(ADDRESS, self.port, self.machine)
         run = partial(self.side.bulkhead, "run", "--rm", "--network", "bench", "bench", *command)
-        return host.median(host.read(load, run()) for _ in range(host.runs(self.machine)))
-
-    def number(self, load: Load) -> int:
-        figure = self.measure(load)
-        assert isinstance(figure, int), f"{load} failed"
-        return figure
+        return [each for _ in range(self.machine.runs(runs)) for each in host.read(load, run())]
 
 
 @contextmanager
-def _serving(side: BulkheadSide, machine: Machine, *flags: str) -> Iterator[Servers]:
+def serving(side: BulkheadSide, machine: Machine, *flags: str) -> Iterator[Servers]:
     machine, port = replace(machine, waits_for_host=True), host.free_ports()
     with side.using(machine, *host.monitor_arguments(side.scratch)):
         side.start(machine)
@@ -52,41 +45,8 @@ def _serving(side: BulkheadSide, machine: Machine, *flags: str) -> Iterator[Serv
             side.bulkhead("network", "rm", "bench")
 
 
-def measure(side: BulkheadSide, machine: Machine, loads: Sequence[Load]) -> dict[str, Figure]:
-    with _serving(side, machine) as servers:
+def measure(side: BulkheadSide, machine: Machine, loads: Sequence[Load]) -> dict[str, Samples]:
+    if not loads:
+        return {}
+    with serving(side, machine) as servers:
         return {load.name: servers.measure(load) for load in loads}
-
-
-def idle_connections(side: BulkheadSide, machine: Machine) -> dict[str, float]:
-    with _serving(side, machine) as servers:
-        alone, crowded = (
-            servers.number(Load("idle", "ping_redis", idle, 10000))
-            for idle in (0, IDLE_CONNECTIONS)
-        )
-    return {f"a round trip beside {IDLE_CONNECTIONS} idle ones, over one alone": crowded / alone}
-
-
-def bandwidth(side: BulkheadSide, machine: Machine) -> dict[str, float]:
-    """Of TCP's payload. A rate is of wall time, so there is nothing to count in instructions."""
-    findings = {}
-    for megabits in () if machine.counts_instructions else (2, 200):
-        rate = megabits * 125_000
-        with _serving(side, machine, "--bandwidth", f"{megabits}mbit") as servers:
-            for peer, tool, streams in [
-                ("uplink_", "tcp_send", 1),
-                ("uplink_", "tcp_receive", 8),
-                ("", "tcp_send", 8),
-                ("", "tcp_receive", 1),
-            ]:
-                load = Load(peer, tool, streams, rate * SECONDS_AT_A_RATE // 1024 // streams)
-                way = "from" if tool == "tcp_send" else "to"
-                way += " the host" if peer else " a neighbour"
-                name = f"% of {megabits}mbit {way}, streams: {streams}"
-                findings[name] = 100 * 1024 * SECOND / servers.number(load) / rate
-    return findings
-
-
-EXPERIMENTS: dict[str, Callable[[BulkheadSide, Machine], dict[str, float]]] = {
-    "idle_connections": idle_connections,
-    "bandwidth": bandwidth,
-}

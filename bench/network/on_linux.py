@@ -3,14 +3,13 @@
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 from bench import SOURCES, TARGET, runc
 from bench.linux_side import LinuxSide
 from bench.machine import Machine
 from bench.network import host
-from bench.network.loads import REDIS, Load
-from bench.rows import Figure
+from bench.network.loads import REDIS, RUNS, Load
+from bench.samples import Samples
 
 UPLINK = TARGET / "release/uplink-standalone"
 ADDRESS = "10.87.0.10"
@@ -32,13 +31,13 @@ def _script(loads: Sequence[Load], port: int, machine: Machine) -> str:
     ]
     for load in loads:
         client = _contain("client", load.command(ADDRESS, port, machine))
-        lines += [f"echo {load.name}: $({client})"] * host.runs(machine)
+        lines += [f"echo {load.name}: $({client})"] * machine.runs(RUNS)
     return "\n".join([*lines, f"echo {SERVING}", "wait"])
 
 
 def _boot(
     side: LinuxSide, machine: Machine, loads: Sequence[Load], *arguments: str
-) -> dict[str, Figure]:
+) -> dict[str, Samples]:
     port, by_name = host.free_ports(), {load.name: load for load in loads}
     side.set_script(_script([load for load in loads if not load.is_on_host], port, machine))
     launcher = [str(UPLINK), ADDRESS, *host.published(port), "--"]
@@ -47,19 +46,18 @@ def _boot(
     for line in side.console(machine, launcher, hardware, arguments):
         name, _, output = line.partition(": ")
         if name in by_name:
-            samples[name].append(host.read(by_name[name], output))
+            samples[name].extend(host.read(by_name[name], output))
         elif line == SERVING:
             for load in filter(lambda load: load.is_on_host, loads):
-                samples[load.name].append(host.measure(load, port, machine, side.scratch))
+                samples[load.name].extend(host.measure(load, port, machine, side.scratch))
             break
         else:
             print(f"Linux: {line}", file=sys.stderr)
-    return {load.name: host.median(samples[load.name]) for load in loads}
+    return {load.name: samples[load.name] for load in loads}
 
 
-def measure(side: LinuxSide, machine: Machine, loads: Sequence[Load]) -> dict[str, Figure]:
-    machine = replace(machine, waits_for_host=True)
-    figures: dict[str, Figure] = {}
+def measure(side: LinuxSide, machine: Machine, loads: Sequence[Load]) -> dict[str, Samples]:
+    figures: dict[str, Samples] = {}
     if usual := [load for load in loads if not load.is_with_pti]:
         figures |= _boot(side, machine, usual)
     if isolated := [load for load in loads if load.is_with_pti]:

@@ -4,14 +4,36 @@ import re
 import struct
 import subprocess
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from bench.profile.sampler import COMMON, KERNEL, Sample
-
+KERNEL, COMMON = 0xFFFF_8000_0000_0000, 0x7F80_0000_0000
+LINUX = "a Linux program"
 # From the outermost on, with the program first.
 Stack = tuple[str, ...]
-LINUX = "a Linux program"
+
+
+class Sample(NamedTuple):
+    program: str
+    # From the outermost on.
+    addresses: tuple[int, ...]
+
+    @staticmethod
+    def of(candidates: Collection[str], addresses: Iterable[int]) -> "Sample":
+        return Sample(min(candidates, default="unknown"), tuple(addresses))
+
+
+class Instruction(NamedTuple):
+    size: int
+    name: str
+
+
+def _listing(binary: Path) -> dict[int, Instruction]:
+    text = subprocess.check_output(["objdump", "--disassemble", "--wide", binary], text=True)
+    lines = re.findall(r"^ *(\w+):\t([\w ]+)\t(\w+)", text, re.MULTILINE)
+    return {int(at, 16): Instruction(len(code.split()), name) for at, code, name in lines}
 
 
 def _text(binary: Path) -> tuple[int, bytes]:
@@ -31,27 +53,40 @@ def _functions(binary: Path, addresses: Iterable[int]) -> dict[int, list[str]]:
     return {int(address, 16): lines[::2][::-1] for address, *lines in records}
 
 
-def stacks(samples: Counter[Sample], node: Path) -> Counter[Stack]:
-    """`node` is the folder of the programs that were sampled. Idle CPUs are left out."""
-    programs = (it for it in node.iterdir() if it.is_file() and re.fullmatch(r"[a-z-]+", it.name))
-    texts = {it.name: _text(it) for it in sorted(programs) if it.name != "kernel"}
+class Programs:
+    """Those that a node was made of."""
 
-    def program_of(sample: Sample) -> str:
-        place = sample.addresses[0]
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        files = (it for it in folder.iterdir() if it.is_file() and re.fullmatch("[a-z-]+", it.name))
+        self._texts = {it.name: _text(it) for it in files if it.name != "kernel"}
+
+    def having(self, place: int, code: bytes) -> set[str]:
+        """The native programs are linked at one address, so only their code tells them apart."""
         if not COMMON <= place < KERNEL:
-            return "kernel" if place >= KERNEL else LINUX
-        found = (it for it, (at, text) in texts.items() if text.startswith(sample.code, place - at))
-        return next(found, "unknown")
+            return {"kernel" if place >= KERNEL else LINUX}
+        return {it for it, (at, text) in self._texts.items() if text.startswith(code, place - at)}
 
-    by_program: defaultdict[str, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        if sample.addresses:
-            by_program[program_of(sample)].append(sample)
-    counts: Counter[Stack] = Counter()
-    for program, own in by_program.items():
-        addresses = {address for sample in own for address in sample.addresses}
-        names = _functions(node / program, addresses) if (node / program).exists() else {}
-        for sample in own:
-            frames = (name for address in sample.addresses[::-1] for name in names.get(address, []))
-            counts[(program, *frames)] += samples[sample]
-    return counts
+    @cached_property
+    def listings(self) -> dict[str, dict[int, Instruction]]:
+        return {name: _listing(self._folder / name) for name in ["kernel", *self._texts]}
+
+    def fitting(self, places: Collection[int]) -> set[str]:
+        """Those that have an instruction at each of these places."""
+        if min(places) < COMMON:
+            return {LINUX}
+        return {name for name, at in self.listings.items() if all(it in at for it in places)}
+
+    def stacks(self, samples: Counter[Sample]) -> Counter[Stack]:
+        by_program: defaultdict[str, list[Sample]] = defaultdict(list)
+        for sample in samples:
+            by_program[sample.program].append(sample)
+        counts: Counter[Stack] = Counter()
+        for program, own in by_program.items():
+            addresses = {address for sample in own for address in sample.addresses}
+            binary = self._folder / program
+            names = _functions(binary, addresses) if binary.exists() else {}
+            for sample in own:
+                frames = (name for address in sample.addresses for name in names.get(address, []))
+                counts[(program, *frames)] += samples[sample]
+        return counts

@@ -2,13 +2,12 @@
 
 import json
 import re
-import statistics
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from bench.rows import FAILED, Figure
+from bench.samples import Samples
 
 # Where a container has its volume or its host folder.
 DATA = "/srv"
@@ -31,8 +30,6 @@ class Load:
     # The samples in one container's output: nanoseconds for each file, request or build.
     read: Callable[[str], list[float]]
     containers: int
-    # The most that the ratio of wall times should be.
-    target: float | None = None
 
     @property
     def command(self) -> list[str]:
@@ -43,14 +40,14 @@ class Load:
         """The clock of a guest that counts them leaps while it waits for a device."""
         return self.place is Place.LAYER
 
-    def figure(self, outputs: Sequence[str]) -> Figure:
+    def samples(self, outputs: Sequence[str]) -> Samples:
         """Takes the output of each container that ended well."""
         try:
             samples = [sample for output in outputs for sample in self.read(output)]
         except (ValueError, LookupError, ZeroDivisionError) as error:
             print(f"{self.name}: {error!r} in:", *outputs, sep="\n", file=sys.stderr)
-            return FAILED
-        return round(statistics.median(samples)) if len(samples) == SAMPLES else FAILED
+            return []
+        return [*map(round, samples)] if len(samples) == SAMPLES else []
 
 
 # The layer is not durable, so neither side syncs.
@@ -75,7 +72,7 @@ def _fio(pattern: str, is_direct: bool) -> Load:
         --name=layout --rw=write --bs=1m --end_fsync=1 {sample * SAMPLES}
         rm {DATA}/file"""
     name = f"fio_{pattern}" if is_direct else f"fio_{pattern}_buffered"
-    return Load(name, Place.VOLUME, script, _read_fio, 1, 1 / 0.9 if is_direct else None)
+    return Load(name, Place.VOLUME, script, _read_fio, 1)
 
 
 def _read_fio(output: str) -> list[float]:
@@ -100,7 +97,7 @@ def _read_build(output: str) -> list[float]:
 
 PATTERNS = ["read", "write", "randread", "randwrite"]
 LOADS = [
-    Load("fs_mark", Place.LAYER, FS_MARK, _read_fs_mark, SAMPLES, target=0.5),
+    Load("fs_mark", Place.LAYER, FS_MARK, _read_fs_mark, SAMPLES),
     *(_fio(pattern, is_direct) for is_direct in (True, False) for pattern in PATTERNS),
-    Load("c_build_in_folder", Place.FOLDER, BUILD, _read_build, SAMPLES, target=1.0),
+    Load("c_build_in_folder", Place.FOLDER, BUILD, _read_build, SAMPLES),
 ]

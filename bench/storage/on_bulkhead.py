@@ -1,20 +1,19 @@
 """A compartment for each run, on one node."""
 
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from bench.bulkhead_side import BulkheadSide
 from bench.machine import Machine
-from bench.rows import FAILED, Figure
+from bench.samples import Samples
 from bench.storage.loads import DATA, DISK_SIZE, Load, Place
 
 # Linux's disk has no limit, so this one is out of reach.
 BANDWIDTH = "100GB/s"
 
 
-def _figure(side: BulkheadSide, machine: Machine, load: Load, folder: Path) -> Figure:
+def _samples(side: BulkheadSide, machine: Machine, load: Load, folder: Path) -> Samples:
     mount = []
     try:
         side.start(machine)
@@ -28,15 +27,14 @@ def _figure(side: BulkheadSide, machine: Machine, load: Load, folder: Path) -> F
         outputs = [side.bulkhead(*run) for _ in range(load.containers)]
         if load.place is Place.VOLUME:
             side.bulkhead("volume", "rm", load.name)
-        return load.figure(outputs)
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
-        print(f"Bulkhead: {load.name}: {error}\n{error.output or ''}", file=sys.stderr)
-        side.bulkhead("node", "stop")
-        return FAILED
+        return load.samples(outputs)
+    except subprocess.SubprocessError as error:
+        side.give_up(load.name, error)
+        return []
 
 
 def measure(
     side: BulkheadSide, machine: Machine, loads: Sequence[Load], folder: Path
-) -> dict[str, Figure]:
+) -> dict[str, Samples]:
     with side.using(machine):
-        return {load.name: _figure(side, machine, load, folder) for load in loads}
+        return {load.name: _samples(side, machine, load, folder) for load in loads}

@@ -1,32 +1,22 @@
 """A runc container on overlayfs for each run, all in one boot."""
 
 import os
-import shutil
 import subprocess
 import sys
-import tarfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import SOURCES, TIMEOUT, files, runc
+from bench import SOURCES, TIMEOUT, runc
 from bench.linux_side import FINISHED, LinuxSide
 from bench.machine import Machine
-from bench.rows import Figure
+from bench.samples import Samples
 from bench.storage import virtiofs
 from bench.storage.loads import DATA, DISK_SIZE, Load, Place
 
 BOUND = {Place.VOLUME: "/run/disk/volume", Place.FOLDER: "/run/folder"}
 STARTING, ENDED = "starting ", "ended with "
-
-
-def root_tar(image: Path, scratch: Path) -> Path:
-    path = shutil.copyfile(image, scratch / "root.tar")
-    with tarfile.open(path, "a") as archive:
-        archive.add(files.linux_parts() / "modules", "./modules")
-        files.add_runtimes(archive)
-    return path
 
 
 def _new_disk(scratch: Path) -> list[str]:
@@ -74,7 +64,7 @@ def _outputs(lines: Iterable[str]) -> dict[str, list[str]]:
 
 def measure(
     side: LinuxSide, machine: Machine, loads: Sequence[Load], folder: Path
-) -> dict[str, Figure]:
+) -> dict[str, Samples]:
     script = [
         (SOURCES / name).read_text() for name in ("linux-prelude.sh", "storage/linux-mounts.sh")
     ]
@@ -87,4 +77,4 @@ def measure(
         if any(load.place is Place.FOLDER for load in loads):
             devices += cleanup.enter_context(virtiofs.serving(folder, side.scratch))
         outputs = _outputs(side.console(machine, devices=devices))
-    return {load.name: load.figure(outputs.get(load.name, [])) for load in loads}
+    return {load.name: load.samples(outputs.get(load.name, [])) for load in loads}
