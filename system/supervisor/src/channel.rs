@@ -67,6 +67,23 @@ impl Channel {
         doorbell: Signal,
         orders: &[u8],
     ) -> Result<&Client> {
+        self.open_quietly(number, payer, doorbell, orders)?;
+        self.announce(number)
+    }
+
+    /// Wakes the driver, which takes no notice of the session until then.
+    pub fn announce(&self, number: u32) -> Result<&Client> {
+        let slot = *self.slots.get(&number).ok_or(Error::BadHandle)?;
+        self.roster.publish(slot).and(self.roster.get(slot))
+    }
+
+    pub fn open_quietly(
+        &mut self,
+        number: u32,
+        payer: &Budget,
+        doorbell: Signal,
+        orders: &[u8],
+    ) -> Result<&Client> {
         let slot = self.free.first().copied().unwrap_or(self.used);
         if slot as usize == MAX_SESSIONS {
             return Err(Error::LimitReached);
@@ -87,7 +104,7 @@ impl Channel {
         self.roster.add(&self.bay.keeper, slot, application)?;
         self.used += u32::from(!self.free.remove(&slot));
         self.slots.insert(number, slot);
-        self.roster.publish(slot).and(self.roster.get(slot))
+        self.roster.get(slot)
     }
 
     /// The driver sends what the session has left, and then forgets it.

@@ -87,7 +87,8 @@ impl Compartment {
         let (budget, sessions) = (&self.budget, Sessions::new(&self.budget)?);
         let signal = |key| Signal::new(&sessions.port, budget, key);
         let Services { system, tasks, .. } = services;
-        let session = tasks.channel.open(self.session, budget, signal(DOORBELL_KEY)?, orders)?;
+        let session =
+            tasks.channel.open_quietly(self.session, budget, signal(DOORBELL_KEY)?, orders)?;
         let (rings, doorbell) = (session.memory.handle(), session.doorbell.handle());
         let (bell, mut port) = (signal(BELL_KEY)?, [Handle::NONE; 2]);
         if start.port.v4 != [0; 4] {
@@ -101,12 +102,15 @@ impl Compartment {
         let handles = [rings, doorbell, events, bell.handle(), table, port[0], port[1]];
         if !features::SNAPSHOTS || start.template == 0 {
             let task = self.launch(services, start, cpus, launch, handles)?;
+            // Only now, so that it is the first thread that this CPU is handed to.
+            services.tasks.channel.announce(self.session)?;
             return Ok(Running { task, sessions, clients: None, _cloned: None });
         }
         let template = services.templates.get(&start.template).ok_or(Error::BadHandle)?;
         let cloned = signal(CLONED_KEY)?;
         cloned.raise();
         let task = template.start_clone(budget, &self.progress, handles)?;
+        services.tasks.channel.announce(self.session)?;
         Ok(Running { task, sessions, clients: None, _cloned: Some(cloned) })
     }
 

@@ -24,6 +24,9 @@ pub struct Host {
     incoming: Vec<u8>,
     outgoing: Vec<u8>,
     is_waiting_for_room: bool,
+    /// The driver is woken only once the requests are served, or it would take this CPU from a new
+    /// compartment's first thread.
+    must_ring: bool,
 }
 
 impl Host {
@@ -46,6 +49,7 @@ impl Host {
             incoming: Vec::new(),
             outgoing: Vec::new(),
             is_waiting_for_room: false,
+            must_ring: false,
         })
     }
 
@@ -56,9 +60,7 @@ impl Host {
             self.incoming.resize(length.min(had + RING_SIZE as usize), 0);
             let (count, ring) = self.requests.receive(&self.rings, &mut self.incoming[had..])?;
             self.incoming.truncate(had + count);
-            if ring {
-                self.doorbell.raise();
-            }
+            self.must_ring |= ring;
         }
         Ok(self.incoming.len() >= length)
     }
@@ -88,14 +90,15 @@ impl Host {
         while !self.outgoing.is_empty() {
             let (count, ring) = self.events.send(&self.rings, &self.outgoing)?;
             self.outgoing.drain(..count);
-            if ring {
-                self.doorbell.raise();
-            }
+            self.must_ring |= ring;
             let must_wait = !self.outgoing.is_empty();
             if must_wait == core::mem::replace(&mut self.is_waiting_for_room, must_wait) {
                 break;
             }
             self.events.set_waiting(&self.rings, must_wait)?;
+        }
+        if core::mem::take(&mut self.must_ring) {
+            self.doorbell.raise();
         }
         Ok(())
     }
