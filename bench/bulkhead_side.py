@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,8 +56,14 @@ class BulkheadSide:
             yield
 
     def measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Samples]:
-        if any(isinstance(row, Job) for row in rows) and "jobs" not in self.bulkhead("images"):
+        jobs = [row for row in rows if isinstance(row, Job)]
+        if jobs and "jobs" not in self.bulkhead("images"):
             self.bulkhead("import", str(files.jobs_tar(self.scratch)), "jobs")
+        taken = self._measure(machine, [row for row in rows if row not in jobs])
+        # A clock that has leapt ahead is set back, and then `make` finds files from the future.
+        return taken | self._measure(replace(machine, waits_for_host=True), jobs)
+
+    def _measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Samples]:
         taken: dict[str, Samples] = {row.name: [] for row in rows}
         with self.using(machine):
             for row in rows:

@@ -169,7 +169,8 @@ def _command(row: Inside, machine: Machine) -> str:
             warming = f"{RUNTIMES['crun']} bench"
             return f"mount_jobs && {_bundle(row.command)} /srv && {warming} && {timing}"
         case InARow():
-            return f"osbench mean {row.linux_runs} {shlex.join(EMPTY)}"
+            # The first run reads the disk, which would count in a mean.
+            return f"{shlex.join(EMPTY)} && osbench mean {row.linux_runs} {shlex.join(EMPTY)}"
         case Command():
             return _command(Life(row.name, EMPTY, row.runs, "crun"), machine)
         case AtOnce():

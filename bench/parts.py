@@ -61,7 +61,7 @@ def _experiments(name: str, by_name: dict[str, Experiment]) -> Part:
 
 
 PARTS = [
-    _compared("lives", rows.LIVES, TURNS),
+    _compared("lives", rows.LIVES, TURNS + 2),
     _compared("starts", rows.STARTS),
     _compared("osbench", rows.OSBENCH, TURNS),
     _compared("guarded", rows.GUARDED, TURNS),

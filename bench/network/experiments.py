@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from bench.bulkhead_side import BulkheadSide
 from bench.machine import Machine
-from bench.network.loads import SECOND, Load
+from bench.network.loads import RUNS, SECOND, Load
 from bench.network.on_bulkhead import serving
 from bench.results import Finding
-from bench.samples import median
+from bench.samples import Samples, median
 
 IDLE_CONNECTIONS = 10_000
 SECONDS_AT_A_RATE = 4
@@ -21,13 +21,14 @@ WAYS = {
 
 
 def idle_connections(side: BulkheadSide, machine: Machine) -> list[Finding]:
+    alone: Samples = []
+    crowded: Samples = []
     with serving(side, machine) as servers:
-        alone, crowded = (
-            median(servers.measure(Load("idle", "ping_redis", idle, 10000)))
-            for idle in (0, IDLE_CONNECTIONS)
-        )
+        for _ in range(machine.runs(RUNS)):
+            for idle, samples in ((0, alone), (IDLE_CONNECTIONS, crowded)):
+                samples += servers.measure(Load("idle", "ping_redis", idle, 10000), runs=1)
     text = f"A round trip to Redis beside {IDLE_CONNECTIONS:,} idle connections, over one alone"
-    return [Finding(text, crowded / alone, most=1.2)]
+    return [Finding(text, median(crowded) / median(alone), most=1.2)]
 
 
 def bandwidth(side: BulkheadSide, machine: Machine) -> list[Finding]:
