@@ -30,7 +30,7 @@ def _headlines(results: Results, measure: str) -> dict[str, float | None]:
     return {
         **{title: results.ratio(measure, row) for title, row in HEADLINES.items()},
         "System calls as root (mean of 13)": derived.mean(results, rows.OSBENCH, measure),
-        "The same as a user": derived.mean(results, rows.GUARDED, measure, rows.OSBENCH),
+        "System calls as another user": derived.mean(results, rows.GUARDED, measure, rows.OSBENCH),
     }
 
 
