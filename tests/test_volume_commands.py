@@ -189,11 +189,6 @@ def test_a_failed_mount_is_named_and_no_files_are_said_to_be_lost(node, tmp_path
     assert "saved" not in refused.err
 
 
-def test_an_anonymous_volume_takes_options(node):
-    refused = node.run("-v", "/m:ro", "busybox", "sh", "-c", "echo > /m/file")
-    assert "Read-only file system" in refused.err
-
-
 def test_anonymous_volumes_go_with_rm_flags_and_otherwise_stay(node):
     shell(node, "echo > /m/file", "-v", "/m", "-v", "named:/n").checked()
     assert volumes(node) == ["named"]

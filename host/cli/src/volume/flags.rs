@@ -67,9 +67,6 @@ fn mount(text: &[u8]) -> Result<Mount> {
     let (source, target, options) = match &parts[..] {
         _ if parts.iter().any(|part| part.0.is_empty()) => bail!("a part of it is empty"),
         [target] => (None, target, String::new()),
-        [target, options] if matches!(&options.0[..], b"ro" | b"rw" | b"nocopy") => {
-            (None, target, options.lossy())
-        }
         [source, target] => (Some(source), target, String::new()),
         [source, target, options] => (Some(source), target, options.lossy()),
         _ => bail!("expected [SOURCE:]TARGET[:OPTIONS], with no colon in a path"),
