@@ -59,6 +59,10 @@ class Box:
         with commands.background([*self.host.prefix, *command]) as process:
             assert process.stdout.readline() == b"ready\n"
             yield process
+            # `ctr` would outlive its `nsenter`, and delete the task while the fixture does too.
+            if process.poll() is None:
+                self.task("kill", "--signal", "KILL").checked()
+                process.wait()
 
     def task(self, verb, *flags):
         return self.host("ctr", "task", verb, *flags, self.name)
