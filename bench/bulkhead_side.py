@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from bench import TARGET, TIMEOUT, files
 from bench.machine import MEMORY, QEMU, Machine
-from bench.rows import EMPTY, AtOnce, Boot, Command, InARow, Job, Life, Pair, Program, Row
+from bench.rows import EMPTY, AtOnce, Boot, Command, InARow, Job, Life, Pair, Program, Row, by_row
 from bench.samples import Samples, parse
 
 BINARY = os.environ.get("BULKHEAD_BINARY", TARGET / "release/bulkhead")
@@ -64,15 +64,15 @@ class BulkheadSide:
         return taken | self._measure(replace(machine, waits_for_host=True), jobs)
 
     def _measure(self, machine: Machine, rows: Sequence[Row]) -> dict[str, Samples]:
-        taken: dict[str, Samples] = {row.name: [] for row in rows}
+        taken: dict[str, list[Samples]] = {row.name: [] for row in rows}
         with self.using(machine):
             for row in rows:
                 try:
                     self.start(machine)
-                    taken[row.name] += self._samples(machine, row)
+                    taken[row.name].append(self._samples(machine, row))
                 except subprocess.SubprocessError as error:
                     self.give_up(row.name, error)
-        return taken
+        return by_row(taken, rows)
 
     def give_up(self, row: str, error: subprocess.SubprocessError) -> None:
         print(f"Bulkhead: {row}: {error}\n{getattr(error, 'output', None) or ''}", file=sys.stderr)

@@ -101,7 +101,7 @@ static void threads(void) {
     pthread_attr_t large;
     signal(SIGUSR1, ignore);
     pthread_attr_init(&large);
-    /* glibc keeps 40 MiB of stacks, which would spare a large run most of its unmapping. */
+    /* glibc keeps 40 MiB of stacks, which would spare a small run most of its unmapping. */
     pthread_attr_setstacksize(&large, 1 << 20);
     pthread_barrier_init(&all, NULL, count + 1);
     EACH(i) MUST(pthread_create(&thread[i], &large, wait_twice, NULL) == 0);

@@ -1,4 +1,4 @@
-"""What the IOMMU costs. The node takes turns with it and without."""
+"""What the IOMMU costs. The node runs with it, and then without."""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -16,7 +16,20 @@ from pathlib import Path
 
 from bench import SOURCES, TIMEOUT, files
 from bench.machine import MEMORY, QEMU, Machine
-from bench.rows import EMPTY, SIEVES, AtOnce, Boot, Command, InARow, Job, Life, Pair, Program, Row
+from bench.rows import (
+    EMPTY,
+    SIEVES,
+    AtOnce,
+    Boot,
+    Command,
+    InARow,
+    Job,
+    Life,
+    Pair,
+    Program,
+    Row,
+    by_row,
+)
 from bench.samples import Samples, parse
 from bench.vmlinuz import uncompressed
 
@@ -70,15 +83,15 @@ class LinuxSide:
     ) -> dict[str, Samples]:
         steps = "".join(f"echo {row.name}: $({_command(row, machine)})\n" for row in rows)
         self.set_script((SOURCES / "linux-prelude.sh").read_text() + steps + "true")
-        taken: dict[str, Samples] = {row.name: [] for row in rows}
+        taken: dict[str, list[Samples]] = {row.name: [] for row in rows}
         disks = self._jobs_disk if any(isinstance(row, Job) for row in rows) else []
         for line in self.console(machine, devices=disks, arguments=arguments):
             name, _, text = line.partition(": ")
             if name in taken and (samples := parse(text)):
-                taken[name] += samples
+                taken[name].append(samples)
             elif line != FINISHED:
                 print(f"Linux: {line}", file=sys.stderr)
-        return taken
+        return by_row(taken, rows)
 
     def _boot(self, machine: Machine, row: Boot) -> Samples:
         self.set_script(shlex.join(EMPTY))
@@ -87,7 +100,7 @@ class LinuxSide:
             start = time.monotonic_ns()
             lines = self.console(machine, timeout=BOOT_TIMEOUT)
             samples += [time.monotonic_ns() - start for line in lines if line == FINISHED]
-        return samples
+        return samples if len(samples) == row.runs else []
 
     def set_script(self, script: str) -> None:
         whole = f"echo {BOOTED}\n{script} && echo {FINISHED}\nbusybox reboot -f\n"

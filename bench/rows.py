@@ -1,8 +1,11 @@
 """What is measured."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bench.machine import Machine
+from bench.samples import Samples, together
 
 EMPTY = ("/usr/bin/empty",)
 PYTHON = ("/usr/bin/python3", "-c", "pass")
@@ -103,6 +106,12 @@ def suits(row: Row, guest: Machine) -> bool:
     if isinstance(row, Pair):
         return row.cpus <= guest.cpus
     return not isinstance(row, Program) or row.has_wall_time
+
+
+def by_row(runs: Mapping[str, list[Samples]], rows: Sequence[Row]) -> dict[str, Samples]:
+    """A row is run once for each time that it is listed."""
+    listed = Counter(row.name for row in rows)
+    return {name: together(runs[name], count) for name, count in listed.items()}
 
 
 LIVES = [Life("empty_vs_process", EMPTY, runs=101), Life("python_vs_process", PYTHON, runs=5)]

@@ -1,6 +1,7 @@
 """Repeated measurements of one thing."""
 
 import math
+from collections.abc import Iterable
 
 # Nanoseconds, unless a row says otherwise. A measurement that failed has none.
 Samples = list[int]
@@ -9,6 +10,12 @@ Samples = list[int]
 def parse(text: str) -> Samples:
     words = text.split()
     return [*map(int, words)] if all(word.isdigit() for word in words) else []
+
+
+def together(runs: Iterable[Samples], expected: int) -> Samples:
+    """If any of the runs failed, or is missing, so has the measurement."""
+    worked = [run for run in runs if run]
+    return [sample for run in worked for sample in run] if len(worked) == expected else []
 
 
 def percentile(samples: Samples, percent: int) -> int:

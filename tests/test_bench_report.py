@@ -39,6 +39,14 @@ def test_growth_leaves_out_the_cost_of_no_work():
     assert shown(results, "growth")["`growth_files`"] == ["5,000", "3,000", "20.00"]
 
 
+def test_a_row_fails_if_any_of_its_runs_does():
+    twice = [rows.PAIRS[0]] * 2
+    name = twice[0].name
+    assert rows.by_row({name: [[1, 2], [3]]}, twice) == {name: [1, 2, 3]}
+    assert rows.by_row({name: [[1, 2], []]}, twice) == {name: []}
+    assert rows.by_row({name: [[1, 2]]}, twice) == {name: []}
+
+
 def test_saved_results_load_as_they_were(tmp_path):
     results = Results({}, findings={WALL: {"quota": [Finding("share", 25.5, 23, 27)]}})
     results.add(WALL, LINUX, {"stat": [1, 2], "signal": []})

@@ -26,7 +26,9 @@ def idle_connections(side: BulkheadSide, machine: Machine) -> list[Finding]:
     with serving(side, machine) as servers:
         for _ in range(machine.runs(RUNS)):
             for idle, samples in ((0, alone), (IDLE_CONNECTIONS, crowded)):
-                samples += servers.measure(Load("idle", "ping_redis", idle, 10000), runs=1)
+                samples.append(
+                    median(servers.measure(Load("idle", "ping_redis", idle, 10000), runs=1))
+                )
     text = f"A round trip to Redis beside {IDLE_CONNECTIONS:,} idle connections, over one alone"
     return [Finding(text, median(crowded) / median(alone), most=1.2)]
 

@@ -13,7 +13,7 @@ from bench import TIMEOUT
 from bench.machine import Machine
 from bench.monitor import monitor_at
 from bench.network.loads import NGINX, REDIS, RUNS, UDP_PORTS, Load
-from bench.samples import Samples
+from bench.samples import Samples, together
 
 LOOPBACK = "127.0.0.1"
 
@@ -76,7 +76,7 @@ def measure(load: Load, port: int, machine: Machine, scratch: Path, runs: int = 
             load, client.stdout, None if before is None else _instructions(scratch) - before
         )
 
-    return [sample for _ in range(machine.runs(runs)) for sample in once()]
+    return together((once() for _ in range(machine.runs(runs))), machine.runs(runs))
 
 
 def read(load: Load, output: str, instructions: int | None = None) -> Samples:

@@ -9,7 +9,7 @@ from bench.bulkhead_side import BulkheadSide
 from bench.machine import Machine
 from bench.network import host
 from bench.network.loads import RUNS, Load
-from bench.samples import Samples
+from bench.samples import Samples, together
 
 ADDRESS = "10.86.0.10"
 
@@ -25,7 +25,8 @@ class Servers:
             return host.measure(load, self.port, self.machine, self.side.scratch, runs)
         command = load.command(ADDRESS, self.port, self.machine)
         run = partial(self.side.bulkhead, "run", "--rm", "--network", "bench", "bench", *command)
-        return [each for _ in range(self.machine.runs(runs)) for each in host.read(load, run())]
+        count = self.machine.runs(runs)
+        return together((host.read(load, run()) for _ in range(count)), count)
 
 
 @contextmanager

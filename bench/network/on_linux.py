@@ -9,7 +9,7 @@ from bench.linux_side import LinuxSide
 from bench.machine import Machine
 from bench.network import host
 from bench.network.loads import REDIS, RUNS, Load
-from bench.samples import Samples
+from bench.samples import Samples, together
 
 UPLINK = TARGET / "release/uplink-standalone"
 ADDRESS = "10.87.0.10"
@@ -46,14 +46,17 @@ def _boot(
     for line in side.console(machine, launcher, hardware, arguments):
         name, _, output = line.partition(": ")
         if name in by_name:
-            samples[name].extend(host.read(by_name[name], output))
+            samples[name].append(host.read(by_name[name], output))
         elif line == SERVING:
             for load in filter(lambda load: load.is_on_host, loads):
-                samples[load.name].extend(host.measure(load, port, machine, side.scratch))
+                samples[load.name] = [
+                    host.measure(load, port, machine, side.scratch, runs=1)
+                    for _ in range(machine.runs(RUNS))
+                ]
             break
         else:
             print(f"Linux: {line}", file=sys.stderr)
-    return {load.name: samples[load.name] for load in loads}
+    return {load.name: together(samples[load.name], machine.runs(RUNS)) for load in loads}
 
 
 def measure(side: LinuxSide, machine: Machine, loads: Sequence[Load]) -> dict[str, Samples]:
