@@ -31,6 +31,11 @@ def test_what_is_absent_is_refused_with_what_to_do_instead(bulkhead, typed, code
     assert instead in refused.err
 
 
+def test_a_word_beneath_another_command_is_not_taken_for_dockers(bulkhead):
+    refused = bulkhead("fn", "create")
+    assert (refused.code, "run -d" in refused.err) == (2, False)
+
+
 def test_h_is_the_host_name_and_alone_it_is_help(node):
     assert node.run("-h", "mine", "busybox", "busybox", "hostname").checked() == "mine\n"
     assert node.run("busybox", "busybox", "echo", "-h").checked() == "-h\n"

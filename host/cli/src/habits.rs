@@ -54,13 +54,13 @@ pub fn shorten(mut words: Vec<OsString>) -> Vec<OsString> {
 }
 
 /// In place of the parser's guess at a similar name, which would mislead.
-pub fn explain(error: &clap::Error) -> Option<String> {
+pub fn explain(error: &clap::Error, command: Option<&OsString>) -> Option<String> {
     let typed = match error.kind() {
-        ErrorKind::InvalidSubcommand => error.get(ContextKind::InvalidSubcommand),
-        ErrorKind::UnknownArgument => error.get(ContextKind::InvalidArg),
-        _ => None,
+        // Beneath another command, as in `fn create`, the word means something else.
+        ErrorKind::InvalidSubcommand => command?.to_str()?.to_owned(),
+        ErrorKind::UnknownArgument => error.get(ContextKind::InvalidArg)?.to_string(),
+        _ => return None,
     };
-    let typed = typed?.to_string();
     let (_, instead) = ABSENT.iter().find(|(names, _)| names.contains(&typed.as_str()))?;
     Some(format!("Bulkhead has no `{typed}`; {instead}"))
 }

@@ -165,10 +165,10 @@ fn main() -> ExitCode {
     let is_run = words.get(1).is_some_and(|command| command == "run" || command == "clone");
     let (bad_usage, failed) = if is_run { (Exit::FAILED, Exit::FAILED) } else { (2, 1) };
 
-    let command = match parse(words) {
+    let command = match parse(&words) {
         Ok(cli) => cli.command,
         Err(error) => {
-            match habits::explain(&error) {
+            match habits::explain(&error, words.get(1)) {
                 Some(explanation) => output::warn(explanation),
                 None => _ = error.print(),
             }
@@ -184,10 +184,12 @@ fn main() -> ExitCode {
 }
 
 /// `run` takes `-h` for the host name, as Docker does. With no name after it, it asks for help.
-fn parse(mut words: Vec<OsString>) -> Result<Cli, clap::Error> {
-    Cli::try_parse_from(&words).or_else(|error| {
-        words.pop_if(|last| last == "-h").ok_or(error)?;
-        Cli::try_parse_from(words.into_iter().chain(["--help".into()]))
+fn parse(words: &[OsString]) -> Result<Cli, clap::Error> {
+    Cli::try_parse_from(words).or_else(|error| match words {
+        [rest @ .., last] if last == "-h" => {
+            Cli::try_parse_from([rest, &["--help".into()]].concat())
+        }
+        _ => Err(error),
     })
 }
 
